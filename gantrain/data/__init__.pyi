@@ -1,0 +1,1 @@
+from ._mnist import mnist as mnist
