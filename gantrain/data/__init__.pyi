@@ -1,1 +1,6 @@
 from ._mnist import mnist as mnist
+from ._inputs import seed as seed
+from ._inputs import batches as batches
+from ._inputs import noise as noise
+from ._image_set import ImageSet as ImageSet
+from ._load import load as load

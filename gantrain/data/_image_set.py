@@ -1,0 +1,51 @@
+"""What `load` takes and returns, and its limits."""
+
+from pathlib import Path
+from typing import NamedTuple, Never
+
+import numpy as np
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+MAX_PIXELS = 250_000_000  # In one image. The largest phone cameras take 200 million.
+MAX_FILE_BYTES = 2 * 10**9  # In one image file or array of labels.
+MAX_BYTES = 10**12  # In one zip or array, unpacked, and in one result.
+
+Pixels = NDArray[np.uint8]
+Size = tuple[int, int]  # Height, width.
+
+
+class ImageSet(NamedTuple):
+    """A data set of images, as `load` returns it.
+
+    Attributes:
+        images: uint8 `[n, height, width, 1 or 3]`. A read-only `np.memmap` when cached.
+        labels: int64 `[n]`, indices into `classes`; `None` if the source has no classes.
+        classes: The names of the classes; empty if there are none.
+        skipped: A `(name, reason)` pair for each file that could not be read.
+        held_out: The images of the source's test split, sized like `images`, or `None`.
+    """
+
+    images: Pixels
+    labels: NDArray[np.int64] | None
+    classes: tuple[str, ...]
+    skipped: tuple[tuple[str, str], ...]
+    held_out: Pixels | None
+
+
+class Options(NamedTuple):
+    """The keywords of `load`, checked and with their defaults filled in."""
+
+    size: Size | None
+    cache_dir: Path
+    progress: bool
+
+    def bar(self, total: int) -> "tqdm[Never]":
+        """Returns a progress bar that clears its line, so that an error stands alone."""
+        return tqdm(desc="Decoding", total=total, leave=False, disable=not self.progress)
+
+
+def reason(error: BaseException) -> str:
+    """Returns what went wrong in one line, without an error number or a path."""
+    text = getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return " ".join(text.split())

@@ -1,0 +1,93 @@
+"""`load`: from the name or path of a data set to one array of images."""
+
+import os
+from pathlib import Path
+from zipfile import BadZipFile, ZipFile
+
+import numpy as np
+import platformdirs
+
+from ._arrays import from_arrays
+from ._folders import from_files
+from ._image_set import MAX_PIXELS, ImageSet, Options, Size, reason
+from ._layouts import file_layout, idx_folder_layout, is_npz, npz_layout
+from ._listing import list_folder, list_zip
+from ._named import NAMED
+
+
+def load(
+    source: str | os.PathLike[str],
+    *,
+    size: int | tuple[int, int] | None = None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+) -> ImageSet:
+    """Loads a data set of images as uint8 `[n, height, width, 1 or 3]`, always in one order.
+
+    Folders, zips and arrays over 256 MB are decoded once into a cache and mapped from there, so
+    they may be larger than memory. Images are turned upright and transparency becomes white.
+
+    Args:
+        source: The string `"mnist"` (the 10,000 shipped digits), `"mnist-full"` or
+            `"fashion-mnist"`; or the path of a folder of images (sub-folders are the classes),
+            a zip of one, a `.npy`, `.npz` or IDX file, or a folder of IDX files.
+        size: A side, or `(height, width)`, in pixels. Each image is scaled to cover it, keeping
+            its proportions, and cropped to the centre. Without it all must have one size.
+        cache_dir: Where the cache is. By default, `gantrain/data` in the user's cache folder.
+        progress: Whether to show a progress bar on standard error while decoding.
+
+    Raises:
+        ValueError, OSError: With one line that names the file or option. An unreadable file
+            among readable ones is no error: it is listed in the result's `skipped`.
+    """
+    cache = cache_dir or platformdirs.user_cache_path("gantrain", appauthor=False) / "data"
+    options = Options(_checked(size), Path(cache).expanduser(), progress)
+    try:
+        if isinstance(source, str) and source in NAMED:
+            return NAMED[source](options)
+        return _from_path(os.path.expanduser(source), options)  # noqa: PTH111  Keeps "" empty.
+    except (ValueError, OSError) as error:
+        if len(str(error).splitlines()) > 1:  # A file's name may have a line break in it.
+            error.args = (reason(error),)
+        raise
+
+
+def _from_path(source: str, options: Options) -> ImageSet:
+    path = Path(source)
+    if not source or not path.exists():
+        raise FileNotFoundError(
+            f"'{source}' is not a file, a folder or a known data set ({', '.join(NAMED)})"
+        )
+    if path.is_dir():
+        if layout := idx_folder_layout(path):
+            return from_arrays(layout, options)
+        return from_files(path, list_folder(path, options.cache_dir), options)
+    if not path.is_file():
+        raise ValueError(f"{path} is not a regular file or a folder")
+    with path.open("rb") as file:
+        if file.read(2) != b"PK":
+            return from_arrays(file_layout(path), options)
+    with _open_zip(path) as archive:
+        if is_npz(archive):
+            return from_arrays(npz_layout(path, archive), options)
+        return from_files(path, list_zip(archive), options)
+
+
+def _open_zip(path: Path) -> ZipFile:
+    try:
+        return ZipFile(path)
+    except (BadZipFile, NotImplementedError, ValueError, OSError) as error:
+        raise ValueError(f"cannot read {path}: it is truncated or damaged") from error
+
+
+def _checked(size: int | tuple[int, int] | None) -> Size | None:
+    if size is None:
+        return None
+    sides = size if isinstance(size, tuple | list) else (size, size)
+    whole = all(np.issubdtype(type(side), np.integer) for side in sides)
+    if len(sides) != 2 or not whole or min(sides) < 1:
+        raise ValueError(f"size must be a positive integer or (height, width), not {size!r}")
+    height, width = map(int, sides)
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"size {height}x{width} is over the limit of {MAX_PIXELS:,} pixels")
+    return height, width

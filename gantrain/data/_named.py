@@ -1,0 +1,56 @@
+"""The data sets that `load` knows by name."""
+
+import io
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+
+from ._arrays import from_arrays
+from ._image_set import ImageSet, Options, reason
+from ._layouts import Layout, idx_folder_layout
+from ._mnist import mnist
+from ._stored import in_memory
+
+_DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
+_GARMENTS = (
+    *("T-shirt/top", "Trouser", "Pullover", "Dress", "Coat"),
+    *("Sandal", "Shirt", "Sneaker", "Bag", "Ankle boot"),
+)
+
+
+def _shipped_digits(options: Options) -> ImageSet:
+    images, labels = mnist()
+    return from_arrays(Layout(in_memory("mnist", images), in_memory("labels", labels)), options)
+
+
+def _all_digits(options: Options) -> ImageSet:
+    return from_arrays(_download("mnist-full", "mnist", options), options)
+
+
+def _fashion(options: Options) -> ImageSet:
+    installed = idx_folder_layout(_DEBIAN_FASHION) if _DEBIAN_FASHION.is_dir() else None
+    data = from_arrays(installed or _download("fashion-mnist", "fashion_mnist", options), options)
+    return data._replace(classes=tuple(_GARMENTS[int(name)] for name in data.classes))
+
+
+def _download(name: str, keras_name: str, options: Options) -> Layout:
+    import keras
+
+    try:
+        with redirect_stdout(sys.stderr if options.progress else io.StringIO()):
+            (images, labels), (test, _) = getattr(keras.datasets, keras_name).load_data()
+    except Exception as error:  # Keras raises a bare Exception.
+        raise OSError(
+            f"cannot download {name}; try again, or give the path of a copy ({reason(error)})"
+        ) from error
+    return Layout(
+        in_memory(name, images), in_memory("labels", labels), in_memory(f"{name} test", test)
+    )
+
+
+NAMED: dict[str, Callable[[Options], ImageSet]] = {
+    "mnist": _shipped_digits,
+    "mnist-full": _all_digits,
+    "fashion-mnist": _fashion,
+}
