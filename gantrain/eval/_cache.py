@@ -1,0 +1,59 @@
+"""Arrays kept on disk under a digest of all that determines them."""
+
+import hashlib
+import uuid
+import warnings
+import zipfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+
+from ._checks import Array
+
+
+def digest(*parts: Any) -> str:
+    """16 hexadecimal digits that depend on the parts: arrays by content, all else by `repr`."""
+    sha = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            sha.update(f"{part.dtype}{part.shape}".encode())
+            sha.update(np.ascontiguousarray(part).reshape(-1).view(np.uint8).data)
+        else:
+            sha.update(repr(part).encode())
+    return sha.hexdigest()[:16]
+
+
+def cache_folder(cache: bool | str | Path) -> Path | None:
+    if isinstance(cache, bool):
+        return platformdirs.user_cache_path("gantrain", appauthor=False) / "eval" if cache else None
+    return Path(cache)
+
+
+def cached(path: Path | None, compute: Callable[[], Iterable[Any]]) -> list[Array]:
+    """The arrays at `path`; if they are missing or damaged, `compute`'s, which are then saved."""
+    if path is None:
+        return list(map(np.asarray, compute()))
+    with (
+        suppress(OSError, EOFError, ValueError, zipfile.BadZipFile),
+        path.open("rb") as file,
+        np.load(file) as npz,
+    ):
+        return list(npz.values())
+    arrays = list(map(np.asarray, compute()))
+    # Renaming is atomic, so neither a kill nor another process can leave half a file at `path`.
+    partial = path.with_name(f"{uuid.uuid4().hex}.partial.npz")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        np.savez(partial, *arrays)
+        partial.replace(path)
+    except OSError as error:
+        message = f"The statistics were not cached ({error}). Set `cache` to a folder or to False."
+        warnings.warn(message, stacklevel=2)
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+    return arrays

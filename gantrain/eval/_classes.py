@@ -1,0 +1,94 @@
+"""What a classifier's predictions say about the quality and variety of samples."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from ._checks import Array, check_count, feature_tensors
+from ._run import ClassifierFn, run_classifier_fn
+
+
+def classifier_score_from_logits(logits: Any) -> tf.Tensor:
+    """exp(E KL(p(y|x) ‖ p(y))), for logits `[n, classes]`, over the whole set at once.
+
+    It runs from 1 to the number of classes, and is high when each prediction is confident and
+    all classes occur. It is computed in float64 and returned in the input's type.
+
+    Salimans et al., "Improved Techniques for Training GANs", 2016.
+    """
+    (logits,) = feature_tensors(1, logits=logits)
+    return tf.cast(Predictions.of(logits).classifier_score, logits.dtype)
+
+
+def classifier_score(
+    input_tensor: Any, classifier_fn: ClassifierFn, num_batches: int = 1
+) -> tf.Tensor:
+    """`classifier_score_from_logits` of the logits from `classifier_fn`."""
+    return classifier_score_from_logits(run_classifier_fn(input_tensor, classifier_fn, num_batches))
+
+
+class Predictions(NamedTuple):
+    """How many predictions there are, and the sums of their probabilities and entropies."""
+
+    size: tf.Tensor
+    probabilities: tf.Tensor
+    entropy: tf.Tensor
+
+    @classmethod
+    def of(cls, logits: tf.Tensor) -> "Predictions":
+        log_p = tf.nn.log_softmax(tf.cast(logits, tf.float64))
+        p = tf.exp(log_p)
+        size = tf.cast(tf.shape(logits)[0], tf.float64)
+        return cls(size, tf.reduce_sum(p, axis=0), -tf.reduce_sum(p * log_p))
+
+    @property
+    def classifier_score(self) -> tf.Tensor:
+        marginal = self.probabilities / self.size
+        return tf.exp(-tf.reduce_sum(tf.math.xlogy(marginal, marginal)) - self.entropy / self.size)
+
+    def merge(self, other: "Predictions") -> "Predictions":
+        return Predictions(*map(tf.add, self, other))
+
+
+class ClassCoverage(NamedTuple):
+    """How many classes the samples reach, their reverse KL in nats, and each class's share."""
+
+    covered: int
+    reverse_kl: float
+    shares: Array
+
+
+def class_coverage(labels: Any, num_classes: int, *, real_labels: Any = None) -> ClassCoverage:
+    """Counts the classes among the samples' integer `labels`, `[n]`, and measures their balance.
+
+    The reverse KL is Σ q log(q / p), for the samples' shares q, `[num_classes]`, and the real
+    shares p. Those are equal unless `real_labels` are given. A class without real labels never
+    counts as covered, and is taken to have one such label so that the divergence stays finite.
+
+    Srivastava et al., "VEEGAN", 2017.
+    """
+    check_count("num_classes", num_classes)
+    counts = _counts("labels", labels, num_classes)
+    real = np.ones(num_classes)
+    if real_labels is not None:
+        real = _counts("real_labels", real_labels, num_classes)
+    q, seen = counts / counts.sum(), counts > 0
+    p = np.maximum(real, seen) / np.maximum(real, seen).sum()
+    reverse_kl = np.sum(q[seen] * np.log(q[seen] / p[seen]))
+    return ClassCoverage(int(np.count_nonzero(real[seen])), float(reverse_kl), q)
+
+
+def _counts(name: str, labels: Any, num_classes: int) -> Array:
+    labels = np.asarray(labels)
+    if labels.ndim != 1 or labels.size == 0 or labels.dtype.kind not in "iu":
+        raise ValueError(
+            f"`{name}` must be one or more integers, of shape [n]; got {labels.dtype} "
+            f"{list(labels.shape)}. Take the argmax of logits or one-hot rows."
+        )
+    if labels.min() < 0 or labels.max() >= num_classes:
+        raise ValueError(
+            f"`{name}` must lie in 0 to {num_classes - 1}; got {labels.min()} to {labels.max()}. "
+            "Check `num_classes`."
+        )
+    return np.bincount(labels.astype(np.intp), minlength=num_classes)

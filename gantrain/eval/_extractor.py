@@ -1,0 +1,155 @@
+"""Feature extractors: the space in which samples are compared."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from ._cache import digest
+from ._dinov2 import IMAGE_SIZE, load_dinov2
+from ._extraction import Features, extract, unchanged
+from ._mnist import load_mnist_classifier
+from ._pixels import PixelRange, as_range
+from ._sources import from_array
+
+
+class Extractor:
+    """A network that maps samples to features, with its name and the input that it expects.
+
+    Args:
+        network: A callable, a Keras model or the folder of a SavedModel. It gets a batch as a
+            float32 tensor and returns features, which are flattened to `[n, width]`, or a dict
+            with `"features"` and optionally `"logits"`. It stays available as `.network`.
+        name: Goes before each score's name. By default, the network's own.
+        pixel_range: The `(black, white)` that it expects. Images are rounded to 256 levels and
+            brought to this range. Without it, values go in as they are.
+        image_size: The `(height, width)` to which images are resized: bicubic, antialiased and
+            uncropped.
+        channels: The channels that it expects. Grey images are repeated to this number.
+        version: Names the weights, for the protocol and the cache. Keras models and SavedModels
+            get a digest of theirs. Other callables are cached only if they have a version.
+    """
+
+    def __init__(
+        self,
+        network: Callable[..., Any] | str | Path,
+        *,
+        name: str | None = None,
+        pixel_range: PixelRange | None = None,
+        image_size: tuple[int, int] | None = None,
+        channels: int | None = None,
+        version: str | None = None,
+    ) -> None:
+        if isinstance(network, str | Path):
+            folder = Path(network).resolve()
+            network, saved_version = _load_saved_model(folder)
+            name, version = name or folder.name, version or saved_version
+        if not callable(network):
+            raise TypeError(
+                "An extractor's `network` must be a callable, a Keras model or a SavedModel "
+                f"folder; got {type(network).__name__}."
+            )
+        if pixel_range is None and (image_size or channels):
+            raise ValueError("`image_size` and `channels` need a `pixel_range`; got none.")
+        if image_size is not None and np.shape(image_size) != (2,):
+            raise ValueError(f"`image_size` must be (height, width); got {image_size!r}.")
+        own_name = getattr(network, "name", None) or getattr(network, "__name__", "")
+        self.network = network
+        self.name = name or (own_name if own_name.isidentifier() else "custom")
+        self.pixel_range = as_range("pixel_range", pixel_range)
+        self.image_size = image_size and (image_size[0], image_size[1])
+        self.channels = channels
+        self._version = version
+
+    @property
+    def version(self) -> str | None:
+        """The version given, or a digest of the weights as they are now."""
+        if self._version is None and isinstance(self.network, keras.Layer):
+            return digest(*self.network.get_weights())
+        return self._version
+
+    @staticmethod
+    def raw(*, pixel_range: PixelRange | None = None) -> "Extractor":
+        """The values themselves, for tabular and toy data, or with `pixel_range` for pixels."""
+        return Extractor(unchanged, name="raw", pixel_range=pixel_range)
+
+    @staticmethod
+    def mnist() -> "Extractor":
+        """The shipped digit classifier: 128 features and 10 logits, for grey images."""
+        network, version = load_mnist_classifier()
+        return Extractor(
+            network,
+            name="mnist",
+            pixel_range=(-1, 1),
+            image_size=(28, 28),
+            channels=1,
+            version=version,
+        )
+
+    @staticmethod
+    def dinov2(source: str | Path = "facebook/dinov2-small") -> "Extractor":
+        """DINOv2's class token, for any images: 384 features from the default `source`.
+
+        `source` is a model on Hugging Face, or a folder with its config.json and
+        model.safetensors. This needs the `dinov2` extra.
+
+        Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision", 2023.
+        """
+        network, version = load_dinov2(source)
+        return Extractor(
+            network,
+            name="dinov2",
+            pixel_range=(0, 1),
+            image_size=(IMAGE_SIZE, IMAGE_SIZE),
+            channels=3,
+            version=version,
+        )
+
+    def extract(
+        self,
+        data: Any,
+        *,
+        pixel_range: PixelRange | None = None,
+        batch_size: int = 64,
+        progress: bool = True,
+    ) -> Features:
+        """Returns `(features, logits)` as arrays, for an array with a row for each sample.
+
+        `pixel_range` is the data's `(black, white)`; uint8 images need none.
+        """
+        return extract(self, from_array(data, pixel_range, "data"), batch_size, progress)
+
+
+def as_extractor(extractor: Any) -> Extractor:
+    if isinstance(extractor, str) and extractor in ("raw", "mnist", "dinov2"):
+        return _built_in(extractor)
+    return extractor if isinstance(extractor, Extractor) else Extractor(extractor)
+
+
+@functools.cache
+def _built_in(name: str) -> Extractor:
+    """Loaded once, since a run scores many times."""
+    extractor: Extractor = getattr(Extractor, name)()
+    return extractor
+
+
+def _load_saved_model(folder: Path) -> tuple[Callable[[tf.Tensor], Any], str]:
+    if not tf.saved_model.contains_saved_model(str(folder)):
+        raise FileNotFoundError(
+            f"An extractor given as text must be 'raw', 'mnist', 'dinov2' or a SavedModel folder; "
+            f"{folder} has no saved_model.pb. Load a .keras file with Keras and pass the model."
+        )
+    model = tf.saved_model.load(str(folder))
+    if "serving_default" not in model.signatures and not callable(model):
+        raise ValueError(
+            f"The SavedModel {folder} must be callable or have a `serving_default` signature; it "
+            f"has {list(model.signatures)}. Load it, and pass a function that calls it."
+        )
+    files = [folder / "saved_model.pb", *sorted(folder.glob("variables/*"))]
+    version = digest(*(np.fromfile(file, np.uint8) for file in files))
+    # Looked up on each call, which keeps the model, and with it its variables, alive.
+    return lambda batch: model.signatures.get("serving_default", model)(batch), version

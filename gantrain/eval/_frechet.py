@@ -1,0 +1,82 @@
+"""Fréchet distances between Gaussians fitted to two sets of features."""
+
+import warnings
+from typing import Any
+
+import tensorflow as tf
+
+from ._checks import feature_tensors
+from ._moments import Moments
+from ._root_trace import root_trace
+from ._run import ClassifierFn, run_classifier_fn
+
+
+def frechet_classifier_distance_from_activations(activations1: Any, activations2: Any) -> tf.Tensor:
+    """|m1 - m2|² + tr(C1 + C2 - 2 (C1 C2)^½), for means m and unbiased covariances C.
+
+    The inputs are `[n1, width]` and `[n2, width]`. The result is a scalar in squared feature
+    units, computed in float64 and returned in the inputs' type. It is symmetric and never
+    negative. Its upward bias falls as 1 / n, so compare only equal sample counts; a set with no
+    more samples than features gives a warning.
+
+    Heusel et al., "GANs Trained by a Two Time-Scale Update Rule Converge to a Local Nash
+    Equilibrium", 2017.
+    """
+    x, y = feature_tensors(2, activations1=activations1, activations2=activations2)
+    warn_if_few(activations1=x, activations2=y)
+    return tf.cast(frechet_distance(Moments.of(x), Moments.of(y)), x.dtype)
+
+
+def frechet_classifier_distance(
+    input_tensor1: Any, input_tensor2: Any, classifier_fn: ClassifierFn, num_batches: int = 1
+) -> tf.Tensor:
+    """`frechet_classifier_distance_from_activations` of the features from `classifier_fn`."""
+    return frechet_classifier_distance_from_activations(
+        run_classifier_fn(input_tensor1, classifier_fn, num_batches),
+        run_classifier_fn(input_tensor2, classifier_fn, num_batches),
+    )
+
+
+def mean_only_frechet_classifier_distance_from_activations(
+    activations1: Any, activations2: Any
+) -> tf.Tensor:
+    """|m1 - m2|², for the means m of two `[n, width]` sets: the distance at equal covariances."""
+    x, y = feature_tensors(1, activations1=activations1, activations2=activations2)
+    mean1, mean2 = (tf.reduce_mean(tf.cast(z, tf.float64), axis=0) for z in (x, y))
+    return tf.cast(_squared_distance(mean1, mean2), x.dtype)
+
+
+def diagonal_only_frechet_classifier_distance_from_activations(
+    activations1: Any, activations2: Any
+) -> tf.Tensor:
+    """|m1 - m2|² + |s1 - s2|², for two `[n, width]` sets: the distance without correlations.
+
+    m holds each feature's mean and s the square root of its biased variance.
+    """
+    x, y = feature_tensors(2, activations1=activations1, activations2=activations2)
+    (mean1, var1), (mean2, var2) = (tf.nn.moments(tf.cast(z, tf.float64), [0]) for z in (x, y))
+    distance = _squared_distance(mean1, mean2) + _squared_distance(tf.sqrt(var1), tf.sqrt(var2))
+    return tf.cast(distance, x.dtype)
+
+
+def frechet_distance(x: Moments, y: Moments) -> tf.Tensor:
+    a, b = x.covariance, y.covariance
+    spread = tf.linalg.trace(a) + tf.linalg.trace(b) - 2 * root_trace(a, b)
+    # Rounding can leave the spread of equal sets just below zero.
+    return _squared_distance(x.mean, y.mean) + tf.maximum(spread, 0)
+
+
+def warn_if_few(**named: Any) -> None:
+    for name, features in named.items():
+        rows, width = features.shape
+        if rows is not None and width is not None and rows <= width:
+            warnings.warn(
+                f"`{name}` has {rows} samples of {width} features, so its covariance is singular "
+                "and the Fréchet distance is strongly biased. Use several times more samples "
+                "than features, or the kernel distance.",
+                stacklevel=3,
+            )
+
+
+def _squared_distance(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_sum(tf.square(x - y))

@@ -1,0 +1,85 @@
+"""Many images as one."""
+
+from collections.abc import Sequence
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ._checks import Array, check_count
+
+
+def image_grid(
+    input_tensor: Any,
+    grid_shape: Sequence[int],
+    image_shape: Sequence[int] = (32, 32),
+    num_channels: int = 3,
+) -> tf.Tensor:
+    """Tiles `rows * columns` images, row by row, as `[1, rows * height, columns * width, c]`.
+
+    `grid_shape` is `(rows, columns)` and `image_shape` is `(height, width)`. The images are
+    `[n, height, width, num_channels]`, or flattened to `[n, height * width * num_channels]`.
+    """
+    images = tf.convert_to_tensor(input_tensor)
+    (rows, columns), (height, width) = grid_shape, image_shape
+    shapes = [[None, height, width, num_channels], [None, height * width * num_channels]]
+    if not any(map(images.shape.is_compatible_with, shapes)):
+        raise ValueError(
+            f"`input_tensor` must have shape {shapes[0]} or {shapes[1]}; got {images.shape}. "
+            "Set `image_shape` and `num_channels` to those of the images."
+        )
+    _check_fills(grid_shape, images.shape[0] if images.shape.rank else None)
+    cells = tf.reshape(images, [rows, columns, height, width, num_channels])
+    grid = tf.transpose(cells, [0, 2, 1, 3, 4])
+    return tf.reshape(grid, [1, rows * height, columns * width, num_channels])
+
+
+def python_image_grid(input_array: Any, grid_shape: Sequence[int]) -> Array:
+    """`image_grid` for an array `[n, height, width, c]`; the result has no batch axis."""
+    images = np.asarray(input_array)
+    count, height, width, channels = image_batch_shape("input_array", images)
+    _check_fills(grid_shape, count)
+    rows, columns = grid_shape
+    cells = images.reshape(rows, columns, height, width, channels)
+    return cells.swapaxes(1, 2).reshape(rows * height, columns * width, channels)
+
+
+def image_reshaper(images: Any, num_cols: int | None = None) -> tf.Tensor:
+    """`image_grid` for any number of images, with zeros in the cells left over.
+
+    `images` is `[n, height, width, c]` or a list of `[height, width, c]`. Without `num_cols`,
+    the grid is about square.
+    """
+    images = tf.convert_to_tensor(images)
+    count, height, width, channels = image_batch_shape("images", images)
+    if not count:
+        raise ValueError(
+            f"`images` must hold a known number of images, at least one; got {images.shape}. "
+            "Declare the number with `tf.ensure_shape`."
+        )
+    columns = ceil(sqrt(count)) if num_cols is None else num_cols
+    check_count("num_cols", columns)
+    rows = ceil(count / columns)
+    padded = tf.pad(images, [[0, rows * columns - count], [0, 0], [0, 0], [0, 0]])
+    return image_grid(padded, (rows, columns), (height, width), channels)
+
+
+def image_batch_shape(name: str, images: Any) -> tuple[Any, ...]:
+    """`(n, height, width, channels)`, of which only n may be None."""
+    shape = tf.TensorShape(images.shape)
+    if shape.rank != 4 or not shape[1:].is_fully_defined():
+        raise ValueError(
+            f"`{name}` must be images of a known size, [n, height, width, channels]; got {shape}. "
+            "Reshape them; grey images need a last axis of 1."
+        )
+    return tuple(shape)
+
+
+def _check_fills(grid_shape: Sequence[int], count: int | None) -> None:
+    rows, columns = grid_shape
+    if count not in (None, rows * columns):
+        raise ValueError(
+            f"`grid_shape` {rows} by {columns} needs {rows * columns} images; got {count}. "
+            "Slice the batch, or use `image_reshaper`, which pads."
+        )

@@ -1,0 +1,104 @@
+"""The kernel distance: an unbiased estimate of the squared maximum mean discrepancy."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from ._checks import check_count, feature_tensors, require
+from ._run import ClassifierFn, run_classifier_fn
+
+
+def kernel_classifier_distance_and_std_from_activations(
+    activations1: Any, activations2: Any, max_block_size: int = 1024, dtype: Any = None
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """E k(x, x') + E k(y, y') - 2 E k(x, y), with k(x, y) = (x·y / width + 1)³, and its error.
+
+    The inputs are `[n1, width]` and `[n2, width]`. Both are cut, in order, into the same number
+    of blocks of at most `max_block_size` rows, so shuffle sorted data first. The results are the
+    mean over the pairs of blocks and its standard error, which is NaN if there is one pair. The
+    estimate is unbiased, and so can be negative. It is computed in float64 and returned as
+    `dtype`, by default the inputs' type.
+
+    Bińkowski et al., "Demystifying MMD GANs", 2018.
+    """
+    check_count("max_block_size", max_block_size, minimum=2)
+    x, y = feature_tensors(2, activations1=activations1, activations2=activations2)
+    sizes = tf.stack([tf.shape(x)[0], tf.shape(y)[0]])
+    blocks = (tf.reduce_max(sizes) + max_block_size - 1) // max_block_size
+    blocks = require(
+        blocks,
+        tf.reduce_min(sizes) >= 2 * blocks,
+        f"`max_block_size` must leave two samples of each set in each block; {max_block_size} "
+        "leaves fewer. Raise it, or pass sets of more equal sizes.",
+    )
+    estimates = tf.map_fn(
+        lambda index: _squared_mmd(_block(x, index, blocks), _block(y, index, blocks)),
+        tf.range(blocks),
+        fn_output_signature=tf.float64,
+        parallel_iterations=1,
+    )
+    mean, variance = tf.nn.moments(estimates, [0])
+    error = tf.sqrt(variance / tf.cast(blocks - 1, tf.float64))
+    dtype = x.dtype if dtype is None else dtype
+    return tf.cast(mean, dtype), tf.cast(error, dtype)
+
+
+def kernel_classifier_distance_from_activations(
+    activations1: Any, activations2: Any, max_block_size: int = 1024, dtype: Any = None
+) -> tf.Tensor:
+    """`kernel_classifier_distance_and_std_from_activations` without the standard error."""
+    return kernel_classifier_distance_and_std_from_activations(
+        activations1, activations2, max_block_size, dtype
+    )[0]
+
+
+def kernel_classifier_distance_and_std(
+    input_tensor1: Any,
+    input_tensor2: Any,
+    classifier_fn: ClassifierFn,
+    num_batches: int = 1,
+    max_block_size: int = 1024,
+    dtype: Any = None,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """The kernel distance and its standard error, of the features from `classifier_fn`."""
+    x, y = (
+        run_classifier_fn(inputs, classifier_fn, num_batches)
+        for inputs in (input_tensor1, input_tensor2)
+    )
+    return kernel_classifier_distance_and_std_from_activations(x, y, max_block_size, dtype)
+
+
+def kernel_classifier_distance(
+    input_tensor1: Any,
+    input_tensor2: Any,
+    classifier_fn: ClassifierFn,
+    num_batches: int = 1,
+    max_block_size: int = 1024,
+    dtype: Any = None,
+) -> tf.Tensor:
+    """`kernel_classifier_distance_and_std` without the standard error."""
+    return kernel_classifier_distance_and_std(
+        input_tensor1, input_tensor2, classifier_fn, num_batches, max_block_size, dtype
+    )[0]
+
+
+def _block(rows: tf.Tensor, index: tf.Tensor, blocks: tf.Tensor) -> tf.Tensor:
+    """One of `blocks` nearly equal slices. The longer ones come last, as in TF-GAN."""
+    size, longer = tf.shape(rows)[0] // blocks, tf.shape(rows)[0] % blocks
+    start, stop = (i * size + tf.maximum(i - (blocks - longer), 0) for i in (index, index + 1))
+    return tf.cast(rows[start:stop], tf.float64)
+
+
+def _squared_mmd(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    return _mean_within(x) + _mean_within(y) - 2 * tf.reduce_mean(_kernel(x, y))
+
+
+def _mean_within(x: tf.Tensor) -> tf.Tensor:
+    """The kernel's mean over pairs of different rows."""
+    kernel, size = _kernel(x, x), tf.cast(tf.shape(x)[0], x.dtype)
+    return (tf.reduce_sum(kernel) - tf.linalg.trace(kernel)) / (size * (size - 1))
+
+
+def _kernel(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+    base = tf.matmul(x, y, transpose_b=True) / tf.cast(tf.shape(x)[1], x.dtype) + 1
+    return base * tf.square(base)

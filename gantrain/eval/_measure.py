@@ -1,0 +1,78 @@
+"""The numbers that `score` reports, from the statistics of its sets."""
+
+from collections.abc import Collection
+
+import numpy as np
+import tensorflow as tf
+
+from ._checks import Array
+from ._classes import class_coverage, classifier_score_from_logits
+from ._frechet import frechet_distance
+from ._kernel import kernel_classifier_distance_and_std_from_activations
+from ._memorization import compare_gaps
+from ._precision_recall import within_radii
+from ._statistics import Statistics
+
+METRICS = ("frechet", "kernel", "precision_recall", "classes", "memorization")
+_BLOCK = 1024
+
+
+def measure(
+    samples: Statistics,
+    real: Statistics,
+    held_out: Statistics | None,
+    metrics: Collection[str],
+    k: int,
+    seed: int,
+) -> dict[str, float]:
+    values = {}
+    if "frechet" in metrics:
+        values["frechet_distance"] = frechet_distance(samples.moments(), real.moments())
+    if "kernel" in metrics:
+        values |= _kernel(samples.features, real.features, seed)
+    if "precision_recall" in metrics:
+        found = within_radii(real.features, real.radii(k), samples.features, k, samples.progress)
+        values |= found._asdict()
+    if "classes" in metrics:
+        values |= _classes(_logits(samples), _logits(real))
+    if "memorization" in metrics and held_out is not None:
+        copying = compare_gaps(samples.gaps_to(real), held_out.gaps_to(real))
+        values |= {f"memorization_{name}": value for name, value in copying._asdict().items()}
+    return {name: float(value) for name, value in values.items()}
+
+
+def class_shares(samples: Statistics) -> Array:
+    logits = _logits(samples)
+    return class_coverage(logits.argmax(axis=1), logits.shape[1]).shares
+
+
+def _kernel(x: Array, y: Array, seed: int) -> dict[str, float]:
+    # Blocks of data that is sorted by class would each hold one class, so the rows are shuffled.
+    # Each block needs two rows of the smaller set, which limits the larger.
+    rng = np.random.RandomState(seed)
+    limit = min(len(x), len(y)) // 2 * _BLOCK
+    x, y = (tf.constant(rows[rng.permutation(len(rows))[:limit]]) for rows in (x, y))
+    distance, error = kernel_classifier_distance_and_std_from_activations(x, y, _BLOCK, tf.float64)
+    values = {"kernel_distance": distance, "kernel_distance_std": error}
+    # A single block has no standard error.
+    return {name: value for name, value in values.items() if not np.isnan(value)}
+
+
+def _classes(logits: Array, real_logits: Array) -> dict[str, float]:
+    real_labels = real_logits.argmax(axis=1)
+    coverage = class_coverage(logits.argmax(axis=1), logits.shape[1], real_labels=real_labels)
+    return {
+        "classifier_score": classifier_score_from_logits(logits),
+        "classes_covered": coverage.covered,
+        "class_reverse_kl": coverage.reverse_kl,
+        "smallest_class_share": coverage.shares[np.unique(real_labels)].min(),
+    }
+
+
+def _logits(statistics: Statistics) -> Array:
+    if statistics.logits is None:
+        raise ValueError(
+            "The metric 'classes' needs logits; the extractor gave features alone. Have it return "
+            'a dict with "features" and "logits", or leave the metric out.'
+        )
+    return statistics.logits

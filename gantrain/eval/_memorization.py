@@ -1,0 +1,54 @@
+"""Whether samples lie closer to the training set than new real data does."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._checks import Array, feature_arrays
+from ._distances import nearest_neighbors
+
+
+class Memorization(NamedTuple):
+    """A generator that copies nothing has at most about 0.5, 0 and 0.01."""
+
+    closer: float
+    z_score: float
+    near_copies: float
+
+
+def memorization(
+    *, train: Any, held_out: Any, generated: Any, progress: bool = False
+) -> Memorization:
+    """Compares the distances to the nearest training example, of samples and of held-out data.
+
+    All three are features, `[n, width]` with any n. The generator must not have seen `held_out`.
+
+    - closer: the chance that a sample is nearer than a held-out example, with ties as half;
+    - z_score: (closer - ½) / √((n + m + 1) / (12 n m)), the Mann-Whitney statistic for n samples
+      and m held-out examples. Above 3 is beyond chance;
+    - near_copies: the share of samples that are nearer than 99% of the held-out examples. It
+      shows a few copies among many poor samples, which `closer` misses.
+
+    The first two are the global test of Meehan et al., "A Non-Parametric Test to Detect
+    Data-Copying in Generative Models", 2020, with the sign turned so that higher is worse.
+    """
+    train, held_out, generated = feature_arrays(
+        2, train=train, held_out=held_out, generated=generated
+    )
+    return compare_gaps(gaps(generated, train, progress), gaps(held_out, train, progress))
+
+
+def gaps(features: Array, train: Array, progress: bool) -> Array:
+    """The distance from each row to the nearest training example."""
+    return nearest_neighbors(features, train, progress=progress)[0][:, 0]
+
+
+def compare_gaps(generated: Array, held_out: Array) -> Memorization:
+    n, m = len(generated), len(held_out)
+    held_out = np.sort(held_out)
+    nearer = np.searchsorted(held_out, generated, "left")
+    not_farther = np.searchsorted(held_out, generated, "right")
+    ranks = (nearer + not_farther) / (2 * m)
+    closer = 1 - ranks.mean()
+    z_score = (closer - 0.5) / np.sqrt((n + m + 1) / (12 * n * m))
+    return Memorization(float(closer), float(z_score), float(np.mean(ranks < 0.01)))

@@ -1,0 +1,65 @@
+"""Quality and variety as separate numbers, from the balls around each set's points."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ._checks import Array, check_count, feature_arrays
+from ._distances import squared_distances, squared_radii
+
+
+class PrecisionRecall(NamedTuple):
+    """Precision and density measure quality; recall and coverage measure variety."""
+
+    precision: float
+    recall: float
+    density: float
+    coverage: float
+
+
+def precision_recall(
+    *, real: Any, generated: Any, k: int = 5, progress: bool = False
+) -> PrecisionRecall:
+    """Precision, recall, density and coverage, of features `[n, width]` and `[m, width]`.
+
+    Each point has an open ball that reaches to the `k`th nearest other point of its own set.
+
+    - precision: the share of generated points in some real ball;
+    - recall: the share of real points in some generated ball;
+    - density: the mean number of real balls around a generated point, over `k`; it can exceed 1;
+    - coverage: the share of real balls that hold a generated point.
+
+    The sets go by keyword, since swapping them swaps precision and recall without a sign.
+
+    Kynkäänniemi et al., "Improved Precision and Recall Metric for Assessing Generative Models",
+    2019 (k = 3); Naeem et al., "Reliable Fidelity and Diversity Metrics for Generative Models",
+    2020 (k = 5).
+    """
+    check_count("k", k)
+    real, generated = feature_arrays(k + 1, real=real, generated=generated)
+    return within_radii(real, squared_radii(real, k, progress), generated, k, progress)
+
+
+def within_radii(
+    real: Array, real_radii: Array, generated: Array, k: int, progress: bool
+) -> PrecisionRecall:
+    """`precision_recall`, given the real set's `squared_radii`."""
+    generated_radii = squared_radii(generated, k, progress)
+    real_balls = np.zeros(len(generated), np.int64)
+    recalled, covered = np.zeros((2, len(real)), bool)
+    for rows, columns, tile in squared_distances(real, generated, progress):
+        in_real_ball = tile < _inside(real_radii[rows, np.newaxis])
+        real_balls[columns] += in_real_ball.sum(axis=0)
+        covered[rows] |= in_real_ball.any(axis=1)
+        recalled[rows] |= (tile < _inside(generated_radii[columns])).any(axis=1)
+    return PrecisionRecall(
+        precision=float(np.mean(real_balls > 0)),
+        recall=float(recalled.mean()),
+        density=float(real_balls.mean() / k),
+        coverage=float(covered.mean()),
+    )
+
+
+def _inside(radii: Array) -> Array:
+    # A copy of the kth neighbour lies on the ball's edge, where rounding alone would decide.
+    return radii * (1 - 1e-10)

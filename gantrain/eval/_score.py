@@ -1,0 +1,166 @@
+"""One call that scores samples against real data."""
+
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ._cache import cache_folder
+from ._checks import Array, check_count, feature_arrays
+from ._extraction import declared_range, require_eager
+from ._extractor import Extractor, as_extractor
+from ._frechet import warn_if_few
+from ._measure import METRICS, class_shares, measure
+from ._pixels import PixelRange
+from ._scores import Scores
+from ._sources import Source, from_array, from_generator
+from ._statistics import Statistics
+
+
+def score(
+    samples: Any,
+    *,
+    real: Any,
+    extractor: Any,
+    held_out: Any = None,
+    pixel_range: PixelRange | None = None,
+    real_pixel_range: PixelRange | None = None,
+    metrics: Collection[str] | None = None,
+    num_samples: int | None = None,
+    noise_shape: Sequence[int] | None = None,
+    inputs: Any = None,
+    k: int = 5,
+    seed: int = 0,
+    batch_size: int = 64,
+    cache: bool | str | Path = True,
+    progress: bool = True,
+) -> Scores:
+    """Scores a generator, or an array of samples, against real data.
+
+    It runs eagerly, extracts each set's features once, and leaves all global random state alone.
+
+    Args:
+        samples: An array with a row for each sample, or a generator: a Keras model, which is
+            called with `training=False`, or any function of a batch of inputs.
+        real: An array of the training data. All of it is used.
+        extractor: `"mnist"`, `"dinov2"`, `"raw"`, an `Extractor`, or a network for one.
+        held_out: Real data that the generator has not seen. It allows the memorization check,
+            and is scored too, cut to the number of samples, as the result's `held_out`.
+        pixel_range: The samples' `(black, white)`. uint8 images need none.
+        real_pixel_range: The same for `real` and `held_out`. By default, (0, 255) for uint8 and
+            otherwise `pixel_range`.
+        metrics: Some of `"frechet"`, `"kernel"`, `"precision_recall"`, `"classes"` (needs
+            logits) and `"memorization"` (needs `held_out`). By default, all that apply.
+        num_samples: How many samples a generator makes; 10,000 by default.
+        noise_shape: The shape of one sample's standard normal noise. A Keras model has its own.
+        inputs: The generator's inputs for all samples, in place of noise: an array, or a list or
+            dict of arrays.
+        k: The neighbour that sets the radii in `precision_recall`.
+        seed: For the noise, the kernel distance's blocks and the cut of `held_out`.
+        batch_size: How many samples go through a network at once.
+        cache: The folder for the real data's statistics. True is the user's cache folder.
+        progress: Whether stages that last over a second show a bar.
+
+    Returns:
+        A dict such as `{"mnist/frechet_distance": 2.4, ...}`, with its protocol; see `Scores`.
+    """
+    require_eager()
+    check_count("k", k)
+    check_count("seed", seed, minimum=0)
+    _check_metrics(metrics, held_out)
+    extractor = as_extractor(extractor)
+    if callable(samples):
+        source = from_generator(samples, pixel_range, inputs, noise_shape, num_samples, seed)
+    elif any(option is not None for option in (num_samples, noise_shape, inputs)):
+        raise ValueError(
+            "`num_samples`, `noise_shape` and `inputs` need a generator; `samples` is data. "
+            "Leave them out, and slice the array to score fewer."
+        )
+    else:
+        source = from_array(samples, pixel_range, "samples")
+    sources = {"samples": source}
+    for name, data in [("real", real), ("held_out", held_out)]:
+        if name == "real" or data is not None:
+            sources[name] = _real_source(name, data, real_pixel_range, pixel_range)
+    ranges = _pixel_ranges(extractor, sources)
+
+    folder = cache_folder(cache)
+    sets = {
+        name: Statistics.of(
+            data, extractor, batch_size, progress, None if data is source else folder
+        )
+        for name, data in sources.items()
+    }
+    generated, reference, unseen = sets["samples"], sets["real"], sets.get("held_out")
+    if metrics is None:
+        lacking = {"classes": generated.logits is None, "memorization": unseen is None}
+        metrics = [name for name in METRICS if not lacking.get(name)]
+    features = {name: statistics.features for name, statistics in sets.items()}
+    feature_arrays(k + 1 if "precision_recall" in metrics else 2, **features)
+    if "frechet" in metrics:
+        warn_if_few(**features)
+
+    values = measure(generated, reference, unseen, metrics, k, seed)
+    baseline, cut = {}, None
+    if unseen is not None:
+        # Most metrics depend on the number of samples, so the baseline gets no more.
+        rows = np.random.RandomState(seed).permutation(len(unseen))[: len(generated)]
+        cut = unseen.subset(rows)
+        baseline = measure(cut, reference, None, set(metrics) - {"memorization"}, k, seed)
+    protocol = {
+        "extractor": extractor.name,
+        "extractor_version": extractor.version,
+        "extractor_pixel_range": extractor.pixel_range,
+        "resize": extractor.image_size
+        and "{}x{} antialiased bicubic".format(*extractor.image_size),
+        "pixel_range": ranges["samples"],
+        "real_pixel_range": ranges["real"],
+        "num_samples": len(generated),
+        "num_real": len(reference),
+        "num_held_out": len(unseen or ()),
+        "num_held_out_scored": len(cut or ()),
+        "k": int(k),
+        "seed": int(seed),
+    }
+    return Scores(
+        {f"{extractor.name}/{name}": value for name, value in values.items()},
+        protocol,
+        {f"{extractor.name}/{name}": value for name, value in baseline.items()},
+        class_shares(generated) if "classes" in metrics else None,
+    )
+
+
+def _check_metrics(metrics: Collection[str] | None, held_out: Any) -> None:
+    if metrics is None:
+        return
+    if not metrics or not set(metrics) <= set(METRICS):
+        raise ValueError(f"`metrics` must be a list of some of {METRICS}; got {metrics!r}.")
+    if "memorization" in metrics and held_out is None:
+        raise ValueError(
+            "The metric 'memorization' needs `held_out`; got none. Pass real data that the "
+            "generator has not seen."
+        )
+
+
+def _real_source(name: str, data: Any, declared: Any, of_samples: Any) -> Source:
+    source = from_array(data, declared, name, "real_pixel_range")
+    if declared is None and of_samples is not None and _first(source).dtype != np.uint8:
+        return from_array(data, of_samples, name, "real_pixel_range")
+    return source
+
+
+def _pixel_ranges(extractor: Extractor, sources: dict[str, Source]) -> dict[str, PixelRange | None]:
+    firsts = {name: _first(source) for name, source in sources.items()}
+    if extractor.pixel_range is None and len({x.dtype == np.uint8 for x in firsts.values()}) > 1:
+        found = ", ".join(f"`{name}` as {first.dtype}" for name, first in firsts.items())
+        raise ValueError(
+            f"The extractor {extractor.name} takes values as they are, so all sets need one "
+            f"scale; got {found}. Give it a range, as in `Extractor(network, pixel_range=...)`, "
+            "or convert the data."
+        )
+    return {name: declared_range(extractor, sources[name], x) for name, x in firsts.items()}
+
+
+def _first(source: Source) -> Array:
+    return source.read(slice(0, 2))

@@ -1,0 +1,73 @@
+"""What the metrics need to know about one set of data, each part computed at most once."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from ._cache import cached, digest
+from ._checks import Array
+from ._distances import squared_radii
+from ._extraction import Features, apply, extract
+from ._extractor import Extractor
+from ._memorization import gaps
+from ._moments import Moments
+from ._progress import batches
+from ._sources import Source
+
+
+class Statistics:
+    """A set's features, and what follows from them. With a `folder`, it is all kept on disk."""
+
+    def __init__(self, extracted: Features, progress: bool, folder: Path | None = None) -> None:
+        self.features, self.logits = extracted
+        self.progress = progress
+        self._folder = folder
+        self._known: dict[str, list[Array]] = {}
+
+    @staticmethod
+    def of(
+        source: Source, extractor: Extractor, batch_size: int, progress: bool, cache: Path | None
+    ) -> "Statistics":
+        folder = cache / _key(source, extractor) if cache and extractor.version else None
+
+        def compute() -> list[Array]:
+            parts = extract(extractor, source, batch_size, progress)
+            return [part for part in parts if part is not None]
+
+        extracted = Features(*cached(folder and folder / "features.npz", compute))
+        return Statistics(extracted, progress, folder)
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    def subset(self, rows: Array) -> "Statistics":
+        logits = None if self.logits is None else self.logits[rows]
+        return Statistics(Features(self.features[rows], logits), self.progress)
+
+    def moments(self) -> Moments:
+        arrays = self._once("moments", lambda: Moments.of(self.features))
+        return Moments(*map(tf.constant, arrays))
+
+    def radii(self, k: int) -> Array:
+        return self._once(f"radii-{k}", lambda: [squared_radii(self.features, k, self.progress)])[0]
+
+    def gaps_to(self, train: "Statistics") -> Array:
+        name = f"gaps-{digest(train.features)}"
+        return self._once(name, lambda: [gaps(self.features, train.features, self.progress)])[0]
+
+    def _once(self, name: str, compute: Callable[[], Iterable[Any]]) -> list[Array]:
+        if name not in self._known:
+            self._known[name] = cached(self._folder and self._folder / f"{name}.npz", compute)
+        return self._known[name]
+
+
+def _key(source: Source, extractor: Extractor) -> str:
+    content = [digest(np.asarray(source.rows(rows))) for rows in batches(source.size, 256)]
+    # The features of a few rows tell apart networks that have the same weights, such as two
+    # activations of one layer.
+    probe = apply(extractor, source, source.read(slice(0, 4)))
+    preparation = source.pixel_range, extractor.pixel_range, extractor.image_size
+    return digest(content, preparation, extractor.version, *probe)

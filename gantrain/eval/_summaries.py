@@ -1,0 +1,162 @@
+"""TensorBoard summaries of a model tuple.
+
+In a `tf.Graph` they join the `SUMMARIES` collection. Otherwise they go to the default
+`tf.summary` writer, at its default step. They show tensors that the model already has and never
+call a network, so they change neither its state nor its randomness.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from .._tuples import CycleGANModel
+from ._checks import check_count
+from ._grids import image_batch_shape, image_reshaper
+
+
+def add_gan_model_image_summaries(
+    gan_model: Any, grid_size: int = 4, model_summaries: bool = True
+) -> None:
+    """Adds square grids of the first `grid_size`² real and generated images.
+
+    With `model_summaries`, it also calls `add_gan_model_summaries`.
+    """
+    _refuse_cyclegan(gan_model)
+    check_count("grid_size", grid_size)
+    for field in ("real_data", "generated_data"):
+        (images,) = _first(gan_model, [field], grid_size**2, "grid_size")
+        _image(field, image_reshaper(images, grid_size))
+    if model_summaries:
+        add_gan_model_summaries(gan_model)
+
+
+def add_image_comparison_summaries(
+    gan_model: Any, num_comparisons: int = 2, display_diffs: bool = False
+) -> None:
+    """Adds one image for an image-to-image model, with a column for each example.
+
+    The rows are inputs, generated and real, and with `display_diffs` |generated - real|.
+    """
+    _refuse_cyclegan(gan_model)
+    fields = ["generator_inputs", "generated_data", "real_data"]
+    rows = _first(gan_model, fields, num_comparisons, "num_comparisons")
+    if display_diffs:
+        rows.append(tf.abs(rows[1] - rows[2]))
+    _image("image_comparison", image_reshaper(tf.concat(rows, axis=0), num_comparisons))
+
+
+def add_cyclegan_image_summaries(cyclegan_model: Any) -> None:
+    """Adds, for each direction, the first input beside its translation and its reconstruction."""
+    if not isinstance(cyclegan_model, CycleGANModel):
+        raise ValueError(
+            f"`cyclegan_model` must be a CycleGANModel; got a {type(cyclegan_model).__name__}. "
+            "Use `add_gan_model_image_summaries` or `add_image_comparison_summaries`."
+        )
+    for name, model, back in [
+        ("x2y", cyclegan_model.model_x2y, cyclegan_model.reconstructed_x),
+        ("y2x", cyclegan_model.model_y2x, cyclegan_model.reconstructed_y),
+    ]:
+        with tf.name_scope(f"{name}_image_comparison_summaries"):
+            fields = ["generator_inputs", "generated_data", "real_data"]
+            row = _first(model._replace(real_data=back), fields, 1, "the batch size")
+            _image("image_comparison", image_reshaper(tf.concat(row, axis=0), 3))
+
+
+def add_stargan_image_summaries(
+    stargan_model: Any, num_images: int = 2, display_diffs: bool = False
+) -> None:
+    """Adds an image for each of the first `num_images` inputs: it, translated, and reconstructed.
+
+    With `display_diffs`, a second row shows each one's absolute difference from the input.
+    The translation is into the batch's target domain. TF-GAN shows every domain, by passes
+    through the generator that would advance its dropout.
+    """
+    fields = ["input_data", "generated_data", "reconstructed_data"]
+    columns = _first(stargan_model, fields, num_images, "num_images")
+    images = tf.concat(columns, axis=2)
+    if display_diffs:
+        diffs = tf.concat([tf.abs(column - columns[0]) for column in columns], axis=2)
+        images = tf.concat([images, diffs], axis=1)
+    _image("stargan_image_generation", images)
+
+
+def add_gan_model_summaries(gan_model: Any) -> None:
+    """Adds a histogram of each variable of both networks, or of a CycleGAN's four."""
+    if isinstance(gan_model, CycleGANModel):
+        _each_direction(add_gan_model_summaries, gan_model, "summaries")
+        return
+    for field in ("generator_variables", "discriminator_variables"):
+        with tf.name_scope(field):
+            for variable in getattr(gan_model, field):
+                name = getattr(variable, "path", variable.name).replace(":", "_")
+                if _in_graph():
+                    # The read that the graph already has; another would be a stateful op.
+                    value = tf.compat.v1.get_default_graph().as_graph_element(variable)
+                    tf.compat.v1.summary.histogram(name, value)
+                else:
+                    tf.summary.histogram(name, variable)
+
+
+def add_regularization_loss_summaries(gan_model: Any) -> None:
+    """Adds the sum of the regularization losses in each network's scope, if it has a scope."""
+    if not _in_graph():
+        raise RuntimeError(
+            "Regularization losses are collected in a `tf.Graph`; this call is outside one. "
+            "Make it where the model is built."
+        )
+    if isinstance(gan_model, CycleGANModel):
+        _each_direction(
+            add_regularization_loss_summaries, gan_model, "regularization_loss_summaries"
+        )
+        return
+    for player in ("generator", "discriminator"):
+        if scope := getattr(gan_model, f"{player}_scope"):
+            # Without the slash, a scope "G" would also match "G2".
+            loss = tf.compat.v1.losses.get_regularization_loss(f"{scope.name}/")
+            tf.compat.v1.summary.scalar(f"{player}_regularization_loss", loss)
+
+
+def _each_direction(add: Callable[[Any], None], model: CycleGANModel, suffix: str) -> None:
+    for name, direction in [("x2y", model.model_x2y), ("y2x", model.model_y2x)]:
+        with tf.name_scope(f"cyclegan_{name}_{suffix}"):
+            add(direction)
+
+
+def _refuse_cyclegan(gan_model: Any) -> None:
+    if isinstance(gan_model, CycleGANModel):
+        raise ValueError(
+            "`gan_model` must have one generator; got a CycleGANModel. "
+            "Use `add_cyclegan_image_summaries`."
+        )
+
+
+def _first(model: Any, fields: list[str], count: int, option: str) -> list[tf.Tensor]:
+    """The first `count` images in each field, as float32, with grey ones widened to match."""
+    check_count(option, count)
+    batches = []
+    for field in fields:
+        images = tf.convert_to_tensor(getattr(model, field))
+        size, *shape = image_batch_shape(field, images)
+        if size is not None and size < count:
+            raise ValueError(f"`{option}` needs {count} images; `{field}` has {size}. Lower it.")
+        # A batch of unknown size can turn out short, which should not end a training run.
+        images = tf.cast(images[:count], tf.float32)
+        images = tf.pad(images, [[0, count - tf.shape(images)[0]], [0, 0], [0, 0], [0, 0]])
+        batches.append(tf.ensure_shape(images, [count, *shape]))
+    channels = max(images.shape[-1] for images in batches)
+    return [tf.tile(images, [1, 1, 1, channels // images.shape[-1]]) for images in batches]
+
+
+def _image(name: str, images: tf.Tensor) -> None:
+    if _in_graph():
+        tf.compat.v1.summary.image(name, images, max_outputs=images.shape[0])
+    else:
+        # Unlike the graph's op, this one clips to [0, 1] instead of scaling.
+        low, high = tf.reduce_min(images), tf.reduce_max(images)
+        scaled = tf.math.divide_no_nan(images - low, high - low)
+        tf.summary.image(name, scaled, max_outputs=images.shape[0])
+
+
+def _in_graph() -> bool:
+    return not tf.compat.v1.executing_eagerly_outside_functions()
