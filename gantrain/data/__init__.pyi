@@ -1,6 +1,6 @@
-from ._mnist import mnist as mnist
-from ._inputs import seed as seed
+from ._image_set import ImageSet as ImageSet
 from ._inputs import batches as batches
 from ._inputs import noise as noise
-from ._image_set import ImageSet as ImageSet
+from ._inputs import seed as seed
 from ._load import load as load
+from ._mnist import mnist as mnist

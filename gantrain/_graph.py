@@ -1,0 +1,84 @@
+"""Small tools for working with the `tf.Graph` that the four steps build."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+v1 = tf.compat.v1
+eagerly = tf.__internal__.eager_context.eager_mode
+
+T = TypeVar("T")
+
+
+def root_graph() -> tf.Graph:
+    """The graph being built, also from inside one of its functions or `tf.cond` branches."""
+    if tf.executing_eagerly():
+        raise RuntimeError(
+            "gantrain builds a tf.Graph, but eager execution is on. Put the inputs and all four "
+            "steps inside `with tf.Graph().as_default():`."
+        )
+    graph = v1.get_default_graph()
+    while graph.building_function:
+        graph = graph.outer_graph
+    return graph
+
+
+def per_graph(cls: type[T], graph: tf.Graph | None = None) -> T:
+    """The graph's one instance of `cls`, which is freed with the graph."""
+    # TensorFlow exports only the collections whose key is a string.
+    instances: list[T] = (graph or root_graph()).get_collection_ref(cls)
+    if not instances:
+        instances.append(cls())
+    return instances[0]
+
+
+@contextlib.contextmanager
+def at_root(name_scope: str = "") -> Iterator[None]:
+    """Leaves any function, control dependency and name scope, for ops that the graph shares."""
+    with tf.init_scope(), v1.get_default_graph().name_scope(name_scope and f"{name_scope}/"):
+        yield
+
+
+def new_variable(name: str, initial_value: Any, **options: Any) -> tf.Variable:
+    """A variable, untrainable by default, whose name does not depend on where it was made."""
+    with at_root():
+        return v1.Variable(
+            initial_value, name=name, use_resource=True, **{"trainable": False, **options}
+        )
+
+
+def global_step() -> tf.Variable:
+    root_graph()
+    with at_root(), v1.variable_scope(v1.VariableScope(False, use_resource=True)):
+        return v1.train.get_or_create_global_step()
+
+
+def as_op(element: Any) -> tf.Operation:
+    return element if isinstance(element, tf.Operation) else element.op
+
+
+def upstream(*elements: Any) -> set[tf.Operation]:
+    """Every op that runs when these nests of tensors and ops are fetched."""
+    flat = tf.nest.flatten(elements, expand_composites=True)
+    pending = [as_op(element) for element in flat if element is not None]
+    found: set[tf.Operation] = set()
+    while pending:
+        op = pending.pop()
+        if op not in found:
+            found.add(op)
+            pending += [tensor.op for tensor in op.inputs] + op.control_inputs
+    return found
+
+
+def in_scope(element: Any, scope: v1.VariableScope) -> bool:
+    """Whether a variable or op is named within `scope`. `G2/w` is not within `G`."""
+    return bool(element.name.startswith(f"{scope.name}/"))
+
+
+def raw_session(session: Any) -> v1.Session:
+    """The session inside a monitored one, which runs ops without running the hooks."""
+    if hasattr(session, "run_step_fn"):
+        return session.run_step_fn(lambda step_context: step_context.session)
+    return session

@@ -1,0 +1,5 @@
+"""How Keras state enters a graph, and comes back. Only this package uses Keras's private names.
+
+A Keras 3 variable is eager, and a graph cannot use it. So each one gets a *mirror*: a graph
+variable that starts from its value and stands in for it. `sync` copies the mirrors back.
+"""

@@ -1,0 +1,219 @@
+"""Runs code that calls Keras layers, with mirrors in place of their variables."""
+
+import contextlib
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any
+from unittest import mock
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras.src import backend
+from keras.src.backend.common.keras_tensor import any_symbolic_tensors
+from keras.src.backend.common.stateless_scope import get_stateless_scope
+
+from gantrain._counters import seed
+from gantrain._graph import at_root, new_variable, per_graph, v1
+from gantrain._keras import mirrors
+from gantrain._keras.equality import elementwise_equality
+
+
+class Weights:
+    """The Keras state that one network uses, mirrored as `scope/model/position_name`."""
+
+    def __init__(self, scope: str) -> None:
+        self.scope = scope
+        self.models: list[keras.Layer | keras.Variable] = []  # In the order of first use.
+        self.mirrors: dict[int, mirrors.Mirror] = {}
+        self.complete = False  # After the first call, no new layers are expected.
+
+    def include(self, model: keras.Layer | keras.Variable) -> None:
+        weights = getattr(model, "weights", [model])
+        if all(id(weight) in self.mirrors for weight in weights):
+            return
+        known = per_graph(mirrors.Mirrors)
+        trainable = {id(w) for w in getattr(model, "trainable_weights", weights) if w.trainable}
+        for position, weight in enumerate(weights):
+            mirror = known.get(weight)
+            if mirror is None:
+                name = (
+                    f"{self.scope}/{len(self.models)}/{mirrors.positional_name(position, weight)}"
+                )
+                mirror = known.add(weight, name, trainable=id(weight) in trainable)
+                if mirror.variable.trainable and weight.regularizer:
+                    with at_root(f"{name}/Regularizer"):
+                        _add_regularization(weight.regularizer(mirror.value))
+            self.mirrors[id(weight)] = mirror
+        self.models.append(model)
+
+
+class _Seeds:
+    """For each scope, one checkpointed number that stands for its Keras seed generators."""
+
+    def __init__(self) -> None:
+        self._scopes: dict[str, tuple[tf.Tensor, dict[int, int]]] = {}
+
+    def fresh(self, scope: str, state: keras.Variable) -> tf.Tensor:
+        if scope not in self._scopes:
+            seeds: dict[int, int] = {}
+            with at_root(f"{scope}/seed_start"):
+                start = mirrors.from_python(lambda: np.int64(sum(seeds.values())), tf.int64, [])
+                self._scopes[scope] = new_variable(f"{scope}/seed", start).read_value(), seeds
+        offset, seeds = self._scopes[scope]
+        mirrors.make_eager([state])
+        with mirrors.outside_graph():
+            seeds[id(state)] = int(state.numpy()[0])
+        return tf.cast(seed(), tf.int64) + tf.stack([offset, 0])
+
+
+class Call(keras.StatelessScope):
+    """One call of a network. Keras asks it for each variable's value, and tells it of updates."""
+
+    def __init__(self, weights: Weights, training: bool, state: dict[int, tf.Tensor]) -> None:
+        super().__init__(collect_losses=True, initialize_variables=False)
+        self.weights, self.training = weights, training
+        self.state = state  # The new value of each variable that a layer has assigned.
+        self.layers: list[tuple[keras.Layer, Any, Any]] = []  # Each with its arguments and output.
+        self._graph = v1.get_default_graph()
+        self._depth = 0
+
+    def run(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        with (
+            _PATCHING,
+            mock.patch.object(keras.Layer, "__call__", _call_layer),
+            mock.patch.object(tf.__internal__.EagerTensor, "__tf_tensor__", _convert_eager),
+            self,
+        ):
+            outputs = fn(*args, **kwargs)
+        self.weights.complete = True
+        return outputs
+
+    def run_with_momentum(
+        self, momentum: tf.Tensor, model: keras.Layer, *args: Any, **kwargs: Any
+    ) -> None:
+        """Calls a model with another momentum in its batch norm layers."""
+        with contextlib.ExitStack() as stack:
+            for layer in model._flatten_layers():
+                if isinstance(layer, keras.layers.BatchNormalization):
+                    stack.enter_context(mock.patch.object(layer, "momentum", momentum))
+            self.run(model, *args, **kwargs)
+
+    def assignments(self) -> list[tf.Operation]:
+        """Ops that store the state that the layers assigned."""
+        ops = []
+        for key, value in self.state.items():
+            mirror = self.weights.mirrors[key]
+            with tf.control_dependencies([mirror.value]):
+                ops.append(mirror.variable.assign(value, read_value=False))
+        return ops
+
+    def get_current_value(self, variable: keras.Variable) -> tf.Tensor:
+        if _is_seed(variable):
+            # A `tf.function` is traced once, and would give every pass the same mask.
+            graph = v1.get_default_graph()
+            if graph is not self._graph and not getattr(graph, "is_control_flow_graph", False):
+                raise ValueError(_TRACED.format(variable.path))
+            return per_graph(_Seeds).fresh(self.weights.scope, variable)
+        self.weights.include(variable)
+        return self.state.get(id(variable), self.weights.mirrors[id(variable)].value)
+
+    def add_update(self, update: tuple[keras.Variable, tf.Tensor]) -> None:
+        variable, value = update
+        if not _is_seed(variable):
+            if v1.get_default_graph() is not self._graph:
+                raise ValueError(_TRACED.format(variable.path))
+            self.weights.include(variable)
+            self.state[id(variable)] = value
+
+    def add_loss(self, loss: tf.Tensor) -> None:
+        _add_regularization(loss)
+
+    def call_layer(self, layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
+        if self._depth == 0 and kwargs.get("training") is None:
+            kwargs["training"] = self.training
+        if not any(layer is model for model in self.weights.models):
+            self._meet(layer, args, kwargs)
+        with contextlib.nullcontext() if self._depth else elementwise_equality():
+            self._depth += 1
+            try:
+                outputs = _KERAS_CALL(layer, *args, **kwargs)
+            finally:
+                self._depth -= 1
+        self.layers.append((layer, (args, kwargs), outputs))
+        return outputs
+
+    def _meet(self, layer: keras.Layer, args: Any, kwargs: Any) -> None:
+        """Builds the layer, so that its weights are mirrored in Keras's own order."""
+        is_new = not layer.built or any(map(mirrors.is_new, layer.weights))
+        if self._depth == 0:
+            build_like(layer, args, kwargs)
+        if is_new and layer.weights and self.weights.complete:
+            raise ValueError(
+                f"The network in scope {self.weights.scope!r} made a new Keras layer, "
+                f"{layer.name!r}, on a later call, so its calls would not share weights. Create "
+                "the layers once, outside the function."
+            )
+        self.weights.include(layer)
+
+
+def build_like(layer: keras.Layer, args: Any, kwargs: Any) -> None:
+    """Gives a layer all the eager variables that a call with these arguments needs."""
+    mirrors.make_eager(layer.variables)
+    # A symbolic call runs `build`. A trace also reaches the layers that `build` left out.
+    for build in (layer, functools.partial(backend.compute_output_spec, layer)):
+        if not all(part.built for part in layer._flatten_layers()):
+            specs, named_specs = keras.tree.map_structure(_symbolic, (args, kwargs))
+            with mirrors.outside_graph():
+                build(*specs, **named_specs)
+
+
+def current_call() -> Call | None:
+    scope = get_stateless_scope()
+    return scope if isinstance(scope, Call) else None
+
+
+# Keras has no hook for the start of a layer's call, so two methods are replaced while a network
+# is called. Outside a `Call`, and so in other threads, they do what they always did.
+_PATCHING = threading.RLock()
+_KERAS_CALL = keras.Layer.__call__
+_CONVERT = tf.__internal__.EagerTensor.__tf_tensor__
+
+
+def _call_layer(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
+    call = current_call()
+    if call is None or any_symbolic_tensors(args, kwargs):
+        return _KERAS_CALL(layer, *args, **kwargs)
+    return call.call_layer(layer, *args, **kwargs)
+
+
+def _convert_eager(tensor: tf.Tensor, dtype: Any = None, name: str | None = None) -> tf.Tensor:
+    """Turns a layer's eager tensors, such as `Normalization`'s mean, into constants."""
+    if current_call() is None or tf.executing_eagerly():
+        return _CONVERT(tensor, dtype, name)
+    if tensor.dtype == tf.resource:
+        raise TypeError(
+            "A network uses an eager tf.Variable or table, which cannot enter the graph. In a "
+            "Keras layer, create state with `self.add_weight`."
+        )
+    return tf.convert_to_tensor(tf.constant(tensor.numpy(), tensor.dtype), dtype, name=name)
+
+
+def _symbolic(value: Any) -> Any:
+    return keras.KerasTensor(value.shape, value.dtype) if tf.is_tensor(value) else value
+
+
+def _is_seed(variable: keras.Variable) -> bool:
+    return bool(variable.name == "seed_generator_state")
+
+
+def _add_regularization(loss: tf.Tensor) -> None:
+    total = tf.identity(tf.reduce_sum(tf.cast(loss, tf.float32)), name="regularization")
+    v1.add_to_collection(v1.GraphKeys.REGULARIZATION_LOSSES, total)
+
+
+_TRACED = (
+    "{!r} changes inside a tf.function, loop or branch of the network, from where the change "
+    "cannot reach the train op. Call that layer outside it; the whole network is already traced."
+)

@@ -1,0 +1,163 @@
+"""Graph variables that stand in for Keras variables."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+from unittest import mock
+
+import keras
+import tensorflow as tf
+from keras.src.backend.common import global_state
+
+from gantrain._graph import at_root, eagerly, new_variable, per_graph, raw_session, upstream, v1
+
+
+class Mirror(NamedTuple):
+    source: keras.Variable
+    variable: tf.Variable
+    # Every use in a run shares this one read, so none of them can see a half-made update.
+    value: tf.Tensor
+
+
+class Mirrors:
+    """All of a graph's mirrors."""
+
+    def __init__(self) -> None:
+        self._mirrors: dict[int, Mirror] = {}
+        # Functions of a session that bring derived variables up to date before they are read.
+        self.refreshers: list[Callable[[v1.Session], None]] = []
+
+    def __iter__(self) -> Iterator[Mirror]:
+        return iter(self._mirrors.values())
+
+    def get(self, source: keras.Variable) -> Mirror | None:
+        return self._mirrors.get(id(source))
+
+    def add(self, source: keras.Variable, name: str, **options: Any) -> Mirror:
+        make_eager([source])
+        with at_root(name + "_start"):
+            start = from_python(source._value.numpy, source._value.dtype, source.shape)
+        variable = new_variable(name, start, constraint=source.constraint, **options)
+        if variable.op.name != name:
+            raise ValueError(
+                f"The graph already has a variable named {name!r}, from another network. Give "
+                "each network a scope of its own, or build each GAN in a new tf.Graph."
+            )
+        with at_root(name):
+            mirror = self._mirrors[id(source)] = Mirror(source, variable, variable.read_value())
+        return mirror
+
+    def refresh(self, session: v1.Session) -> None:
+        for refresher in self.refreshers:
+            refresher(session)
+
+
+def sync(session: Any) -> None:
+    """Copies a session's values into the Keras models and optimizers that its graph uses.
+
+    `gan_train` does this however it ends. Call it yourself in a loop of your own.
+    """
+    session = raw_session(session)
+    mirrors = per_graph(Mirrors, session.graph)
+    mirrors.refresh(session)
+    values = session.run([mirror.value for mirror in mirrors])
+    with outside_graph():
+        for mirror, value in zip(mirrors, values, strict=True):
+            mirror.source.assign(value)
+
+
+def positional_name(position: int, variable: keras.Variable) -> str:
+    """A name that survives a rebuild, where Keras would turn `dense` into `dense_1`."""
+    return f"{position}_{re.sub(r'_[0-9]+$|[^A-Za-z0-9_]', '', variable.name)}"
+
+
+def from_python(read: Callable[[], Any], dtype: tf.DType, shape: Any) -> tf.Tensor:
+    """A tensor that calls `read` when it runs, which keeps the value out of the graph's files."""
+
+    def call() -> Any:
+        with eagerly():
+            return read()
+
+    tensor = tf.numpy_function(call, [], dtype)
+    tensor.set_shape(shape)
+    return tensor
+
+
+@contextlib.contextmanager
+def outside_graph() -> Iterator[None]:
+    """Lets Keras work on its own variables, from anywhere."""
+    scope = global_state.get_global_attribute("stateless_scope")
+    global_state.set_global_attribute("stateless_scope", None)
+    try:
+        with eagerly():
+            yield
+    finally:
+        global_state.set_global_attribute("stateless_scope", scope)
+
+
+@contextlib.contextmanager
+def bound(pairs: Iterable[tuple[keras.Variable, tf.Variable]]) -> Iterator[None]:
+    """Makes Keras variables read and write the given graph variables."""
+    with contextlib.ExitStack() as stack:
+        for source, variable in pairs:
+            # Optimizers find a variable's slots by this id.
+            stack.enter_context(mock.patch.object(variable, "_unique_id", source._value._unique_id))
+            stack.enter_context(mock.patch.object(source, "_value", variable))
+        yield
+
+
+def is_new(variable: keras.Variable) -> bool:
+    """Whether the variable was made during a network's call, and has no value yet."""
+    return variable._value is None
+
+
+def make_eager(variables: Iterable[keras.Variable]) -> None:
+    """Gives an eager value to variables that were made inside the graph or during a call."""
+    with outside_graph(), keras.StatelessScope():
+        pass  # On leaving its outermost scope, Keras initializes the variables it put off.
+    for variable in variables:
+        old = variable._value
+        if old._in_graph_mode:
+            start = _last_assigned(variable)
+            for key in (v1.GraphKeys.GLOBAL_VARIABLES, v1.GraphKeys.TRAINABLE_VARIABLES):
+                collection = old.graph.get_collection_ref(key)
+                collection[:] = [other for other in collection if other is not old]
+            with outside_graph():
+                variable._initialize(start)
+            variable._value._unique_id = old._unique_id
+
+
+def _last_assigned(variable: keras.Variable) -> Any:
+    """What the initializer, or a later `load_weights`, meant a graph variable to hold."""
+    writes = [op for op in variable._value.handle.consumers() if op.type == "AssignVariableOp"]
+    value = max(writes, key=lambda op: op._id).inputs[1]
+    if (known := tf.get_static_value(value)) is not None:
+        return known
+    ops = upstream(value)
+    if any(op.type == "VarHandleOp" for op in ops):
+        raise ValueError(_CALLED_DIRECTLY.format(variable.path))
+    definition = v1.GraphDef(node=[op.node_def for op in ops])
+    for node in definition.node:
+        node.attr.pop("_class", None)
+    with tf.Graph().as_default(), v1.Session() as session:
+        return session.run(tf.import_graph_def(definition, return_elements=[value.name])[0])
+
+
+def refuse_direct_calls(*fetched: Any) -> None:
+    """Called straight in a graph, Keras layers make state updates that nothing ever runs."""
+    known = upstream(fetched, v1.get_collection(v1.GraphKeys.UPDATE_OPS))
+    mirrored = {mirror.variable.op for mirror in per_graph(Mirrors)}
+    for variable in v1.global_variables():
+        stateful = variable.op.name.endswith(("moving_mean", "seed_generator_state"))
+        if stateful and variable.op not in mirrored:
+            users = set(variable.op.outputs[0].consumers()) - {variable.initializer}
+            writes = {op for op in users if op.type == "AssignVariableOp"}
+            if writes and writes.isdisjoint(known):
+                raise ValueError(_CALLED_DIRECTLY.format(variable.op.name))
+
+
+_CALLED_DIRECTLY = (
+    "The Keras layer that owns {!r} was called straight in the graph, where its batch statistics "
+    "and dropout masks would never change. Call it through `gantrain.network(model, scope)`."
+)

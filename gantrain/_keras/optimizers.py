@@ -1,0 +1,121 @@
+"""A Keras optimizer behind the `tf.compat.v1.train.Optimizer` interface."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from gantrain._graph import per_graph, v1
+from gantrain._keras import mirrors
+from gantrain._keras.equality import elementwise_equality
+
+Gradients = list[tuple[Any, tf.Variable]]
+
+
+class _Claims(dict[int, list[tuple[keras.Variable, tf.Variable]]]):
+    """The variables that each Keras optimizer trains in a graph, with their Keras twins."""
+
+
+class KerasOptimizer(v1.train.Optimizer):
+    """Runs the user's own optimizer object on mirrors, so that all its options keep working."""
+
+    def __init__(self, optimizer: keras.Optimizer) -> None:
+        super().__init__(use_locking=False, name=type(optimizer).__name__)
+        self.optimizer = optimizer
+
+    def build(self, variables: list[tf.Variable]) -> None:
+        claims = per_graph(_Claims)
+        if id(self.optimizer) not in claims:
+            claims[id(self.optimizer)] = self._build(variables, f"optimizers/{len(claims)}")
+        claimed = {variable.ref() for _, variable in claims[id(self.optimizer)]}
+        if not claimed.issuperset(variable.ref() for variable in variables):
+            raise self._shared()
+
+    def _build(self, variables: list[tf.Variable], scope: str) -> list[Any]:
+        optimizer, known = self.optimizer, per_graph(mirrors.Mirrors)
+        mirrors.make_eager(optimizer.variables)
+        twins = {mirror.variable.ref(): mirror.source for mirror in known}
+        with mirrors.outside_graph():
+            # Variables from `get_variable` get stand-ins, which a later graph takes over.
+            earlier = {variable.path: variable for variable in optimizer._trainable_variables}
+            sources = [
+                twins[v.ref()] if v.ref() in twins else _stand_in(v, earlier) for v in variables
+            ]
+            if not optimizer.built:
+                optimizer.build(sources)
+                optimizer.built = True
+            if not {*map(id, sources)} <= {*map(id, optimizer._trainable_variables)}:
+                raise self._shared()
+        position = 0
+        for variable in optimizer.variables:
+            if variable.name == "learning_rate":
+                # A setting, not state: a resumed run takes it from the script.
+                local = [v1.GraphKeys.LOCAL_VARIABLES]
+                known.add(variable, f"{scope}/rate_{position}", collections=local)
+            else:
+                known.add(variable, f"{scope}/{position}_{variable.name.rpartition('_')[2]}")
+                position += 1
+        return list(zip(sources, variables, strict=True))
+
+    def _shared(self) -> ValueError:
+        return ValueError(
+            f"The Keras optimizer {self.optimizer.name!r} already belongs to other variables. "
+            "Each player, and each rebuilt network, needs an optimizer object of its own."
+        )
+
+    def _bound(self) -> Any:
+        known = per_graph(mirrors.Mirrors)
+        own = [m[:2] for variable in self.optimizer.variables if (m := known.get(variable))]
+        return mirrors.bound(own + per_graph(_Claims)[id(self.optimizer)])
+
+    def learning_rate(self) -> tf.Tensor:
+        with self._bound():
+            return tf.convert_to_tensor(self.optimizer.learning_rate)
+
+    def _loss_scale(self) -> Any:
+        with self._bound():
+            return self.optimizer.scale_loss(1.0)
+
+    def compute_gradients(
+        self, loss: tf.Tensor, var_list: list[tf.Variable] | None = None, **options: Any
+    ) -> Gradients:
+        """Unscaled gradients, although the backward pass runs at the optimizer's loss scale."""
+        self.build(var_list or v1.trainable_variables())
+        scale = self._loss_scale()
+        pairs = super().compute_gradients(_times(loss, scale), var_list, **options)
+        return [(_times(gradient, 1 / scale), variable) for gradient, variable in pairs]
+
+    def apply_gradients(
+        self, grads_and_vars: Gradients, global_step: Any = None, name: str | None = None
+    ) -> tf.Operation:
+        gradients, variables = zip(*grads_and_vars, strict=True)
+        self.build(list(variables))
+        twins = {v.ref(): source for source, v in per_graph(_Claims)[id(self.optimizer)]}
+        scale = self._loss_scale()
+        gradients = tuple(_times(gradient, scale) for gradient in gradients)
+
+        # Only a function runs Keras's assignments, and in the order they were written.
+        @tf.function(autograph=False)
+        def apply() -> tf.Tensor:
+            self.optimizer.apply(list(gradients), [twins[v.ref()] for v in variables])
+            if global_step is not None:
+                global_step.assign_add(1)
+            return tf.constant(True)
+
+        with self._bound(), elementwise_equality():
+            return tf.group(apply(), name=name)
+
+
+def _times(value: Any, scale: Any) -> Any:
+    if value is None or (not tf.is_tensor(scale) and scale == 1):
+        return value
+    return tf.scalar_mul(tf.cast(scale, value.dtype), value)
+
+
+def _stand_in(variable: tf.Variable, earlier: dict[str, keras.Variable]) -> keras.Variable:
+    name = variable.op.name.replace("/", ".")
+    if name in earlier and earlier[name].shape == variable.shape:
+        return earlier[name]
+    stand_in = keras.Variable("zeros", variable.shape, variable.dtype.base_dtype.name, name=name)
+    stand_in.constraint = variable.constraint
+    return stand_in
