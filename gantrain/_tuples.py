@@ -110,3 +110,23 @@ class GANTrainSteps(NamedTuple):
 
     generator_train_steps: int
     discriminator_train_steps: int
+
+
+def directions(model: Any) -> list[Any]:
+    """A model of any family, as one tuple with `GANModel`'s fields for each pair of players."""
+    if isinstance(model, CycleGANModel):
+        return [model.model_x2y, model.model_y2x]
+    if isinstance(model, StarGANModel):
+        shared = {
+            name: value for name, value in model._asdict().items() if name in GANModel._fields
+        }
+        plain = GANModel(
+            # What its discriminator takes second: the number of domains.
+            generator_inputs=getattr(model.input_data_domain_label, "shape", [None])[-1],
+            real_data=model.input_data,
+            discriminator_real_outputs=model.discriminator_input_data_source_predication,
+            discriminator_gen_outputs=model.discriminator_generated_data_source_predication,
+            **shared,
+        )
+        return [plain]
+    return [model]

@@ -1,0 +1,131 @@
+"""Hooks that steer by a metric, which comes from `every` or from the estimator's evaluation."""
+
+import json
+import math
+import os
+import zipfile
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import keras
+
+from gantrain._checks import check_count, warn
+from gantrain._files import replacing
+from gantrain._keras.mirrors import outside_graph, sync
+from gantrain._run import Memory, RoundHook
+
+
+class _MetricHook(RoundHook):
+    def __init__(self, metric: str, mode: str) -> None:
+        if mode not in ("min", "max"):
+            raise ValueError(f'`mode` must be "min" or "max", not {mode!r}.')
+        self.metric, self.mode = metric, mode
+        self.sign = 1 if mode == "min" else -1
+
+    def build(self) -> None:
+        self._logged: set[str] = set()
+        self.run.listeners.append(self._hear)
+
+    def _hear(self, step: int, scalars: Mapping[str, float]) -> None:
+        self._logged |= scalars.keys()
+        if self.metric in scalars:
+            self.observe(step, scalars[self.metric])
+
+    def observe(self, step: int, value: float) -> None:
+        raise NotImplementedError
+
+    def end(self, session: Any) -> None:
+        if self.run.results and self.run.is_chief and self.metric not in self._logged:
+            warn(
+                f"{type(self).__name__} never saw the metric {self.metric!r}, only "
+                f"{sorted(self._logged)}. Return it from a function given to `hooks.every`."
+            )
+
+
+class KeepBest(_MetricHook):
+    """Saves the generator as `best.keras` in the run folder whenever a metric is strictly better.
+
+    NaN never wins. The score is stored inside the file, as `score.json`, so that the two cannot
+    part, and no worse model replaces it after a resume.
+
+    Args:
+        generator: The Keras model to save, which may be an averaged one.
+        metric: The metric's name.
+        mode: Whether its `"min"` or its `"max"` is best.
+        path: Another place for the file.
+    """
+
+    def __init__(
+        self,
+        generator: keras.Model,
+        metric: str,
+        mode: Literal["min", "max"] = "min",
+        *,
+        path: str | os.PathLike[str] | None = None,
+    ) -> None:
+        super().__init__(metric, mode)
+        if not isinstance(generator, keras.Model):
+            raise TypeError(f"`generator` must be a Keras model, not {generator!r}.")
+        if path is not None and not os.fspath(path).endswith(".keras"):
+            raise ValueError(f"`path` must end in .keras, unlike {os.fspath(path)!r}.")
+        self._generator, self._given_path = generator, path
+
+    def build(self) -> None:
+        super().build()
+        self._path = self.run.folder(self._given_path, "best.keras")
+        self._best = self.sign * math.inf
+        if self._path.exists():
+            archive = zipfile.Path(self._path, "score.json")
+            score = json.loads(archive.read_bytes()) if archive.exists() else {}
+            if (score.get("metric"), score.get("mode")) != (self.metric, self.mode):
+                raise ValueError(
+                    f"{self._path} was not chosen by the {self.mode} of {self.metric!r}. Move it, "
+                    "or give `KeepBest` another `path`."
+                )
+            self._best = score["value"]
+
+    def observe(self, step: int, value: float) -> None:
+        if self.run.is_chief and self.sign * value < self.sign * self._best:
+            self._best = value
+            score = {"metric": self.metric, "mode": self.mode, "value": value, "step": step}
+            sync(self.session)
+            with outside_graph(), replacing(self._path) as partial:
+                self._generator.save(partial)
+                with zipfile.ZipFile(partial, "a") as archive:
+                    archive.writestr("score.json", json.dumps(score))
+
+
+class EarlyStopping(_MetricHook):
+    """Stops when `patience` values in a row have not beaten the best by more than `min_delta`.
+
+    NaN is no improvement. The best value and the count are checkpointed.
+    """
+
+    def __init__(
+        self,
+        metric: str,
+        mode: Literal["min", "max"] = "min",
+        *,
+        patience: int = 5,
+        min_delta: float = 0.0,
+    ) -> None:
+        super().__init__(metric, mode)
+        check_count("patience", patience)
+        if not min_delta >= 0:
+            raise ValueError(f"`min_delta` must not be negative, but is {min_delta}.")
+        self._patience, self._min_delta = patience, min_delta
+
+    def build(self) -> None:
+        super().build()
+        name = f"early_stopping/{self.mode}_{self.metric.encode().hex()}"
+        self._memory = Memory(name, [math.inf, 0])
+
+    def start(self) -> None:
+        if self._memory.get(self.session)[1] >= self._patience:
+            self.stop()
+
+    def observe(self, step: int, value: float) -> None:
+        best, waited = self._memory.get(self.session)
+        better = self.sign * value < best - self._min_delta
+        self._memory.set(self.session, [self.sign * value, 0] if better else [best, waited + 1])
+        self.start()
