@@ -1,8 +1,6 @@
 """Arrays kept on disk under a digest of all that determines them."""
 
 import hashlib
-import uuid
-import warnings
 import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -11,6 +9,10 @@ from typing import Any
 
 import numpy as np
 import platformdirs
+from filelock import FileLock
+
+from gantrain._checks import warn
+from gantrain._files import replacing
 
 from ._checks import Array
 
@@ -44,16 +46,10 @@ def cached(path: Path | None, compute: Callable[[], Iterable[Any]]) -> list[Arra
     ):
         return list(npz.values())
     arrays = list(map(np.asarray, compute()))
-    # Renaming is atomic, so neither a kill nor another process can leave half a file at `path`.
-    partial = path.with_name(f"{uuid.uuid4().hex}.partial.npz")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        np.savez(partial, *arrays)
-        partial.replace(path)
+        with FileLock(path.with_name("lock")), replacing(path) as partial:
+            np.savez(partial, *arrays)
     except OSError as error:
-        message = f"The statistics were not cached ({error}). Set `cache` to a folder or to False."
-        warnings.warn(message, stacklevel=2)
-    finally:
-        with suppress(OSError):
-            partial.unlink()
+        warn(f"The statistics were not cached ({error}). Set `cache` to a folder or to False.")
     return arrays

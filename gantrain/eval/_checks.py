@@ -9,11 +9,6 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> None:
-    if not isinstance(value, int | np.integer) or value < minimum:
-        raise ValueError(f"`{name}` must be an integer of at least {minimum}; got {value!r}.")
-
-
 def feature_arrays(min_rows: int, /, **named: Any) -> list[Array]:
     """The arguments as finite `[n, width]` arrays of one width."""
     arrays = {name: np.asarray(value) for name, value in named.items()}

@@ -1,11 +1,15 @@
 """What a classifier's predictions say about the quality and variety of samples."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 
-from ._checks import Array, check_count, feature_tensors
+from gantrain._checks import check_count
+
+from ._checks import Array, feature_tensors
+from ._moments import float64_parts
 from ._run import ClassifierFn, run_classifier_fn
 
 
@@ -37,7 +41,11 @@ class Predictions(NamedTuple):
 
     @classmethod
     def of(cls, logits: tf.Tensor) -> "Predictions":
-        log_p = tf.nn.log_softmax(tf.cast(logits, tf.float64))
+        return functools.reduce(cls.merge, map(cls._of_part, float64_parts(logits)))
+
+    @classmethod
+    def _of_part(cls, logits: tf.Tensor) -> "Predictions":
+        log_p = tf.nn.log_softmax(logits)
         p = tf.exp(log_p)
         size = tf.cast(tf.shape(logits)[0], tf.float64)
         return cls(size, tf.reduce_sum(p, axis=0), -tf.reduce_sum(p * log_p))

@@ -5,7 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ._checks import Array, check_count, feature_arrays
+from gantrain._checks import check_count
+
+from ._checks import Array, feature_arrays
 from ._progress import batches
 
 # Rows and columns of a tile, which then takes 32 MB.

@@ -6,7 +6,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from ._checks import Array, check_count, feature_arrays
+from gantrain._checks import check_count
+
+from ._checks import Array, feature_arrays
 from ._pixels import PixelRange, fit, to_levels, warn_if_unit_range
 from ._progress import batches
 from ._sources import Source, in_inference_mode

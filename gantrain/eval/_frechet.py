@@ -1,12 +1,13 @@
 """Fréchet distances between Gaussians fitted to two sets of features."""
 
-import warnings
 from typing import Any
 
 import tensorflow as tf
 
+from gantrain._checks import warn
+
 from ._checks import feature_tensors
-from ._moments import Moments
+from ._moments import Moments, mean_of
 from ._root_trace import root_trace
 from ._run import ClassifierFn, run_classifier_fn
 
@@ -42,8 +43,7 @@ def mean_only_frechet_classifier_distance_from_activations(
 ) -> tf.Tensor:
     """|m1 - m2|², for the means m of two `[n, width]` sets: the distance at equal covariances."""
     x, y = feature_tensors(1, activations1=activations1, activations2=activations2)
-    mean1, mean2 = (tf.reduce_mean(tf.cast(z, tf.float64), axis=0) for z in (x, y))
-    return tf.cast(_squared_distance(mean1, mean2), x.dtype)
+    return tf.cast(_squared_distance(mean_of(x), mean_of(y)), x.dtype)
 
 
 def diagonal_only_frechet_classifier_distance_from_activations(
@@ -54,9 +54,7 @@ def diagonal_only_frechet_classifier_distance_from_activations(
     m holds each feature's mean and s the square root of its biased variance.
     """
     x, y = feature_tensors(2, activations1=activations1, activations2=activations2)
-    (mean1, var1), (mean2, var2) = (tf.nn.moments(tf.cast(z, tf.float64), [0]) for z in (x, y))
-    distance = _squared_distance(mean1, mean2) + _squared_distance(tf.sqrt(var1), tf.sqrt(var2))
-    return tf.cast(distance, x.dtype)
+    return tf.cast(_squared_distance(_mean_and_deviation(x), _mean_and_deviation(y)), x.dtype)
 
 
 def frechet_distance(x: Moments, y: Moments) -> tf.Tensor:
@@ -70,12 +68,16 @@ def warn_if_few(**named: Any) -> None:
     for name, features in named.items():
         rows, width = features.shape
         if rows is not None and width is not None and rows <= width:
-            warnings.warn(
+            warn(
                 f"`{name}` has {rows} samples of {width} features, so its covariance is singular "
                 "and the Fréchet distance is strongly biased. Use several times more samples "
-                "than features, or the kernel distance.",
-                stacklevel=3,
+                "than features, or the kernel distance."
             )
+
+
+def _mean_and_deviation(features: tf.Tensor) -> tf.Tensor:
+    mean = mean_of(features)
+    return tf.stack([mean, tf.sqrt(mean_of(features, lambda rows: tf.square(rows - mean)))])
 
 
 def _squared_distance(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:

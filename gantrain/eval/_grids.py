@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ._checks import Array, check_count
+from gantrain._checks import check_count
+
+from ._checks import Array
 
 
 def image_grid(

@@ -4,7 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from ._checks import check_count, feature_tensors, require
+from gantrain._checks import check_count
+
+from ._checks import feature_tensors, require
 from ._run import ClassifierFn, run_classifier_fn
 
 
@@ -32,7 +34,7 @@ def kernel_classifier_distance_and_std_from_activations(
         "leaves fewer. Raise it, or pass sets of more equal sizes.",
     )
     estimates = tf.map_fn(
-        lambda index: _squared_mmd(_block(x, index, blocks), _block(y, index, blocks)),
+        lambda index: squared_mmd(_block(x, index, blocks), _block(y, index, blocks)),
         tf.range(blocks),
         fn_output_signature=tf.float64,
         parallel_iterations=1,
@@ -89,7 +91,7 @@ def _block(rows: tf.Tensor, index: tf.Tensor, blocks: tf.Tensor) -> tf.Tensor:
     return tf.cast(rows[start:stop], tf.float64)
 
 
-def _squared_mmd(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+def squared_mmd(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     return _mean_within(x) + _mean_within(y) - 2 * tf.reduce_mean(_kernel(x, y))
 
 

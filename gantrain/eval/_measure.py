@@ -1,14 +1,14 @@
 """The numbers that `score` reports, from the statistics of its sets."""
 
+import math
 from collections.abc import Collection
 
 import numpy as np
-import tensorflow as tf
 
 from ._checks import Array
 from ._classes import class_coverage, classifier_score_from_logits
 from ._frechet import frechet_distance
-from ._kernel import kernel_classifier_distance_and_std_from_activations
+from ._kernel import squared_mmd
 from ._memorization import compare_gaps
 from ._precision_recall import within_radii
 from ._statistics import Statistics
@@ -47,15 +47,19 @@ def class_shares(samples: Statistics) -> Array:
 
 
 def _kernel(x: Array, y: Array, seed: int) -> dict[str, float]:
-    # Blocks of data that is sorted by class would each hold one class, so the rows are shuffled.
-    # Each block needs two rows of the smaller set, which limits the larger.
+    # Blocks of data that is sorted by class would each hold one class, so their rows are drawn at
+    # random. Each block needs two rows of the smaller set, which can limit the larger.
     rng = np.random.RandomState(seed)
-    limit = min(len(x), len(y)) // 2 * _BLOCK
-    x, y = (tf.constant(rows[rng.permutation(len(rows))[:limit]]) for rows in (x, y))
-    distance, error = kernel_classifier_distance_and_std_from_activations(x, y, _BLOCK, tf.float64)
-    values = {"kernel_distance": distance, "kernel_distance_std": error}
-    # A single block has no standard error.
-    return {name: value for name, value in values.items() if not np.isnan(value)}
+    count = min(math.ceil(max(len(x), len(y)) / _BLOCK), min(len(x), len(y)) // 2)
+    blocks = (np.array_split(rng.permutation(len(z))[: count * _BLOCK], count) for z in (x, y))
+    estimates = [
+        float(squared_mmd(x[i].astype(np.float64), y[j].astype(np.float64)))
+        for i, j in zip(*blocks, strict=True)
+    ]
+    values = {"kernel_distance": float(np.mean(estimates))}
+    if count > 1:
+        values["kernel_distance_std"] = float(np.std(estimates, ddof=1)) / math.sqrt(count)
+    return values
 
 
 def _classes(logits: Array, real_logits: Array) -> dict[str, float]:

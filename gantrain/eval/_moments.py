@@ -1,6 +1,7 @@
 """The mean and covariance of features, in float64, from one batch or from many."""
 
 import functools
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -8,6 +9,19 @@ import tensorflow as tf
 from ._progress import batches
 
 _ROWS_AT_ONCE = 4096
+
+
+def float64_parts(features: Any) -> Iterator[tf.Tensor]:
+    """The rows in parts, if their number is known, to spare float64 copies of a large set."""
+    count = features.shape[0]
+    for rows in [slice(None)] if count is None else batches(count, _ROWS_AT_ONCE):
+        yield tf.cast(features[rows], tf.float64)
+
+
+def mean_of(features: tf.Tensor, fn: Callable[[tf.Tensor], tf.Tensor] = tf.identity) -> tf.Tensor:
+    """The mean of `fn(row)`, in float64."""
+    total = tf.add_n([tf.reduce_sum(fn(part), axis=0) for part in float64_parts(features)])
+    return total / tf.cast(tf.shape(features)[0], tf.float64)
 
 
 class Moments(NamedTuple):
@@ -19,11 +33,10 @@ class Moments(NamedTuple):
 
     @classmethod
     def of(cls, features: Any) -> "Moments":
-        if (features.shape[0] or 0) > _ROWS_AT_ONCE:
-            # In parts, to spare two float64 copies of the whole set.
-            parts = (cls.of(features[rows]) for rows in batches(features.shape[0], _ROWS_AT_ONCE))
-            return functools.reduce(cls.merge, parts)
-        features = tf.cast(features, tf.float64)
+        return functools.reduce(cls.merge, map(cls._of_part, float64_parts(features)))
+
+    @classmethod
+    def _of_part(cls, features: tf.Tensor) -> "Moments":
         mean = tf.reduce_mean(features, axis=0)
         centred = features - mean
         size = tf.cast(tf.shape(features)[0], tf.float64)

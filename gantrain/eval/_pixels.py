@@ -1,10 +1,11 @@
 """Bringing images from their declared pixel range to what an extractor takes."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+
+from gantrain._checks import warn
 
 from ._checks import Array
 
@@ -38,10 +39,9 @@ def to_levels(images: Array, declared: PixelRange, name: str, option: str) -> Ar
 def warn_if_unit_range(images: Array, declared: PixelRange, name: str, option: str) -> None:
     """[0, 1] lies inside both other usual ranges, so that mistake passes the range check."""
     if declared != (0, 1) and images.min() >= 0 and 0.9 <= images.max() <= 1:
-        warnings.warn(
+        warn(
             f"`{name}` seems to lie in (0, 1), but `{option}` is {declared}. A wrong range makes "
-            "every score wrong.",
-            stacklevel=2,
+            "every score wrong."
         )
 
 

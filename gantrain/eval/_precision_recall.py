@@ -4,7 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._checks import Array, check_count, feature_arrays
+from gantrain._checks import check_count
+
+from ._checks import Array, feature_arrays
 from ._distances import squared_distances, squared_radii
 
 

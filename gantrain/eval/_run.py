@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from ._checks import check_count
+from gantrain._checks import check_count
 
 ClassifierFn = Callable[[Any], Any]
 

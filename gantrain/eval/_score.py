@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from gantrain._checks import check_count
+
 from ._cache import cache_folder
-from ._checks import Array, check_count, feature_arrays
+from ._checks import Array, feature_arrays
 from ._extraction import declared_range, require_eager
 from ._extractor import Extractor, as_extractor
 from ._frechet import warn_if_few
@@ -79,10 +81,9 @@ def score(
         )
     else:
         source = from_array(samples, pixel_range, "samples")
-    sources = {"samples": source}
-    for name, data in [("real", real), ("held_out", held_out)]:
-        if name == "real" or data is not None:
-            sources[name] = _real_source(name, data, real_pixel_range, pixel_range)
+    sources = {"samples": source, "real": _real_source("real", real, real_pixel_range, pixel_range)}
+    if held_out is not None:
+        sources["held_out"] = _real_source("held_out", held_out, real_pixel_range, pixel_range)
     ranges = _pixel_ranges(extractor, sources)
 
     folder = cache_folder(cache)
@@ -108,12 +109,12 @@ def score(
         rows = np.random.RandomState(seed).permutation(len(unseen))[: len(generated)]
         cut = unseen.subset(rows)
         baseline = measure(cut, reference, None, set(metrics) - {"memorization"}, k, seed)
+    size = extractor.image_size
     protocol = {
         "extractor": extractor.name,
         "extractor_version": extractor.version,
         "extractor_pixel_range": extractor.pixel_range,
-        "resize": extractor.image_size
-        and "{}x{} antialiased bicubic".format(*extractor.image_size),
+        "resize": size and f"{size[0]}x{size[1]} antialiased bicubic",
         "pixel_range": ranges["samples"],
         "real_pixel_range": ranges["real"],
         "num_samples": len(generated),

@@ -5,7 +5,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ._checks import as_floats, check_count, require
+from gantrain._checks import check_count
+
+from ._checks import as_floats, require
 
 _BINOMIAL = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]) / 256
 

@@ -7,7 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from ._checks import Array, check_count
+from gantrain._checks import check_count
+
+from ._checks import Array
 from ._pixels import PixelRange, as_range
 
 DEFAULT_SAMPLES = 10_000

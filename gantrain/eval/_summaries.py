@@ -10,8 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from .._tuples import CycleGANModel
-from ._checks import check_count
+from gantrain._checks import check_count
+from gantrain._graph import in_scope
+from gantrain._network import scopes_of
+from gantrain._tuples import CycleGANModel
+
 from ._grids import image_batch_shape, image_reshaper
 
 
@@ -110,11 +113,12 @@ def add_regularization_loss_summaries(gan_model: Any) -> None:
             add_regularization_loss_summaries, gan_model, "regularization_loss_summaries"
         )
         return
+    collection = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.REGULARIZATION_LOSSES)
     for player in ("generator", "discriminator"):
-        if scope := getattr(gan_model, f"{player}_scope"):
-            # Without the slash, a scope "G" would also match "G2".
-            loss = tf.compat.v1.losses.get_regularization_loss(f"{scope.name}/")
-            tf.compat.v1.summary.scalar(f"{player}_regularization_loss", loss)
+        if scopes := scopes_of(gan_model, player):
+            parts = [part for scope in scopes for part in collection if in_scope(part, scope)]
+            total = sum(tf.cast(part, tf.float32) for part in parts)
+            tf.compat.v1.summary.scalar(f"{player}_regularization_loss", total)
 
 
 def _each_direction(add: Callable[[Any], None], model: CycleGANModel, suffix: str) -> None:

@@ -90,7 +90,7 @@ def test_frechet_of_two_constant_sets():
 
 
 def test_partial_frechet_distances_far_from_the_origin():
-    x, y = two_sets()
+    x, y = two_sets(9000)
     means = np.sum((x.mean(0) - y.mean(0)) ** 2)
     assert_allclose(mean_only(x + 1e6, y + 1e6), means, rtol=1e-7)
     assert_allclose(diagonal(x + 1e6, y + 1e6), means + np.sum((x.std(0) - y.std(0)) ** 2), 1e-7)
@@ -128,7 +128,7 @@ def test_kernel_blocks_of_one_sample_are_refused():
 
 
 def test_classifier_score_matches_scipy():
-    logits = 3 * two_sets()[0]
+    logits = 3 * two_sets(9000)[0]
     p = scipy.special.softmax(logits, axis=1)
     expected = np.exp(scipy.stats.entropy(p, p.mean(0, keepdims=True), axis=1).mean())
     assert_allclose(ev.classifier_score_from_logits(logits + 1e6), expected, rtol=1e-8)
