@@ -1,125 +1,135 @@
 """What `gan_train` writes for TensorBoard by itself."""
 
-import collections
 import time
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from gantrain import _images, _optimizers
-from gantrain._graph import at_root, per_graph, upstream, v1
+from gantrain._graph import at_root, per_graph, v1
 from gantrain._network import Networks
 from gantrain._players import Players
-from gantrain._run import RoundHook, scalar_summary
+from gantrain._run import scalar_summary
 from gantrain._structure import structure_summaries
-from gantrain.losses._reporting import LossTerms
+from gantrain.debug import _events
+from gantrain.debug._health import Health, flat
+from gantrain.debug._tensors import Side, loss_terms, named, sides, weights
+from gantrain.debug._watching import Watch, WatchHook
+
+_BUCKETS = 30  # As many as TensorBoard draws.
+_GRID_SIDE = 256  # In pixels. Every summary holds its grids, so they set the size of the files.
 
 
-class Summaries(RoundHook):
+class Summaries(WatchHook):
     """Logs the round that starts at each multiple of `steps`, under that step."""
 
     def __init__(self, steps: int, scaffold: v1.train.Scaffold) -> None:
         self._steps, self._scaffold = steps, scaffold
 
-    def build(self) -> None:
+    def prepare(self) -> None:
         chosen = self._scaffold.summary_op
-        self._summaries = v1.get_collection(v1.GraphKeys.SUMMARIES) if chosen is None else [chosen]
-        self._scalars: dict[str, tf.Tensor] = {}
-        self._pictures: dict[str, tuple[tf.Tensor, tf.Tensor]] = {}
-        self._histograms: dict[str, tf.Tensor] = {}
-        self._results: dict[str, int] = {}
-        with at_root("watch"):
-            self._watch_players()
-            for variable in v1.trainable_variables():
-                self._histogram(f"weights/{variable.op.name}", variable)
+        with at_root("summaries"):
+            tensors: dict[str, Any] = {
+                "own": v1.get_collection(v1.GraphKeys.SUMMARIES) if chosen is None else [chosen],
+                "scalars": named("loss_terms", loss_terms()),
+                "histograms": named("weights", weights()),
+                "pictures": {},
+            }
+            for name, player in per_graph(Players).items():
+                rate = _optimizers.learning_rate(player.optimizer)
+                tensors["scalars"][f"learning_rate/{name}"] = rate
+            for side in sides():
+                tensors["scalars"][f"loss/{side.name}"] = side.loss
+                if side.player == "discriminator":
+                    _add_data(tensors, side)
+        self._watch, self._health = Watch(self.run, tensors), per_graph(Health)
         self._graph = v1.get_default_graph()
 
-    def _watch_players(self) -> None:
-        players = per_graph(Players)
-        for name, player in players.items():
-            suffixes = ["_x2y", "_y2x"] if len(player.models) > 1 else [""]
-            for suffix, op in zip(suffixes, player.train_ops, strict=True):
-                self._results[f"loss/{name}{suffix}"] = id(op)
-            if (rate := _optimizers.learning_rate(player.optimizer)) is not None:
-                self._scalars[f"learning_rate/{name}"] = rate
-            if name == "discriminator":
-                for suffix, model in zip(suffixes, player.models, strict=True):
-                    self._watch_data(model, suffix)
-        trained = upstream([player.losses for player in players.values()])
-        seen: collections.Counter[str] = collections.Counter()
-        for name, term in per_graph(LossTerms):
-            if term.op in trained:
-                self._scalars[f"loss_terms/{name}{f'_{seen[name]}' if seen[name] else ''}"] = term
-                seen[name] += 1
+    def rewind(self) -> None:
+        assert self.run.writer
+        _events.rewind(self.run, self.step)
+        self.run.writer.add_graph(self._graph, self.step)
+        for summary in structure_summaries(per_graph(Networks, self._graph)):
+            self.run.writer.add_summary(summary, self.step)
 
-    def _watch_data(self, model: Any, suffix: str) -> None:
-        real = model.real_data
-        for side, logits, data in [
-            ("real", model.discriminator_real_outputs, real),
-            ("generated", model.discriminator_gen_outputs, model.generated_data),
-        ]:
-            if tf.is_tensor(logits):
-                self._scalars[f"logits/{side}{suffix}"] = tf.reduce_mean(
-                    tf.cast(logits, tf.float32)
-                )
-                self._histogram(f"logits/{side}{suffix}_values", logits)
-            if all(
-                tf.is_tensor(x) and x.shape.rank and _images.is_images(x.shape)
-                for x in (real, data)
-            ):
+    def ask(self) -> None:
+        if self.due(self._steps):
+            self._watch.ask()
+            self._health.ask()
+
+    def write(self) -> None:
+        assert self.run.writer
+        now = self.step, time.perf_counter()
+        if values := self._watch.take():
+            summary = _summary(values)
+            if self.rounds:
+                steps, seconds = np.subtract(now, self._since)
+                summary.value.add(tag="steps_per_second", simple_value=steps / seconds)
+            self.run.writer.add_summary(summary, self.previous_step)
+            self._health.log(self.previous_step)
+            self.run.writer.flush()  # Or a kill could leave a gap before the last checkpoint.
+        if values or not self.rounds:  # The first round is slow, and would spoil the rate.
+            self._since: tuple[int, float] = now
+
+
+def _add_data(tensors: dict[str, Any], side: Side) -> None:
+    model = side.model
+    data = {"real": model.real_data, "generated": model.generated_data}
+    logits = {
+        "real": model.discriminator_real_outputs,
+        "generated": model.discriminator_gen_outputs,
+    }
+    for source in data:
+        tag, values = f"logits/{source}{side.suffix}", side.sees(flat(logits[source]))
+        tensors["scalars"][tag] = tensors["histograms"][f"{tag}_values"] = values
+        parts = named(f"samples/{source}{side.suffix}", data[source]).items()
+        reals = named("", model.real_data).values()
+        for (tag, images), real in zip(parts, reals, strict=False):
+            if _is_images(images) and _is_images(real):
+                columns = np.clip(_GRID_SIDE // max(n or 64 for n in images.shape[1:3]), 2, 6)
                 value_range = tf.stack([tf.reduce_min(real), tf.reduce_max(real)])
-                self._pictures[f"samples/{side}{suffix}"] = data[:36], value_range
+                shown = [tf.cast(x, tf.float32) for x in (images[: columns**2], value_range)]
+                tensors["pictures"][tag] = side.sees(shown)
 
-    def _histogram(self, tag: str, values: tf.Tensor) -> None:
-        self._histograms[tag] = tf.raw_ops.HistogramSummary(
-            tag=tag, values=tf.cast(values, tf.float32)
-        )
 
-    def start(self) -> None:
-        self._values: dict[str, Any] | None = None
-        self._since = self.step, time.perf_counter()
-        self._opened = False
+def _is_images(data: Any) -> bool:
+    dense = tf.is_symbolic_tensor(data) and data.shape.rank and data.dtype.is_numeric
+    return bool(dense and _images.is_images(data.shape))
 
-    def before_run(self, run_context: Any) -> None:
-        if self.step % self._steps == 0 or self.passed(self._steps):
-            values = self._values = {}
-            wanted = [self._summaries, self._scalars, self._histograms, self._pictures]
-            self.run.watchers.request(
-                tf.nest.flatten(wanted), lambda t, x: values.update({t.name: x})
-            )
 
-    def after_round(self) -> None:
-        writer, step, values = self.run.writer, self.previous_step, self._values
-        assert writer
-        if not self._opened:
-            writer.add_graph(self._graph)
-            for summary in structure_summaries(per_graph(Networks, self._graph)):
-                writer.add_summary(summary, step)
-            self._opened = True
-        if values is None:
-            return
-        self._values = None
-        scalars = {
-            tag: values[t.name].mean() for tag, t in self._scalars.items() if t.name in values
-        }
-        scalars |= {
-            tag: self.run.results[i] for tag, i in self._results.items() if i in self.run.results
-        }
-        first_step, began = self._since
-        if step > first_step:
-            scalars["steps_per_second"] = (self.step - first_step) / (time.perf_counter() - began)
-        self._since = self.step, time.perf_counter()
+def _summary(values: dict[str, Any]) -> v1.Summary:
+    scalars = {tag: x for tag, x in values["scalars"].items() if x is not None}
+    with np.errstate(all="ignore"):
+        summary = scalar_summary({tag: np.mean(x, dtype=float) for tag, x in scalars.items()})
+    for serialized in filter(None, values["own"]):
+        summary.MergeFromString(serialized)
+    for tag, array in values["histograms"].items():
+        if array is not None:
+            summary.value.add(tag=tag, histo=_histogram(array))
+    for tag, (images, value_range) in values["pictures"].items():
+        if images is not None and len(images):
+            picture = _images.grid(_images.to_uint8(images, value_range))
+            size = {"height": picture.height, "width": picture.width}
+            summary.value.add(tag=tag, image={"encoded_image_string": _images.png(picture), **size})
+    return summary
 
-        summary = scalar_summary(scalars)
-        for tensor in [*self._summaries, *self._histograms.values()]:
-            summary.MergeFromString(values.get(tensor.name, b""))
-        for tag, (images, value_range) in self._pictures.items():
-            if images.name in values and value_range.name in values:
-                picture = _images.grid(
-                    _images.to_uint8(values[images.name], values[value_range.name])
-                )
-                size = {"height": picture.height, "width": picture.width}
-                summary.value.add(
-                    tag=tag, image={"encoded_image_string": _images.png(picture), **size}
-                )
-        writer.add_summary(summary, step)
+
+def _histogram(array: Any) -> v1.HistogramProto:
+    """Of the finite values. TensorFlow's own op is slower, and ends the run at any other."""
+    values = np.asarray(array, np.float64).ravel()
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return v1.HistogramProto()
+    low, high = values.min(), values.max()
+    positions = (values - low) * (_BUCKETS / ((high - low) or 1))
+    counts = np.bincount(positions.astype(np.intp).clip(max=_BUCKETS - 1))
+    return v1.HistogramProto(
+        min=low,
+        max=high,
+        num=values.size,
+        sum=values.sum(),
+        sum_squares=np.square(values).sum(),
+        bucket_limit=np.linspace(low, high, len(counts) + 1)[1:],
+        bucket=counts,
+    )

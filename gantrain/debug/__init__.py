@@ -1,0 +1,8 @@
+"""Seeing inside a run: recorded tensors, the embedding projector and diagnosis.
+
+None of these hooks changes the weights that training reaches.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,147 @@
+"""Measures a round for the rules, and logs the results as the `health/` curves."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gantrain import _optimizers
+from gantrain._graph import at_root, per_graph, root_graph, upstream
+from gantrain._players import Player, Players
+from gantrain._run import Run, scalar_summary
+from gantrain.debug import _measures
+from gantrain.debug._events import HEALTH
+from gantrain.debug._tensors import Side, sides
+from gantrain.debug._watching import Watch
+
+_EXAMPLES, _COLUMNS = 32, 4096  # Enough of a batch, and of an example or a variable, to judge by.
+_RELUS = {"Relu", "Relu6"}
+# The ops that may follow a generator's last activation.
+_RESCALING = {"Identity", "Cast", "Reshape", "Squeeze", "Transpose", "Mul", "RealDiv", "AddV2"}
+
+
+class Health:
+    """One for each run, so that hooks that ask for the same round share its measurement."""
+
+    def __init__(self) -> None:
+        self._run = per_graph(Run)
+        self._run.on_close(root_graph().get_collection_ref(Health).clear)
+        self._formulas: dict[str, Callable[..., float | None]] = {}
+        self._probes: dict[str, tuple[tf.Tensor, ...]] = {}
+        self._watch = Watch(self._run, self._probes)
+        self._weights: dict[str, tuple[int, Any]] = {}
+        self._step = -1
+        self.latest: tuple[int, dict[str, float]] = -1, {}
+        with at_root("health"):
+            for name, player in per_graph(Players).items():
+                self._add_player(name, player)
+            for side in sides():
+                self._add_side(side)
+
+    def add(self, tag: str, formula: Callable[..., float | None], *tensors: Any) -> None:
+        """Has each measurement include `formula` of the tensors' values, unless one is None."""
+        if all(tensor is not None for tensor in tensors):
+            self._formulas[tag], self._probes[tag] = formula, tensors
+
+    def _add_player(self, name: str, player: Player) -> None:
+        skips_overflow = _optimizers.skips_overflow(player.optimizer)
+
+        def norm(value: float) -> float | None:
+            return None if skips_overflow and not np.isfinite(value) else value
+
+        def change(weights: Any) -> float | None:
+            then, before = self._weights.get(name, (self._step, None))
+            self._weights[name] = self._step, weights
+            rounds = self._step - then
+            return _measures.change(before, weights, rounds) if rounds > 0 else None
+
+        gradients = [tf.cast(getattr(g, "values", g), tf.float32) for g, _ in player.gradients]
+        self.add(f"gradient_norm/{name}", norm, tf.linalg.global_norm(gradients))
+        sample = [_thinned(tf.reshape(v, [1, -1]))[0] for _, v in player.gradients]
+        self.add(f"weight_change/{name}", change, tf.concat(sample, 0))
+
+    def _add_side(self, side: Side) -> None:
+        model = side.model
+        if side.player == "generator":
+            passes = [model.generated_data]
+            real, generated = _rows(model.real_data), _rows(model.generated_data)
+            self.add(f"diversity/{side.name}", _measures.diversity, real, generated)
+            squashed = _rows(_squashed(model.generated_data))
+            self.add(f"saturation/{side.name}", _measures.saturation, real, squashed)
+        else:
+            passes = [model.discriminator_real_outputs, model.discriminator_gen_outputs]
+            logits = side.sees([flat(outputs) for outputs in passes])
+            self.add(f"separation/{side.name}", _measures.separation, *logits)
+        layers = zip(*(_relus(outputs, side.scope) for outputs in passes), strict=False)
+        for number, outputs in enumerate(layers, 1):
+            if len({output.shape[-1] for output in outputs}) == 1:  # Else the passes differ.
+                self.add(f"dead_relus/{side.name}/{number}", float, side.sees(_dead_share(outputs)))
+
+    def ask(self) -> None:
+        self._watch.ask()
+
+    def log(self, step: int) -> None:
+        """Measures and logs the round that started at `step`, if it was asked for."""
+        if (values := self._watch.take()) is None:
+            return
+        self._step = step
+        with np.errstate(all="ignore"):  # A run that has overflowed is still worth measuring.
+            results = {
+                HEALTH + tag: self._formulas[tag](*arrays)
+                for tag, arrays in values.items()
+                if all(array is not None for array in arrays)
+            }
+        self.latest = step, {tag: float(x) for tag, x in results.items() if x is not None}
+        if self._run.writer and self.latest[1]:
+            self._run.writer.add_summary(scalar_summary(self.latest[1]), step)
+            self._run.writer.flush()
+
+
+def flat(nest: Any) -> tf.Tensor | None:
+    """All of a nest's floating-point values, as one float32 vector."""
+    parts = [tf.reshape(tf.cast(part, tf.float32), [-1]) for part in _floats(nest)]
+    return tf.concat(parts, 0) if parts else None
+
+
+def _floats(nest: Any) -> list[tf.Tensor]:
+    return [x for x in tf.nest.flatten(nest) if tf.is_symbolic_tensor(x) and x.dtype.is_floating]
+
+
+def _rows(data: Any) -> tf.Tensor | None:
+    """A row for each of the first examples, from the data's first floating-point part."""
+    part = next((part for part in _floats(data) if part.shape.rank != 0), None)
+    if part is None:
+        return None
+    part = part[:_EXAMPLES]
+    return _thinned(tf.reshape(part, [tf.shape(part)[0], -1]))
+
+
+def _thinned(rows: tf.Tensor) -> tf.Tensor:
+    # An odd stride does not keep landing on the same few columns of an image or a kernel.
+    return tf.cast(rows[:, :: tf.shape(rows)[1] // _COLUMNS // 2 * 2 + 1], tf.float32)
+
+
+def _squashed(data: Any) -> tf.Tensor | None:
+    """The tanh or sigmoid that the generator ends in, on the scale of a tanh."""
+    tensor = next(iter(_floats(data)), None)
+    while tensor is not None and tensor.op.type in _RESCALING:
+        tensor = next((t for t in tensor.op.inputs if t.op.type != "Const"), None)
+    if tensor is None or tensor.op.type not in ("Tanh", "Sigmoid"):
+        return None
+    return tensor if tensor.op.type == "Tanh" else 2 * tensor - 1
+
+
+def _relus(outputs: Any, scope: str | None) -> list[tf.Tensor]:
+    """The outputs of a network's ReLUs in one pass, from first to last."""
+    needed = upstream(_floats(outputs))
+    ops = [op for op in root_graph().get_operations() if op in needed and op.type in _RELUS]
+    inside = [op.outputs[0] for op in ops if op.name.startswith(f"{scope}/")]
+    return [tensor for tensor in inside if (tensor.shape.rank or 0) > 1]
+
+
+def _dead_share(outputs: tuple[tf.Tensor, ...]) -> tf.Tensor:
+    """The share of channels that are zero for every example and position of every pass."""
+    peaks = [tf.reduce_max(x, axis=range(x.shape.rank - 1)) for x in outputs]
+    peak = tf.reduce_max([tf.cast(peak, tf.float32) for peak in peaks], axis=0)
+    return tf.reduce_mean(tf.cast(peak <= 0, tf.float32))

@@ -1,0 +1,174 @@
+"""The hook for TensorBoard's embedding projector."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from gantrain import _images
+from gantrain._checks import check_count
+from gantrain._graph import at_root
+from gantrain._keras.mirrors import outside_graph, sync
+from gantrain.debug._embeddings import Embeddings
+from gantrain.debug._store import check_name
+from gantrain.debug._tensors import Side, activations, sides
+from gantrain.debug._watching import Watch, WatchHook
+from gantrain.eval._extractor import as_extractor
+
+_SOURCES = "real", "generated"
+
+
+class Projector(WatchHook):
+    """Shows real and generated samples together in TensorBoard's projector.
+
+    The samples are those that the discriminator meets in the last rounds before each entry. Give
+    `layer` or `extractor`; with neither, the features are the data's own values.
+
+    Args:
+        layer: A Keras layer of the discriminator, or its name. Its output is flattened.
+        extractor: Anything that `gantrain.eval.score` takes as one, such as "mnist", or a
+            function from a batch to features.
+        labels: A tensor with a label for each real example: numbers, text or one-hot rows. Or a
+            function that finds it in the model tuple.
+        generated_labels: The same for generated examples.
+        class_names: The text to show for each integer label.
+        steps: Rounds between entries. The last step of a `StopAtStepHook` gets one too.
+        count: How many real samples an entry has, and how many generated ones.
+        name: The entries' name, by default that of the layer or the extractor.
+    """
+
+    def __init__(
+        self,
+        *,
+        layer: str | keras.Layer | None = None,
+        extractor: Any = None,
+        labels: Any = None,
+        generated_labels: Any = None,
+        class_names: Sequence[str] = (),
+        steps: int = 2000,
+        count: int = 500,
+        name: str | None = None,
+    ) -> None:
+        if layer is not None and extractor is not None:
+            raise ValueError("Give `layer` or `extractor`, not both. Use two hooks for both.")
+        check_count("steps", steps)
+        check_count("count", count)
+        with outside_graph():
+            self._extractor = as_extractor("raw" if extractor is None else extractor)
+        if name is None:
+            own = self._extractor.name if layer is None else getattr(layer, "name", layer)
+            name = re.sub(r"\W", "_", str(own))
+        check_name("name", name)
+        self._layer, self._class_names = layer, dict(enumerate(class_names))
+        self._labels = {
+            "real": ("labels", labels),
+            "generated": ("generated_labels", generated_labels),
+        }
+        self._steps, self._count, self._name = steps, count, name
+
+    def prepare(self) -> None:
+        if self.run.logdir is None:
+            raise ValueError(
+                "A Projector writes in the run folder, but `logdir` is None. Give one."
+            )
+        with at_root("projector"):
+            found = {side.suffix: self._tensors(side) for side in sides("discriminator")}
+        tensors = {suffix: batch for suffix, batch in found.items() if batch}
+        if not tensors:
+            raise ValueError(
+                "A Projector needs train ops from `gan_train_ops`, and any `layer` must be one "
+                f"that the discriminator applies to both kinds of data. It is {self._layer!r}."
+            )
+        self._watch = Watch(self.run, tensors)
+        self._entries = {key: Embeddings(self.run.logdir, self._name + key) for key in tensors}
+
+    def _tensors(self, side: Side) -> dict[str, Any] | None:
+        model, batch = side.model, {}
+        calls = [] if self._layer is None else activations(self._layer)
+        for source, data in zip(_SOURCES, (model.real_data, model.generated_data), strict=True):
+            parts = {"data": tf.cast(tf.nest.flatten(data)[0], tf.float32)}
+            if self._layer is not None:
+                outputs = [a.output for a in calls if (a.scope, a.data) == (side.scope, source)]
+                if not outputs:
+                    return None
+                parts["features"] = tf.cast(tf.nest.flatten(outputs)[0], tf.float32)
+            argument, labels = self._labels[source]
+            if labels is not None:
+                labels = labels(model) if callable(labels) else labels
+                parts["label"] = _as_labels(argument, labels, parts["data"])
+            batch[source] = side.sees(parts)
+        return batch
+
+    def rewind(self) -> None:
+        for entries in self._entries.values():
+            entries.remove_after(self.step)
+        self._rounds: list[tuple[int, Any]] = []
+        self._batch_size = 0  # The first round tells.
+
+    def ask(self) -> None:
+        entry = (self.step // self._steps + 1) * self._steps
+        rounds_after_this = min(entry, self.run.last_step or entry) - self.step - 1
+        if rounds_after_this * self._batch_size < self._count:
+            self._watch.ask()
+
+    def write(self) -> None:
+        values = self._watch.take()
+        if values and all(part is not None for part in tf.nest.flatten(values)):
+            self._batch_size = max(min(map(len, tf.nest.flatten(values))), 1)
+            self._rounds.append((self.previous_step, values))
+            del self._rounds[: -self._count // self._batch_size]
+        if self._rounds and (self.passed(self._steps) or self.step == self.run.last_step):
+            sync(self.session)  # The extractor may be made of a network that is being trained.
+            for suffix, entries in self._entries.items():
+                entries.add(self.step, *self._entry(suffix))
+
+    def _entry(self, suffix: str) -> tuple[Any, dict[str, list[Any]], Any]:
+        real, generated = both = [self._latest(suffix, source) for source in _SOURCES]
+        value_range = float(real["data"].min()), float(real["data"].max())
+        features = np.concatenate([self._features(part, value_range) for part in both])
+        columns = {
+            "source": [s for s, part in zip(_SOURCES, both, strict=True) for _ in part["data"]],
+            "step": [*real["step"], *generated["step"]],
+        }
+        if "label" in real or "label" in generated:
+            labels = [x for part in both for x in part.get("label", ["none"] * len(part["data"]))]
+            columns["label"] = [self._class_names.get(label, label) for label in labels]
+        pixels = None
+        if _images.is_images(real["data"].shape):
+            pixels = np.concatenate([_images.to_uint8(part["data"], value_range) for part in both])
+        return features, columns, pixels
+
+    def _latest(self, suffix: str, source: str) -> dict[str, Any]:
+        batches = [
+            values[suffix][source] | {"step": np.full(len(values[suffix][source]["data"]), step)}
+            for step, values in self._rounds
+        ]
+        return {k: np.concatenate([b[k] for b in batches])[-self._count :] for k in batches[0]}
+
+    def _features(self, samples: dict[str, Any], value_range: tuple[float, float]) -> Any:
+        data = samples["data"]
+        if "features" in samples:
+            return samples["features"].reshape(len(data), -1)
+        declared = value_range if self._extractor.pixel_range else None
+        with outside_graph():
+            data = data.clip(*declared) if declared else data
+            return self._extractor.extract(data, pixel_range=declared, progress=False).features
+
+
+def _as_labels(argument: str, labels: Any, data: tf.Tensor) -> tf.Tensor:
+    if not (
+        tf.is_symbolic_tensor(labels)
+        and labels.graph is data.graph
+        and labels.shape.rank in (1, 2)
+        and labels.shape[:1].is_compatible_with(data.shape[:1])
+    ):
+        raise ValueError(
+            f"`{argument}` must be a tensor of the graph with a label or a one-hot row for each "
+            f"example in a batch of shape {data.shape}, not {labels!r}. Batch it with the data."
+        )
+    if labels.shape.rank == 1:
+        return labels
+    return labels[:, 0] if labels.shape[1] == 1 else tf.argmax(labels, axis=1)

@@ -1,0 +1,135 @@
+"""Reads what a `Recorder` has saved."""
+
+import contextlib
+import difflib
+import os
+import re
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gantrain._checks import check_count
+from gantrain.debug._store import MODES, Store
+
+
+class UnknownTensorError(LookupError):
+    """No step has a tensor of this name."""
+
+
+class StepNotSavedError(LookupError):
+    """The run has passed this step without saving the tensor."""
+
+
+class StepNotReachedError(LookupError):
+    """The run has not finished this step, which may yet be saved."""
+
+
+class Recording:
+    """The tensors recorded in a run folder. Each call sees the folder as it is then.
+
+    A tensor's name starts with its collection, as in `losses/generator`.
+
+    Args:
+        logdir: The run folder.
+        mode: Whether to read what was recorded in training or in evaluation.
+    """
+
+    def __init__(
+        self, logdir: str | os.PathLike[str], mode: Literal["train", "eval"] = "train"
+    ) -> None:
+        if mode not in MODES:
+            raise ValueError(f'`mode` must be "train" or "eval", not {mode!r}.')
+        path = Path(logdir).expanduser()
+        if not path.is_dir():
+            raise FileNotFoundError(
+                f"`logdir` must be a run folder, but there is no folder {path}."
+            )
+        self._store = Store(path, mode)
+        self._store.reached()  # Refuses a newer format.
+        self._contents: dict[Path, tuple[int, frozenset[str]]] = {}
+
+    def collections(self) -> list[str]:
+        """The collections that have a record."""
+        return [name for name in self._store.collections() if self._store.records(name)]
+
+    def names(self, collection: str | None = None, *, pattern: str = "") -> list[str]:
+        """The tensors of one collection or of all, in whose names `re.search` finds `pattern`."""
+        known = self.collections()
+        if collection is not None and collection not in known:
+            raise UnknownTensorError(f"There is no collection {collection!r}, only {known}.")
+        names = {
+            f"{group}/{key}"
+            for group in ([collection] if collection else known)
+            for record in self._store.records(group)
+            for key in self._keys(group, *record)
+        }
+        return sorted(name for name in names if re.search(pattern, name))
+
+    def steps(self, name: str | None = None) -> list[int]:
+        """The global steps at which a tensor was saved, or any was."""
+        if name is None:
+            records = [r for group in self.collections() for r in self._store.records(group)]
+        else:
+            records = self._records(name)
+        return sorted({step for step, _ in records})
+
+    def batches(self, name: str, step: int) -> list[int]:
+        """The batches that were saved of the evaluation at `step`. Training has only batch 0."""
+        return [batch for saved, batch in self._records(name) if saved == step]
+
+    def value(self, name: str, step: int, *, batch: int = 0) -> NDArray[Any]:
+        """A tensor's value in the round that started at `step`, or in a batch of that evaluation.
+
+        Raises:
+            UnknownTensorError: If the name is wrong.
+            StepNotSavedError: If the step is past, and was not on the schedule.
+            StepNotReachedError: If it is worth asking again later.
+        """
+        check_count("step", step, minimum=0)
+        check_count("batch", batch, minimum=0)
+        # Read first: a record is on disk before the progress says that its step is over.
+        reached = self._store.reached()
+        collection, _, key = name.partition("/")
+        file = self._store.file(collection, step, batch)
+        with contextlib.suppress(FileNotFoundError), np.load(file) as archive:
+            if key in archive:
+                return np.asarray(archive[key])
+        # A collection that has no record yet cannot tell a wrong name from a right one.
+        waiting = collection in self._store.collections() and not self._store.records(collection)
+        saved = [] if waiting else self.steps(name)
+        if step >= reached:
+            raise StepNotReachedError(
+                f"Step {step} is not reached yet: the records cover the steps before {reached}."
+            )
+        if step in saved:
+            raise StepNotSavedError(
+                f"Batch {batch} of {name!r} was not saved at step {step}, only the batches "
+                f"{self.batches(name, step)}."
+            )
+        nearest = sorted(sorted(saved, key=lambda other: abs(other - step))[:4])
+        raise StepNotSavedError(
+            f"{name!r} was not saved at step {step}. The nearest saved steps are {nearest}."
+        )
+
+    def _records(self, name: str) -> list[tuple[int, int]]:
+        collection, _, key = name.partition("/")
+        records = self._store.records(collection)
+        if found := [record for record in records if key in self._keys(collection, *record)]:
+            return found
+        names = self.names()
+        close = difflib.get_close_matches(name, names, cutoff=0)
+        hint = f"The closest of {len(names)} are {close}." if names else "Nothing is recorded yet."
+        raise UnknownTensorError(f"There is no tensor {name!r} in {self._store.path}. {hint}")
+
+    def _keys(self, collection: str, step: int, batch: int) -> frozenset[str]:
+        file = self._store.file(collection, step, batch)
+        try:
+            version = file.stat().st_mtime_ns
+            if file not in self._contents or self._contents[file][0] != version:
+                with np.load(file) as archive:
+                    self._contents[file] = version, frozenset(archive)
+        except FileNotFoundError:  # A resuming run has just removed it.
+            return frozenset()
+        return self._contents[file][1]

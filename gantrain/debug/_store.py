@@ -1,0 +1,85 @@
+"""The recordings on disk. `docs/recording.md` describes the layout."""
+
+import json
+import os
+import re
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gantrain._files import replacing
+
+FORMAT = 1
+MODES = "train", "eval"
+FOLDER = "recordings"
+
+
+def check_name(argument: str, name: Any) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
+        raise ValueError(
+            f"`{argument}` names a folder, so it must be letters, digits, _ and -, not {name!r}."
+        )
+
+
+class Store:
+    """One mode's records: a NumPy archive for each collection, step and batch."""
+
+    def __init__(self, logdir: Path, mode: str) -> None:
+        self.path = logdir / FOLDER / mode
+        self._progress = self.path / "progress.json"
+
+    def file(self, collection: str, step: int, batch: int) -> Path:
+        return self.path / collection / f"{step:09}-{batch}.npz"
+
+    def collections(self) -> list[str]:
+        return sorted(path.name for path in self.path.glob("*") if path.is_dir())
+
+    def records(self, collection: str) -> list[tuple[int, int]]:
+        """The step and batch of each record, in order."""
+        files = (self.path / collection).glob("*.npz")
+        names = (re.fullmatch(r"(\d+)-(\d+)", file.stem) for file in files)
+        return sorted((int(name[1]), int(name[2])) for name in names if name)
+
+    def write(self, collection: str, step: int, batch: int, arrays: Mapping[str, Any]) -> None:
+        with replacing(self.file(collection, step, batch)) as partial, partial.open("wb") as file:
+            # What `np.savez` does, which cannot take the name "file".
+            with zipfile.ZipFile(file, "w") as archive:
+                for name, array in arrays.items():
+                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                        np.save(member, array, allow_pickle=False)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def remove(self, collection: str, first: int, last: float = np.inf) -> None:
+        """Removes the records of some steps, and what a killed writer left."""
+        for step, batch in reversed(self.records(collection)):
+            if first <= step <= last:
+                self.file(collection, step, batch).unlink()
+        for partial in (self.path / collection).glob(".partial.*"):
+            partial.unlink()
+
+    def rewind(self, step: int) -> None:
+        """Forgets `step` and all after it."""
+        if self.reached() > step:
+            self.reach(step)
+        for collection in self.collections():
+            self.remove(collection, step)
+
+    def reached(self) -> int:
+        """The first step that may still be recorded."""
+        if not self._progress.exists():
+            return 0
+        progress = json.loads(self._progress.read_bytes())
+        if progress["format"] > FORMAT:
+            raise ValueError(
+                f"{self.path} has format version {progress['format']}, and this gantrain reads up "
+                f"to version {FORMAT}. Upgrade gantrain."
+            )
+        return int(progress["reached"])
+
+    def reach(self, step: int) -> None:
+        with replacing(self._progress) as partial:
+            partial.write_text(json.dumps({"format": FORMAT, "reached": step}))
