@@ -43,3 +43,4 @@ from ._variables import get_trainable_variables as get_trainable_variables
 from ._variables import get_variables as get_variables
 from ._variables import get_variables_by_name as get_variables_by_name
 from ._weighting import follow_global_step as follow_global_step
+from . import debug as debug
