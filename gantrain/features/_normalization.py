@@ -18,16 +18,15 @@ class Affine:
         self, like: tf.Tensor, axis: int, center: bool, scale: bool, trainable: bool, **options: Any
     ) -> None:
         """`options` hold a `beta_initializer`, a `gamma_regularizer` and so on, or None."""
-        shape = [size if i == axis else 1 for i, size in enumerate(like.shape)]
+        self.shape = [size if i == axis else 1 for i, size in enumerate(like.shape)]
 
         def parameter(name: str, default: Any) -> Any:
             initializer = options.get(f"{name}_initializer") or default
             regularizer = options.get(f"{name}_regularizer")
             return v1.get_variable(
-                name, [shape[axis]], like.dtype, initializer, regularizer, trainable
+                name, [like.shape[axis]], like.dtype, initializer, regularizer, trainable
             )
 
-        self.shape = shape
         self.beta = parameter("beta", tf.zeros_initializer()) if center else None
         self.gamma = parameter("gamma", tf.ones_initializer()) if scale else None
 

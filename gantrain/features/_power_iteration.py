@@ -43,10 +43,9 @@ def power_iteration(
         sound = tf.math.is_finite(after) & (after > 0)
         return tf.where(sound, new_u, u), v, sound & (before < (1 - _BAD_FIT) * after)
 
-    state = advance(tf.cast(u, matrix.dtype))
+    u, v, bad_fit = state = advance(tf.cast(u, matrix.dtype))
     if rounds > 1:
-        state = tf.while_loop(lambda *_: True, advance, state, maximum_iterations=rounds - 1)
-    u, v, bad_fit = state
+        u, v, _ = tf.while_loop(lambda *_: True, advance, state, maximum_iterations=rounds - 1)
     if refit:
         u, v = tf.cond(bad_fit, lambda: _top_singular_vectors(fixed), lambda: (u, v))
     u, v = tf.stop_gradient(u), tf.stop_gradient(v)

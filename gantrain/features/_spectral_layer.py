@@ -5,6 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from gantrain._checks import check_count
 from gantrain.features._power_iteration import divided, first_vector, power_iteration, vector_shape
 
 
@@ -13,18 +14,23 @@ class SpectralNorm(keras.layers.Wrapper):
     """Calls a layer with W / ‖W‖₂ for its kernel W. Miyato et al. 2018.
 
     ‖W‖₂ is the largest singular value of the kernel viewed as `[-1, last axis]`. It is exact on the
-    first call. After that, one round of power iteration a call follows the kernel, from a vector
-    that training calls keep. Unlike in `keras.layers.SpectralNormalization`, the kernel is never
-    overwritten, and the gradient flows through the norm.
+    first call. After that, power iteration follows the kernel, from a vector that training calls
+    keep. Unlike in `keras.layers.SpectralNormalization`, the kernel is never overwritten,
+    and the gradient flows through the norm.
 
     Args:
         layer: A layer with a `kernel` or `embeddings`, such as `Dense`, `Conv2D` or `Embedding`.
+        power_iteration_rounds: Rounds on each call. More follow a fast-moving kernel more closely.
     """
 
-    def __init__(self, layer: keras.Layer, **kwargs: Any) -> None:
+    def __init__(
+        self, layer: keras.Layer, *, power_iteration_rounds: int = 1, **kwargs: Any
+    ) -> None:
         if not isinstance(layer, keras.Layer):
             raise TypeError(f"`layer` must be a Keras layer, such as `Dense(1)`, not {layer!r}.")
+        check_count("power_iteration_rounds", power_iteration_rounds)
         super().__init__(layer, **{"dtype": layer.dtype_policy, **kwargs})
+        self.power_iteration_rounds = power_iteration_rounds
 
     def build(self, input_shape: Any = None) -> None:
         super().build(input_shape)
@@ -39,7 +45,7 @@ class SpectralNorm(keras.layers.Wrapper):
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         kernel = self._wrapped_kernel()
         value = tf.convert_to_tensor(kernel)
-        norm, vector = power_iteration(value, self.vector, refit=True)
+        norm, vector = power_iteration(value, self.vector, self.power_iteration_rounds, refit=True)
         if training and self.trainable and self.layer.trainable:
             self.vector.assign(tf.cast(vector, self.vector.dtype))
         return self._call_with(kernel, divided(value, norm), inputs)
@@ -75,3 +81,6 @@ class SpectralNorm(keras.layers.Wrapper):
 
     def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
         return self.layer.compute_mask(inputs, previous_mask)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "power_iteration_rounds": self.power_iteration_rounds}

@@ -45,6 +45,16 @@ def test_the_top_singular_value_tends_to_one_after_the_kernel_moves():
     assert abs(errors[-1]) < 1e-5
 
 
+def test_more_rounds_follow_the_kernel_in_one_call():
+    layer = SpectralNorm(layers.Dense(10), power_iteration_rounds=30)
+    layer.build((None, 20))
+    layer.layer.kernel.assign(normal(20, 10))
+    layer(normal(1, 20), training=True)
+    layer.layer.kernel.assign_add(normal(20, 10, seed=1) / 5)
+    assert top_singular_value(applied_kernel(layer)) == pytest.approx(1, abs=1e-5)
+    assert SpectralNorm.from_config(layer.get_config()).power_iteration_rounds == 30
+
+
 def test_an_unrelated_kernel_is_fitted_at_once():
     layer = dense(normal(20, 10))
     layer(normal(1, 20), training=True)
