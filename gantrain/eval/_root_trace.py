@@ -26,7 +26,10 @@ def root_trace(a: tf.Tensor, b: tf.Tensor) -> Any:
 
 
 def _value(a: Array, b: Array) -> Any:
-    product = _factor(a).T @ _factor(b)
+    # A feature that is constant in either set, as a dead ReLU's is, adds nothing to the trace.
+    # Without it, the fast factorization and the fast spectrum usually apply.
+    live = np.flatnonzero((a.diagonal() > 0) & (b.diagonal() > 0))
+    product = _factor(a[np.ix_(live, live)]).T @ _factor(b[np.ix_(live, live)])
     if product.size == 0:
         return np.float64(0)
     # Eigenvalues of the Gram matrix take a third of the time of an SVD, but have half the digits.

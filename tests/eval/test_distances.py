@@ -85,6 +85,12 @@ def test_50_samples_of_256_features():
     assert_allclose(shifted, shift @ shift)
 
 
+def test_frechet_with_features_that_are_dead_in_one_set():
+    x, y = two_sets()
+    x[:, 0] = y[:, 1] = 0
+    assert_allclose(frechet(x, y), frechet_from_rows(x, y), rtol=1e-9)
+
+
 def test_frechet_of_two_constant_sets():
     assert frechet(np.zeros((5, 3)), np.ones((4, 3))) == 3
 

@@ -9,12 +9,6 @@ from gantrain._tuples import CycleGANModel, GANModel, StarGANModel
 v1 = tf.compat.v1
 
 
-@pytest.fixture
-def graph():
-    with tf.Graph().as_default() as graph:
-        yield graph
-
-
 def images(first):
     """Five images of one pixel, numbered from `first`."""
     return tf.reshape(tf.range(first, first + 5.0), [5, 1, 1, 1])
