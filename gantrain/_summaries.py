@@ -33,7 +33,7 @@ class Summaries(WatchHook):
             tensors: dict[str, Any] = {
                 "own": v1.get_collection(v1.GraphKeys.SUMMARIES) if chosen is None else [chosen],
                 "scalars": named("loss_terms", loss_terms()),
-                "histograms": named("weights", weights()),
+                "histograms": {f"weights/{name}": flat(x) for name, x in weights().items()},
                 "pictures": {},
             }
             for name, player in per_graph(Players).items():
@@ -117,19 +117,17 @@ def _summary(values: dict[str, Any]) -> v1.Summary:
 
 def _histogram(array: Any) -> v1.HistogramProto:
     """Of the finite values. TensorFlow's own op is slower, and ends the run at any other."""
-    values = np.asarray(array, np.float64).ravel()
-    values = values[np.isfinite(values)]
+    values = np.sort(array[np.isfinite(array)])  # Sorting is several times faster than binning.
     if not values.size:
         return v1.HistogramProto()
-    low, high = values.min(), values.max()
-    positions = (values - low) * (_BUCKETS / ((high - low) or 1))
-    counts = np.bincount(positions.astype(np.intp).clip(max=_BUCKETS - 1))
+    low, high = float(values[0]), float(values[-1])
+    limits = np.linspace(low, high, _BUCKETS + 1)[1:].astype(values.dtype)
     return v1.HistogramProto(
         min=low,
         max=high,
         num=values.size,
-        sum=values.sum(),
-        sum_squares=np.square(values).sum(),
-        bucket_limit=np.linspace(low, high, len(counts) + 1)[1:],
-        bucket=counts,
+        sum=values.sum(dtype=float),
+        sum_squares=np.einsum("i,i", values, values, dtype=float),
+        bucket_limit=limits,
+        bucket=np.diff(values.searchsorted(limits, "right"), prepend=0),
     )

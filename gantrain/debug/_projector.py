@@ -70,10 +70,7 @@ class Projector(WatchHook):
         self._steps, self._count, self._name = steps, count, name
 
     def prepare(self) -> None:
-        if self.run.logdir is None:
-            raise ValueError(
-                "A Projector writes in the run folder, but `logdir` is None. Give one."
-            )
+        self.claim("projectors", self._name)
         with at_root("projector"):
             found = {side.suffix: self._tensors(side) for side in sides("discriminator")}
         tensors = {suffix: batch for suffix, batch in found.items() if batch}
@@ -83,7 +80,7 @@ class Projector(WatchHook):
                 f"that the discriminator applies to both kinds of data. It is {self._layer!r}."
             )
         self._watch = Watch(self.run, tensors)
-        self._entries = {key: Embeddings(self.run.logdir, self._name + key) for key in tensors}
+        self._entries = {key: Embeddings(self.logdir, self._name + key) for key in tensors}
 
     def _tensors(self, side: Side) -> dict[str, Any] | None:
         model, batch = side.model, {}

@@ -5,15 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from gantrain._graph import at_root, per_graph
+from gantrain._graph import at_root
 from gantrain.debug._collection import Collection, is_due
 from gantrain.debug._selection import BUILT_IN, select
 from gantrain.debug._store import MODES, Store
 from gantrain.debug._watching import Watch, WatchHook
-
-
-class _Taken(set[str]):
-    """The names of the collections that a run's recorders write."""
 
 
 class Recorder(WatchHook):
@@ -35,25 +31,18 @@ class Recorder(WatchHook):
         ]
 
     def prepare(self) -> None:
-        if self.run.logdir is None:
-            raise ValueError("A Recorder writes in the run folder, but `logdir` is None. Give one.")
-        self._logdir, self._training = self.run.logdir, self.run.mode == "train"
-        self._store = Store(self._logdir, self.run.mode)
+        self._store, self._training = Store(self.logdir, self.run.mode), self.run.mode == "train"
         self._watches: dict[Collection, Watch] = {}
-        taken = per_graph(_Taken)
-        self.run.on_close(taken.clear)
         for collection in self._collections:
             if self.run.mode in collection.modes:
-                if collection.name in taken:
-                    raise ValueError(f"Two collections are named {collection.name!r}. Rename one.")
-                taken.add(collection.name)
+                self.claim("collections", collection.name)
                 with at_root("record"):
                     self._watches[collection] = Watch(self.run, select(collection))
 
     def rewind(self) -> None:
         if self._training:
             self._store.rewind(self.step)
-            Store(self._logdir, "eval").rewind(self.step + 1)  # Those weights no longer exist.
+            Store(self.logdir, "eval").rewind(self.step + 1)  # Those weights no longer exist.
         for collection in self._watches:
             (self._store.path / collection.name).mkdir(parents=True, exist_ok=True)
             self._store.remove(collection.name, self.step, self.step)

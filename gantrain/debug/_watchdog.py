@@ -83,7 +83,8 @@ class Watchdog(WatchHook):
         if step != self.previous_step:
             return
         self._judge.add(step, measurement)
-        findings = {(found.rule, found.player): found for found in self.diagnosis.findings}
+        # Not those of a curve that ended in an earlier session, which nothing could now mend.
+        findings = {(f.rule, f.player): f for f in self.diagnosis.findings if f.last_step == step}
         for key, finding in findings.items():
             if fatal := finding.rule in self._fatal:
                 self.stop()

@@ -1,9 +1,11 @@
 """What the hooks that watch a round have in common."""
 
+from pathlib import Path
 from typing import Any
 
 import tensorflow as tf
 
+from gantrain._graph import per_graph
 from gantrain._run import RoundHook, Run
 
 
@@ -28,6 +30,10 @@ class Watch:
         return tf.nest.map_structure(
             lambda t: t if t is None else values.get(t.name), self._tensors
         )
+
+
+class _Claims(set[tuple[str, str]]):
+    """The names under which a run's hooks write."""
 
 
 class WatchHook(RoundHook):
@@ -57,6 +63,20 @@ class WatchHook(RoundHook):
     def due(self, interval: int) -> bool:
         """Whether the coming round starts at a multiple of `interval`, or just past one."""
         return self.step % interval == 0 or self.passed(interval)
+
+    @property
+    def logdir(self) -> Path:
+        if self.run.logdir is None:
+            raise ValueError(f"A {type(self).__name__} needs a run folder, but `logdir` is None.")
+        return self.run.logdir
+
+    def claim(self, kind: str, name: str) -> None:
+        """Makes sure that no other hook writes the same files."""
+        claims = per_graph(_Claims)
+        self.run.on_close(claims.clear)
+        if (kind, name) in claims:
+            raise ValueError(f"Two {kind} are named {name!r}. Give one another `name`.")
+        claims.add((kind, name))
 
     def prepare(self) -> None:
         """Adds ops to the graph."""
