@@ -1,0 +1,306 @@
+"""`GANEstimator`, a client of the four steps."""
+
+import contextlib
+import functools
+import inspect
+import itertools
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+import gantrain
+from gantrain._checks import check_count, warn
+from gantrain._folder import RunFolder
+from gantrain._graph import per_graph, v1
+from gantrain._model import as_tensors, gan_model
+from gantrain._network import Networks
+from gantrain._run import event_writer, scalar_summary
+from gantrain._tuples import directions
+from gantrain._workers import Replicas
+from gantrain.estimator._config import EvalSpec, RunConfig, SummaryType, TrainSpec
+from gantrain.estimator._evaluation import EvaluateAtCheckpoints, loss_metrics, scalars_of
+from gantrain.estimator._families import FAMILIES
+from gantrain.estimator._inference import Inference, can_end, is_endless
+
+PathLike = str | os.PathLike[str]
+Hooks = Sequence[Any] | None
+_SUMMARIES = {
+    SummaryType.VARIABLES: "add_gan_model_summaries",
+    SummaryType.IMAGES: "add_gan_model_image_summaries",
+    SummaryType.IMAGE_COMPARISON: "add_image_comparison_summaries",
+}
+
+
+class GANEstimator:
+    """Trains, evaluates and samples a GAN that lives in a run folder.
+
+    An `input_fn` is a `tf.data.Dataset` of `(generator_inputs, real_data)`, or a function that
+    returns such a data set or such tensors. Evaluation, prediction and export use the averaged
+    generator where `hooks.AverageWeights` kept one, and run Keras layers with `training=False`.
+
+    Args:
+        model_dir: The run folder.
+        generator_fn: As in `gan_model`. A function with a `mode` argument gets `"train"`,
+            `"eval"` or `"infer"`.
+        discriminator_fn: Likewise.
+        generator_loss_fn: As in `gan_loss`. By default, the family's own.
+        discriminator_loss_fn: Likewise.
+        generator_optimizer: An optimizer, or a function that makes one.
+        discriminator_optimizer: Likewise.
+        get_hooks_fn: The schedule, as in `gan_train`.
+        get_eval_metric_ops_fn: From the model to a dict of `(value, update_op)` metrics.
+        add_summaries: A `SummaryType`, or a list of them.
+        use_loss_summaries: `gan_loss`'s `add_summaries`.
+        config: A `RunConfig`.
+        params: Further keyword arguments for `gan_loss`, or the family's loss function.
+        warm_start_from: As in `gan_train`.
+        is_chief: As in `gan_train`.
+        family: The function that builds the model, such as `gantrain.acgan_model`.
+    """
+
+    def __init__(
+        self,
+        model_dir: PathLike | None = None,
+        generator_fn: Any = None,
+        discriminator_fn: Any = None,
+        generator_loss_fn: Any = None,
+        discriminator_loss_fn: Any = None,
+        generator_optimizer: Any = None,
+        discriminator_optimizer: Any = None,
+        get_hooks_fn: Any = None,
+        get_eval_metric_ops_fn: Callable[[Any], dict[str, Any]] | None = None,
+        add_summaries: SummaryType | Sequence[SummaryType] | None = None,
+        use_loss_summaries: bool = True,
+        config: RunConfig | None = None,
+        params: dict[str, Any] | None = None,
+        warm_start_from: PathLike | None = None,
+        is_chief: bool = True,
+        *,
+        family: Callable[..., Any] = gan_model,
+    ) -> None:
+        if family not in FAMILIES:
+            raise ValueError(
+                f"`family` must be one of {[f.__name__ for f in FAMILIES]}, not {family!r}."
+            )
+        if generator_fn is None or discriminator_fn is None:
+            raise ValueError("Give both `generator_fn` and `discriminator_fn`.")
+        self.config, self.params, self._family = (
+            config or RunConfig(),
+            dict(params or {}),
+            FAMILIES[family],
+        )
+        losses = {
+            "generator_loss_fn": generator_loss_fn,
+            "discriminator_loss_fn": discriminator_loss_fn,
+        }
+        self._loss_options = {name: fn for name, fn in losses.items() if fn is not None}
+        self._loss_options |= {"add_summaries": use_loss_summaries, **self.params}
+        given = [add_summaries] if isinstance(add_summaries, int) else add_summaries or ()
+        self._summaries = [_SUMMARIES[kind] for kind in map(SummaryType, given) if kind]
+        self._networks = generator_fn, discriminator_fn
+        self._optimizers = generator_optimizer, discriminator_optimizer
+        self._schedule = get_hooks_fn or gantrain.get_sequential_train_hooks()
+        self._metrics_fn, self._warm_start_from, self._is_chief = (
+            get_eval_metric_ops_fn,
+            warm_start_from,
+            is_chief,
+        )
+        if not (model_dir := model_dir or self.config.model_dir):
+            model_dir = tempfile.mkdtemp(prefix="gantrain-")
+            warn(f"There is no `model_dir`, so the run goes to {model_dir}.")
+        self.model_dir = os.fspath(model_dir)
+
+    def train(
+        self,
+        input_fn: Any,
+        hooks: Hooks = None,
+        steps: int | None = None,
+        max_steps: int | None = None,
+    ) -> "GANEstimator":
+        """Resumes, and trains `steps` more rounds, up to the step `max_steps`, or until the end."""
+        if steps is not None and max_steps is not None:
+            raise ValueError("Give `steps` or `max_steps`, not both.")
+        hooks, config = list(hooks or ()), self.config
+        if steps is not None or max_steps is not None:
+            check_count(*(("steps", steps) if max_steps is None else ("max_steps", max_steps)))
+            hooks.append(gantrain.hooks.StopAtStepHook(steps, max_steps))
+        with self._graph("train"):
+            build = functools.partial(self._build, input_fn, "train")
+            optimizers = [each() if callable(each) else each for each in self._optimizers]
+            if config.train_distribute:
+                ops = gantrain.distributed_train_ops(
+                    config.train_distribute,
+                    build,
+                    *optimizers,
+                    timeout_seconds=config.timeout_seconds,
+                )
+            else:
+                ops = gantrain.gan_train_ops(*build(), *optimizers)
+            gantrain.gan_train(
+                ops,
+                self.model_dir,
+                self._schedule,
+                is_chief=self._is_chief,
+                hooks=hooks,
+                # Whatever the intervals, the last step is saved.
+                save_checkpoint_secs=config.save_checkpoints_secs or float("inf"),
+                save_checkpoint_steps=config.save_checkpoints_steps,
+                save_summaries_steps=config.save_summary_steps,
+                keep_checkpoints=config.keep_checkpoint_max or None,
+                config=config.session_config,
+                warm_start_from=self._warm_start_from,
+            )
+        return self
+
+    def evaluate(
+        self,
+        input_fn: Any,
+        steps: int | None = None,
+        hooks: Hooks = None,
+        *,
+        name: str | None = None,
+    ) -> dict[str, Any]:
+        """Returns both mean losses, `global_step` and your metrics, over `steps` batches or all.
+
+        They also go to the TensorBoard run `eval`, or `eval_<name>`, in the run folder.
+        """
+        return self._evaluate(
+            EvalSpec(input_fn, steps, name, hooks), RunFolder(self.model_dir).read()[1]
+        )
+
+    def _evaluate(self, spec: EvalSpec, saved: dict[str, Any]) -> dict[str, Any]:
+        if spec.steps is not None:
+            check_count("steps", spec.steps)
+        config, folder = self.config, RunFolder(self.model_dir)
+        with self._graph("eval"):
+            replicas = config.eval_distribute and Replicas(
+                config.eval_distribute, config.timeout_seconds
+            )
+            build = functools.partial(self._build, spec.input_fn, "eval", spec.steps is None)
+            model, metrics = loss_metrics(build, replicas)
+            metrics |= self._metrics_fn(model) if self._metrics_fn else {}
+            if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in metrics.values()):
+                raise TypeError(
+                    "`get_eval_metric_ops_fn` must return a dict of (value, update_op)."
+                )
+            values, updates = zip(*metrics.values(), strict=True)
+            if spec.steps is None and not can_end(updates):
+                raise ValueError(_ENDLESS)
+            inference = Inference(folder, saved, config.session_config)
+            with inference.rounds(tf.nest.flatten(updates), spec.hooks) as (session, batches):
+                if not sum(1 for _ in itertools.islice(batches, spec.steps)):
+                    raise ValueError("`input_fn` gave no batch to evaluate.")
+                results = dict(zip(metrics, session.run(values), strict=True))
+            results["global_step"] = int(saved["global_step"])
+            if inference.run.is_chief:
+                run = folder.path / (f"eval_{spec.name}" if spec.name else "eval")
+                with event_writer(run) as writer:
+                    writer.add_summary(scalar_summary(scalars_of(results)), results["global_step"])
+        return results
+
+    def predict(self, input_fn: Any, *, hooks: Hooks = None) -> Iterator[Any]:
+        """Yields one generated example at a time. Here `input_fn` gives generator inputs alone."""
+        with self._graph("infer"):
+            outputs, inference = self._generate(self._inputs(input_fn, "infer"))
+
+        def examples() -> Iterator[Any]:
+            with inference.rounds(tf.nest.flatten(outputs), hooks) as (_, batches):
+                for batch in batches:
+                    for example in zip(*batch, strict=True):
+                        yield tf.nest.pack_sequence_as(outputs, example)
+
+        return examples()
+
+    def export_saved_model(self, path: PathLike, input_signature: Any) -> None:
+        """Writes any kind of generator as a SavedModel, into a new folder.
+
+        `input_signature` has a `tf.TensorSpec` for each generator input. The signature
+        `serving_default` takes `input_0`, `input_1`, ... and returns `output_0`, ....
+        """
+        if os.path.lexists(path):
+            raise FileExistsError(f"{os.fspath(path)} exists. Choose another path.")
+        with self._graph("infer") as graph:
+            inputs = tf.nest.map_structure(
+                lambda s: v1.placeholder(s.dtype, s.shape), input_signature
+            )
+            outputs, inference = self._generate(inputs)
+            named = [
+                {f"{side}_{i}": tensor for i, tensor in enumerate(tf.nest.flatten(nest))}
+                for side, nest in [("input", inputs), ("output", outputs)]
+            ]
+            with inference.create_session() as session:
+                graph._unsafe_unfinalize()  # Saving adds ops.
+                signature = v1.saved_model.predict_signature_def(*named)
+                builder = v1.saved_model.Builder(os.fspath(path))
+                builder.add_meta_graph_and_variables(
+                    session, ["serve"], {"serving_default": signature}
+                )
+                builder.save()
+
+    @contextlib.contextmanager
+    def _graph(self, mode: str) -> Iterator[tf.Graph]:
+        with tf.Graph().as_default() as graph:
+            graph.seed = self.config.tf_random_seed
+            per_graph(Networks).training = mode == "train"
+            yield graph
+
+    def _inputs(self, input_fn: Any, mode: str, must_end: bool = False) -> Any:
+        inputs = (
+            _given(input_fn, mode=mode, params=self.params)() if callable(input_fn) else input_fn
+        )
+        if not isinstance(inputs, tf.data.Dataset):
+            return inputs
+        if must_end and is_endless(inputs):
+            raise ValueError(_ENDLESS)
+        return gantrain.data.from_dataset(inputs)
+
+    def _build(self, input_fn: Any, mode: str, must_end: bool = False) -> tuple[Any, Any]:
+        inputs = self._inputs(input_fn, mode, must_end)
+        if not isinstance(inputs, tuple | list) or len(inputs) != 2:
+            raise ValueError(f"`input_fn` must give (generator_inputs, real_data), not {inputs!r}.")
+        generator, discriminator = (_given(fn, mode=mode) for fn in self._networks)
+        model = self._family.model(generator, discriminator, *inputs)
+        if mode == "train":
+            for summary, side in itertools.product(self._summaries, directions(model)):
+                getattr(gantrain.eval, summary)(side)
+        return model, self._family.loss(model, **self._loss_options)
+
+    def _generate(self, inputs: Any) -> tuple[Any, Inference]:
+        folder = RunFolder(self.model_dir)
+        _, saved = folder.read()
+        generator = _given(self._networks[0], mode="infer")
+        outputs = self._family.generate(generator, as_tensors("input_fn", inputs))
+        return outputs, Inference(folder, saved, self.config.session_config)
+
+
+_ENDLESS = "`input_fn` never ends, so evaluation would not either. Give `steps`."
+
+
+def _given(fn: Any, **arguments: Any) -> Any:
+    """The function, or CycleGAN's pair of them, with those of the arguments that it names."""
+    if isinstance(fn, tuple | list):
+        return tuple(_given(part, **arguments) for part in fn)
+    wanted = () if isinstance(fn, keras.Layer) else inspect.signature(fn).parameters
+    arguments = {name: value for name, value in arguments.items() if name in wanted}
+    return functools.partial(fn, **arguments) if arguments else fn
+
+
+def train_and_evaluate(
+    estimator: GANEstimator, train_spec: TrainSpec, eval_spec: EvalSpec
+) -> dict[str, Any]:
+    """Trains, evaluating at checkpoints and at the last step, and returns the last evaluation.
+
+    A checkpoint within `eval_spec.throttle_secs` of the previous evaluation is skipped. The
+    metrics reach `hooks.KeepBest` and `hooks.EarlyStopping` among the training hooks.
+    """
+    hook = EvaluateAtCheckpoints(
+        functools.partial(estimator._evaluate, eval_spec), eval_spec.throttle_secs
+    )
+    estimator.train(
+        train_spec.input_fn, [*(train_spec.hooks or ()), hook], max_steps=train_spec.max_steps
+    )
+    return hook.latest

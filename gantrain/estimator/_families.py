@@ -1,0 +1,41 @@
+"""How each model family takes the estimator's `(generator_inputs, real_data)`."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gantrain._families.cyclegan import cyclegan_loss, cyclegan_model
+from gantrain._families.heads import acgan_model, infogan_model
+from gantrain._families.stargan import as_translator, stargan_loss, stargan_model
+from gantrain._loss import gan_loss
+from gantrain._model import gan_model
+from gantrain._network import Network
+
+
+def _generate(generator: Any, inputs: Any) -> Any:
+    return Network(generator, "Generator")(inputs)
+
+
+class Family(NamedTuple):
+    model: Callable[[Any, Any, Any, Any], Any]  # Of both networks, the inputs and the real data.
+    loss: Callable[..., Any] = gan_loss
+    generate: Callable[[Any, Any], Any] = _generate  # Of the generator and `predict`'s inputs.
+
+
+FAMILIES: dict[Any, Family] = {
+    gan_model: Family(lambda g, d, inputs, real: gan_model(g, d, real, inputs)),
+    acgan_model: Family(lambda g, d, inputs, real: acgan_model(g, d, real, inputs, inputs[-1])),
+    infogan_model: Family(
+        lambda g, d, inputs, real: infogan_model(g, d, real, *inputs),
+        generate=lambda g, inputs: _generate(g, [*inputs[0], *inputs[1]]),
+    ),
+    cyclegan_model: Family(
+        cyclegan_model,
+        cyclegan_loss,
+        lambda g, x: Network(g[0] if isinstance(g, tuple) else g, "ModelX2Y/Generator")(x),
+    ),
+    stargan_model: Family(
+        lambda g, d, domains, real: stargan_model(g, d, real, domains),
+        stargan_loss,
+        lambda g, inputs: Network(as_translator(g), "Generator")(*inputs),
+    ),
+}
