@@ -1,0 +1,39 @@
+"""The `gantrain` command. Nothing here is for import: its interface is its options."""
+
+import importlib
+import logging
+import sys
+import warnings
+from collections.abc import Sequence
+
+from gantrain.cli._arguments import parser
+from gantrain.cli._console import say
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = parser().parse_args(argv)
+    logger, handler = logging.getLogger("gantrain"), logging.StreamHandler(sys.stderr)
+    logger.addHandler(handler)
+    logger.propagate = False
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            # Each command imports TensorFlow only once its cheap checks have passed.
+            importlib.import_module(f"gantrain.cli._{args.command}").run(args)
+    except KeyboardInterrupt:
+        say("stopped.")
+        return 130
+    except (
+        ValueError,
+        OSError,
+        RuntimeError,
+        ImportError,
+        FloatingPointError,
+        MemoryError,
+    ) as error:
+        say(f"error: {error}")
+        return 1
+    finally:
+        logger.removeHandler(handler)
+        logger.propagate = True
+    return 0

@@ -1,0 +1,30 @@
+"""`gantrain data`"""
+
+from argparse import Namespace
+from pathlib import Path
+
+import numpy as np
+
+from gantrain.cli._console import plain
+from gantrain.cli._dataset import load
+from gantrain.cli._sample import write_array
+
+
+def run(args: Namespace) -> None:
+    if args.out and (args.out.suffix.lower() != ".npy" or args.out.is_dir()):
+        raise ValueError(f"--out {args.out} must be a .npy file")
+    if args.out and args.out.resolve() == Path(args.data).expanduser().resolve():
+        raise ValueError(f"--out {args.out} would overwrite the data")
+    images, labels, classes, skipped, held_out = load(args.data, args.size)
+    lines = [f"images: {len(images)}", f"shape: {'x'.join(map(str, images.shape[1:]))}"]
+    lines += [] if held_out is None else [f"held out: {len(held_out)}"]
+    lines.append(f"classes: {len(classes)}")
+    if labels is not None:
+        lines += [
+            f"  {name}: {n}"
+            for name, n in zip(classes, np.bincount(labels, minlength=len(classes)), strict=True)
+        ]
+    lines += [f"skipped: {len(skipped)}", *(f"  {name}: {reason}" for name, reason in skipped)]
+    print(*map(plain, lines), sep="\n")
+    if args.out:
+        write_array(args.out, images.shape, (images[i : i + 64] for i in range(0, len(images), 64)))

@@ -1,0 +1,36 @@
+"""`gantrain evaluate`"""
+
+import json
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from gantrain.cli._dataset import prepare
+from gantrain.cli._generating import load_generator
+from gantrain.cli._scoring import scores
+from gantrain.cli._settings import stored
+
+
+def run(args: Namespace) -> None:
+    dataset, _ = prepare(stored(args.logdir))
+    generator = load_generator(args.logdir)
+    result = scores(generator, dataset, args.extractor, args.samples)
+    step = last_step(args.logdir)
+    print(json.dumps(as_json(result, step), indent=1) if args.json else f"Step {step}\n{result}")
+
+
+def last_step(logdir: Path) -> int:
+    from gantrain._folder import RunFolder
+
+    return RunFolder(logdir).read()[0]
+
+
+def as_json(result: Any, step: int) -> dict[str, Any]:
+    shares = None if result.class_shares is None else result.class_shares.tolist()
+    return {
+        "step": step,
+        "metrics": result,
+        "held_out": result.held_out,
+        "class_shares": shares,
+        "protocol": result.protocol,
+    }

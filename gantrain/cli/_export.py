@@ -1,0 +1,14 @@
+"""`gantrain export`"""
+
+from argparse import Namespace
+
+import gantrain
+from gantrain.cli._console import plain, start_tensorflow
+from gantrain.cli._generating import require_run
+
+
+def run(args: Namespace) -> None:
+    require_run(args.logdir)
+    start_tensorflow()
+    gantrain.export(args.logdir, args.out)
+    print(plain(f"Wrote {args.out}"))

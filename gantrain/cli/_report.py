@@ -1,0 +1,112 @@
+"""`gantrain report`"""
+
+import base64
+import dataclasses
+from argparse import Namespace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+import gantrain
+from gantrain._files import replacing
+from gantrain._images import grid, png
+from gantrain.cli._console import plain, say
+from gantrain.cli._dataset import Dataset, prepare
+from gantrain.cli._evaluate import last_step
+from gantrain.cli._generating import load_generator, typical
+from gantrain.cli._settings import stored
+
+
+def run(args: Namespace) -> None:
+    out = args.out or args.logdir / "report.html"
+    if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
+        raise ValueError(f"--out {out} must be an .html file")
+    settings = stored(args.logdir)
+    generator = load_generator(args.logdir)
+    try:
+        neighbours, no_neighbours = _neighbours(generator, prepare(settings)[0]), None
+    except (ValueError, OSError) as error:  # The run folder may have travelled without its data.
+        neighbours, no_neighbours = None, str(error)
+        say(f"warning: no nearest neighbours: {error}")
+
+    template = (resources.files(__package__) / "report.html").read_text("utf-8")
+    page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        name=args.logdir.absolute().name,
+        step=last_step(args.logdir),
+        settings={k: v for k, v in dataclasses.asdict(settings).items() if v not in (None, [])},
+        samples=_samples_over_time(args.logdir),
+        charts=_charts(args.logdir),
+        neighbours=neighbours,
+        no_neighbours=no_neighbours,
+        diagnosis=gantrain.debug.diagnose(args.logdir),
+    )
+    with replacing(out) as partial:
+        partial.write_text(page, "utf-8", "backslashreplace")
+    print(plain(f"Wrote {out}"))
+
+
+def _embedded(picture: bytes) -> str:
+    return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
+
+
+def _samples_over_time(logdir: Path) -> dict[int, str]:
+    files = {int(f.stem): f for f in (logdir / "samples").glob("*.png") if f.stem.isdecimal()}
+    steps = sorted(files)
+    # Samples change fastest at the start.
+    chosen = (
+        np.geomspace(1, len(steps), 6).round().astype(int) - 1
+        if len(steps) > 6
+        else range(len(steps))
+    )
+    return {steps[i]: _embedded(files[steps[i]].read_bytes()) for i in chosen}
+
+
+def _neighbours(generator: Any, dataset: Dataset, count: int = 12, k: int = 3) -> str:
+    """A row of samples, over rows of the training images that are nearest in pixels."""
+    samples = typical(generator, count, dataset.labels)
+    distances, rows = [], []
+    for chunk in np.array_split(dataset.rows, -(-len(dataset.rows) // 1000)):
+        images = dataset.images[chunk].reshape(len(chunk), -1)
+        found = gantrain.eval.nearest_neighbors(
+            samples.reshape(count, -1), images, k=min(k, len(chunk))
+        )
+        distances.append(found[0])
+        rows.append(chunk[found[1]])
+    nearest = np.take_along_axis(np.hstack(rows), np.hstack(distances).argsort()[:, :k], 1)
+    return _embedded(png(grid(np.concatenate([samples, dataset.images[nearest.T.ravel()]]), count)))
+
+
+def _charts(logdir: Path) -> list[dict[str, Any]]:
+    """The curves, as points in a box of 100 by 100. Losses and logits each share a chart."""
+    from gantrain.debug import _events
+
+    groups: dict[str, dict[str, list[tuple[int, float]]]] = {}
+    for event in _events.read(logdir, lambda _: True):
+        for value in event.summary.value:
+            group, _, line = value.tag.partition("/")
+            if value.HasField("simple_value") and np.isfinite(value.simple_value):
+                if group in ("loss", "logits"):
+                    groups.setdefault(group, {}).setdefault(line, []).append(
+                        (event.step, value.simple_value)
+                    )
+                elif group in ("mnist", "raw"):
+                    groups.setdefault(value.tag, {}).setdefault("", []).append(
+                        (event.step, value.simple_value)
+                    )
+    charts = []
+    for title, lines in groups.items():
+        points = np.concatenate(list(lines.values()))
+        low, high = points.min(0), points.max(0)
+        scale = 100 / np.where(high > low, high - low, 1)
+        paths = {
+            line: " ".join(
+                f"{x:.1f},{100 - y:.1f}"
+                for x, y in (np.repeat(curve, 1 + (len(curve) == 1), 0) - low) * scale
+            )
+            for line, curve in lines.items()
+        }
+        charts.append({"title": title, "low": low, "high": high, "lines": paths})
+    return charts

@@ -1,0 +1,102 @@
+"""`gantrain sample`"""
+
+import itertools
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gantrain._files import replacing
+from gantrain._images import grid, is_images
+from gantrain.cli._console import plain
+from gantrain.cli._generating import generate, load_generator, require_run
+from gantrain.cli._settings import stored
+
+_MAX_GRID_PIXELS = 100_000_000
+
+
+def run(args: Namespace) -> None:
+    require_run(args.logdir)
+    _check_out(args.out)
+    labels = _labels(args)
+    generator = load_generator(args.logdir)
+    shapes = [tensor.shape for tensor in getattr(generator, "inputs", None) or ()]
+    if len(shapes) != (1 if labels is None else 2) or not is_images(generator.outputs[0].shape):
+        raise ValueError(
+            f"the generator in {args.logdir} does not turn noise into images; use `export`"
+        )
+    latents = _latents(args, shapes[0][1:])
+    batches = generate(generator, latents, labels)
+    shape = (args.count, *generator.outputs[0].shape[1:])
+
+    if args.out.suffix.lower() == ".npy":
+        write_array(args.out, shape, batches)
+    elif args.out.suffix.lower() == ".png":
+        if np.prod(shape[:3]) > _MAX_GRID_PIXELS:
+            raise ValueError(f"--count {args.count} is too many for one picture; write a folder")
+        with replacing(args.out) as partial:
+            grid(np.concatenate(list(batches))).save(partial)
+    else:
+        args.out.mkdir(parents=True, exist_ok=True)
+        for old in args.out.glob("sample_*.png"):
+            old.unlink()
+        for number, image in enumerate(itertools.chain.from_iterable(batches)):
+            grid(image[None]).save(args.out / f"sample_{number:06}.png")
+    print(plain(f"Wrote {args.count:,} samples to {args.out}"))
+
+
+def write_array(path: Path, shape: tuple[int, ...], batches: Iterator[NDArray[np.uint8]]) -> None:
+    with replacing(path) as partial, partial.open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": "|u1", "fortran_order": False, "shape": shape}
+        )
+        for batch in batches:
+            file.write(batch.tobytes())
+
+
+def _check_out(out: Path) -> None:
+    if out.suffix.lower() in (".npy", ".png"):
+        if out.is_dir():
+            raise IsADirectoryError(f"--out {out} is a folder")
+    elif out.is_dir():
+        names = [path.name for path in out.iterdir() if not path.name.startswith(".")]
+        if not all(re.fullmatch(r"sample_\d{6}\.png", name) for name in names):
+            raise FileExistsError(f"--out {out} holds other files; choose a new or empty folder")
+    elif out.exists() or out.suffix[1:].isalpha():
+        raise ValueError(f"--out {out} must be a .npy file, a .png file or a folder")
+
+
+def _labels(args: Namespace) -> NDArray[np.int64] | None:
+    settings = stored(args.logdir) if (args.logdir / "settings.json").exists() else None
+    if settings is None or not settings.conditional:
+        if args.label is not None:
+            raise ValueError(
+                f"--label needs a run that was trained with --conditional, unlike {args.logdir}"
+            )
+        return None
+    classes = settings.classes
+    if args.label is None:
+        return np.arange(args.count) % (1 if args.interpolate else len(classes))
+    numbers = {str(i): i for i in range(len(classes))} | {name: i for i, name in enumerate(classes)}
+    if args.label not in numbers:
+        raise ValueError(f"--label {args.label} is not a class; there are {', '.join(classes)}")
+    return np.full(args.count, numbers[args.label])
+
+
+def _latents(args: Namespace, shape: tuple[int, ...]) -> NDArray[Any]:
+    random = np.random.RandomState(args.seed)
+    if not args.interpolate:
+        return random.randn(args.count, *shape)
+    if args.interpolate > args.count:
+        raise ValueError(f"--interpolate {args.interpolate} needs a --count of at least that")
+    keys = random.randn(args.interpolate, *shape)
+    positions = np.linspace(0, len(keys) - 1, args.count)
+    index = np.minimum(positions.astype(int), len(keys) - 2)
+    # A mix by cosine and sine stays standard normal, where a straight line would shrink.
+    angles = ((positions - index) * np.pi / 2).reshape(-1, *[1] * len(shape))
+    mixed: NDArray[Any] = np.cos(angles) * keys[index] + np.sin(angles) * keys[index + 1]
+    return mixed
