@@ -1,8 +1,12 @@
 from . import data as data
+from . import debug as debug
+from . import estimator as estimator
 from . import eval as eval
 from . import features as features
 from . import hooks as hooks
 from . import losses as losses
+from . import networks as networks
+from ._distribute import distributed_train_ops as distributed_train_ops
 from ._export import export as export
 from ._export import load_generator as load_generator
 from ._export import restore as restore
@@ -43,4 +47,3 @@ from ._variables import get_trainable_variables as get_trainable_variables
 from ._variables import get_variables as get_variables
 from ._variables import get_variables_by_name as get_variables_by_name
 from ._weighting import follow_global_step as follow_global_step
-from . import debug as debug

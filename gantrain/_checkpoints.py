@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -12,10 +12,11 @@ from gantrain._folder import RunFolder, log
 from gantrain._graph import per_graph, v1
 from gantrain._keras.mirrors import Mirrors, bound
 from gantrain._network import Networks
+from gantrain._run import Run
 from gantrain._updates import targets
 
 # These may come and go between runs: a new hook or lazy penalty is not another architecture.
-_OPTIONAL = ("hooks/", "counters/")
+_OPTIONAL = ("hooks/", "counters/", "pools/")
 
 
 class Loader:
@@ -79,11 +80,20 @@ def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None
     log.warning("Starting %s from the weights in %s.", ", ".join(scopes), folder.prefix(step))
 
 
+class Saving(NamedTuple):
+    """The seconds and the steps between checkpoints, and how many of them stay."""
+
+    seconds: float | None
+    steps: int | None
+    keep: int | None
+
+
 class Checkpoints:
     """Restores and saves everything in the graph. Make it when no more variables will be added."""
 
-    def __init__(self, folder: RunFolder, saver: Any, keep: int | None) -> None:
-        self.folder, self.keep = folder, keep
+    def __init__(self, folder: RunFolder, saver: Any, saving: Saving) -> None:
+        self.folder, self.saving, self.keep = folder, saving, saving.keep
+        self._run = per_graph(Run)
         self._mirrors = per_graph(Mirrors)
         self._loader = Loader(v1.global_variables())
         self._step = v1.train.get_global_step().read_value()
@@ -136,19 +146,26 @@ class Checkpoints:
         self.saved_step = step
         log.warning("Restored %s, in place of the networks' own weights.", self.folder.prefix(step))
 
-    def due(self, step: int, seconds: float | None, steps: int | None) -> bool:
+    def due(self, step: int) -> bool:
+        seconds, steps, _ = self.saving
         if self.saved_step is None:
             return True
         by_time = seconds and time.monotonic() - self._saved_at >= seconds
-        return bool(by_time or (steps and step // steps > self.saved_step // steps))
+        return step != self.saved_step and bool(
+            by_time or (steps and step // steps > self.saved_step // steps)
+        )
 
-    def save(self, session: v1.Session) -> None:
+    def save(self, session: v1.Session, last: bool) -> None:
+        """All workers call this together, and the chief writes."""
         step = int(session.run(self._step))
-        if step == self.saved_step:
-            return
         if not session.run(self._finite):
             raise FloatingPointError(f"The weights are not finite at global step {step}.")
         self._mirrors.refresh(session)
-        with self.folder.saving(step, self.keep) as prefix:
-            session.run(self._write, {self._prefix: prefix})
-        self.saved_step, self._saved_at = step, time.monotonic()
+        try:
+            for listener in self._run.before_checkpoint:
+                listener(lambda: session.run(self._loader.variables), last)
+        finally:
+            if self._run.is_chief and step != self.saved_step:
+                with self.folder.saving(step, self.keep) as prefix:
+                    session.run(self._write, {self._prefix: prefix})
+            self.saved_step, self._saved_at = step, time.monotonic()

@@ -2,9 +2,9 @@
 
 import numbers
 import sys
+import traceback
 import warnings
 from pathlib import Path
-from types import FrameType
 
 
 def check_count(name: str, value: object, minimum: int = 1) -> None:
@@ -13,9 +13,7 @@ def check_count(name: str, value: object, minimum: int = 1) -> None:
 
 
 def warn(message: str) -> None:
-    """Warns at the first line of the call stack that is outside gantrain."""
-    frame: FrameType | None = sys._getframe()
-    level = 1
-    while frame and Path(__file__).parent in Path(frame.f_code.co_filename).parents:
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
+    """Warns at the user's line that called into gantrain."""
+    files = [Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(sys._getframe())]
+    outermost = max(i for i, file in enumerate(files) if file.is_relative_to(Path(__file__).parent))
+    warnings.warn(message, stacklevel=outermost + 2)

@@ -5,8 +5,6 @@ training batch without using it up, and a restored run goes on with the same dra
 """
 
 import collections
-import contextlib
-from collections.abc import Iterator
 
 import numpy as np
 import tensorflow as tf
@@ -50,11 +48,9 @@ class Counters:
         pairs = self._counters.values()
         return [v.assign(now + 1, read_value=False) for v, now in pairs if now.op in ops]
 
-    @contextlib.contextmanager
-    def building_replica(self, replica: int, replicas: int) -> Iterator[None]:
+    def start_replica(self, replica: int, replicas: int) -> None:
         self.replica, self.replicas = replica, replicas
         self._uses.clear()
-        yield
 
 
 def random_seed(*key: int) -> tf.Tensor:

@@ -1,5 +1,6 @@
 """The run folder on disk. `docs/runs.md` describes its layout."""
 
+import collections
 import contextlib
 import json
 import logging
@@ -15,7 +16,6 @@ import tensorflow as tf
 
 from gantrain._checks import warn
 from gantrain._files import replacing
-from gantrain._graph import v1
 
 FORMAT = 1
 AVERAGED = "hooks/average/"  # Before a variable's name, for its moving average.
@@ -67,14 +67,13 @@ class RunFolder:
     def newest(self) -> tuple[int, dict[str, Any]] | None:
         """The step and values of the newest checkpoint whose checksums are right."""
         self.damaged = []
-        state = v1.train.get_checkpoint_state(str(self.path))
-        listed = re.findall(r"ckpt-(\d+)$", state.model_checkpoint_path) if state else []
+        # The list also names a checkpoint whose files have gone.
+        state = self.path / "checkpoint"
+        listed = re.findall(rb'ckpt-(\d+)"', state.read_bytes())[:1] if state.exists() else []
         for step in sorted({*self.steps(), *map(int, listed)}, reverse=True):
             try:
-                reader = tf.train.load_checkpoint(self.prefix(step))
-                types = reader.get_variable_to_dtype_map()
-                return step, {k: reader.get_tensor(k) for k in types if types[k] != tf.variant}
-            except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
+                return step, dict(_read(self.prefix(step)))
+            except OSError as error:
                 warn(f"The checkpoint {self.prefix(step)} is damaged, so it is skipped: {error}")
                 self.damaged.append(step)
         if self.damaged:
@@ -111,7 +110,13 @@ class RunFolder:
         partial = self.path / ".saving"
         partial.mkdir(exist_ok=True)
         try:
-            yield str(partial / f"model.ckpt-{step}")
+            yield (prefix := str(partial / f"model.ckpt-{step}"))
+            try:  # TensorFlow does not report every failed write.
+                collections.deque(_read(prefix), maxlen=0)
+            except OSError as error:
+                raise OSError(
+                    f"Could not save step {step} in {self.path}. Is the disk full?"
+                ) from error
             for file in sorted(partial.iterdir()):  # The data, then the index that announces it.
                 with file.open("r+b") as opened:
                     os.fsync(opened.fileno())
@@ -135,3 +140,14 @@ class RunFolder:
         lines += [f'all_model_checkpoint_paths: "model.ckpt-{step}"\n' for step in steps]
         with replacing(self.path / "checkpoint") as partial:
             partial.write_text("".join(lines))
+
+
+def _read(prefix: str) -> Iterator[tuple[str, Any]]:
+    """A checkpoint's values, each checked against its checksum."""
+    try:
+        reader = tf.train.load_checkpoint(prefix)
+        for name, dtype in reader.get_variable_to_dtype_map().items():
+            if dtype != tf.variant:
+                yield name, reader.get_tensor(name)
+    except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
+        raise OSError(str(error)) from error

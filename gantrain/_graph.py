@@ -1,7 +1,7 @@
 """Small tools for working with the `tf.Graph` that the four steps build."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from typing import Any, TypeVar
 
 import tensorflow as tf
@@ -59,8 +59,8 @@ def as_op(element: Any) -> tf.Operation:
     return element if isinstance(element, tf.Operation) else element.op
 
 
-def upstream(*elements: Any) -> set[tf.Operation]:
-    """Every op that runs when these nests of tensors and ops are fetched."""
+def upstream(*elements: Any, fed: Container[str] = ()) -> set[tf.Operation]:
+    """Every op that runs when these nests of tensors and ops are fetched, given the `fed` names."""
     flat = tf.nest.flatten(elements, expand_composites=True)
     pending = [as_op(element) for element in flat if element is not None]
     found: set[tf.Operation] = set()
@@ -68,16 +68,16 @@ def upstream(*elements: Any) -> set[tf.Operation]:
         op = pending.pop()
         if op not in found:
             found.add(op)
-            pending += [tensor.op for tensor in op.inputs] + op.control_inputs
+            pending += [t.op for t in op.inputs if not (fed and t.name in fed)] + op.control_inputs
     return found
 
 
-def in_scope(element: Any, scope: v1.VariableScope) -> bool:
+def in_scope(element: Any, scope: tf.compat.v1.VariableScope) -> bool:
     """Whether a variable or op is named within `scope`. `G2/w` is not within `G`."""
     return bool(element.name.startswith(f"{scope.name}/"))
 
 
-def raw_session(session: Any) -> v1.Session:
+def raw_session(session: Any) -> tf.compat.v1.Session:
     """The session inside a monitored one, which runs ops without running the hooks."""
     if hasattr(session, "run_step_fn"):
         return session.run_step_fn(lambda step_context: step_context.session)

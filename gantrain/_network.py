@@ -14,7 +14,7 @@ from gantrain._graph import in_scope, per_graph, root_graph, v1
 from gantrain._keras.calls import Call, Weights
 
 # The calls made so far in a pass that must leave no state behind; None outside such a pass.
-_stateless_calls: contextvars.ContextVar[list[Call] | None] = contextvars.ContextVar(
+stateless_calls: contextvars.ContextVar[list[Call] | None] = contextvars.ContextVar(
     "stateless_calls", default=None
 )
 # True during the discriminator's training pass over real data.
@@ -62,10 +62,10 @@ class Network:
             v1.get_default_graph().name_scope(f"{self.scope.name}/"),
         ):
             outputs = call.run(self.fn, *args, **kwargs)
-            if (stateless_calls := _stateless_calls.get()) is None:
+            if (unrecorded := stateless_calls.get()) is None:
                 self._record(call)
             else:
-                stateless_calls.append(call)
+                unrecorded.append(call)
         return outputs
 
     def stateless(self, *args: Any, **kwargs: Any) -> Any:
@@ -143,9 +143,9 @@ def _stateless() -> Iterator[list[Call]]:
     with contextlib.ExitStack() as stack:
         for collection in map(v1.get_collection_ref, keys):
             stack.callback(collection.__delitem__, slice(len(collection), None))
-        if (calls := _stateless_calls.get()) is None:
+        if (calls := stateless_calls.get()) is None:
             calls = []
-            stack.callback(_stateless_calls.reset, _stateless_calls.set(calls))
+            stack.callback(stateless_calls.reset, stateless_calls.set(calls))
         yield calls
 
 

@@ -58,7 +58,7 @@ class PlayerStep:
                 if self.variables is None
                 else self.variables,
             )
-            for side, side_loss in _sides(model, loss)
+            for side, side_loss in sides(model, loss)
         ]
         updates = owned_updates(model, self.player) if self.update_ops is None else self.update_ops
         return _train_op.propose(
@@ -75,7 +75,7 @@ class PlayerStep:
             ops, gradients = _train_op.apply(
                 self.player, proposal, self.optimizer, rivals=rivals, **options
             )
-        models = [side for side, _ in _sides(model, loss)]
+        models = [side for side, _ in sides(model, loss)]
         per_graph(Players)[self.player] = Player(
             models, proposal.losses, ops, gradients, self.optimizer
         )
@@ -121,7 +121,7 @@ def gan_train_ops(
     """
     updates = kwargs.pop("update_ops", None)
     steps = both_steps(generator_optimizer, discriminator_optimizer, **kwargs)
-    _sides(model, loss)
+    sides(model, loss)
     if check_for_unused_update_ops:
         check_owned(model, updates)
     for step in steps:
@@ -143,7 +143,7 @@ def both_steps(*optimizers: Any, **options: Any) -> list[PlayerStep]:
     return [PlayerStep(*pair, **options) for pair in zip(PLAYERS, optimizers, strict=True)]
 
 
-def _sides(model: Any, loss: Any) -> list[tuple[Any, GANLoss]]:
+def sides(model: Any, loss: Any) -> list[tuple[Any, GANLoss]]:
     models = directions(model)
     losses = list(loss) if isinstance(loss, CycleGANLoss) else [loss]
     if len(losses) != len(models) or not all(hasattr(side, "generator_loss") for side in losses):

@@ -1,6 +1,7 @@
 """What `gan_train` and its hooks share."""
 
 import contextlib
+import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -26,6 +27,8 @@ class Run:
         self.last_step: int | None = None
         self.seconds_left: float | None = None
         self.listeners: list[Callable[[int, Mapping[str, float]], None]] = []
+        # Each gets a function that reads the values to be saved, and whether they are the last.
+        self.before_checkpoint: list[Callable[[Callable[[], dict[str, Any]], bool], None]] = []
         self._writer: v1.summary.FileWriter | None = None
         self._cleanup = contextlib.ExitStack()
         self.on_close, self.close = self._cleanup.callback, self._cleanup.close
@@ -41,7 +44,7 @@ class Run:
     @property
     def writer(self) -> v1.summary.FileWriter | None:
         if self._writer is None and self.logdir and self.is_chief:
-            self._writer = v1.summary.FileWriter(str(self.logdir), flush_secs=10)
+            self._writer = event_writer(self.logdir)
             self.on_close(self._writer.close)
         return self._writer
 
@@ -51,6 +54,11 @@ class Run:
             self.writer.add_summary(scalar_summary(scalars), step)
         for listener in self.listeners:
             listener(step, scalars)
+
+
+def event_writer(folder: Path) -> v1.summary.FileWriter:
+    # Without a suffix, two writers that start within one second overwrite each other's file.
+    return v1.summary.FileWriter(str(folder), flush_secs=10, filename_suffix=f".{time.time_ns()}")
 
 
 def scalar_summary(scalars: Mapping[str, float]) -> v1.Summary:

@@ -6,28 +6,13 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gantrain._checkpoints import Checkpoints, Loader, load_weights, network_variables
+from gantrain._checkpoints import Checkpoints, Loader, Saving, load_weights, network_variables
 from gantrain._folder import RunFolder
-from gantrain._graph import per_graph, v1
+from gantrain._graph import at_root, per_graph, v1
 from gantrain._keras.mirrors import Mirrors, bound
 from gantrain._network import Networks
 from gantrain._players import Players
-
-
-class Workers:
-    """The processes that train a graph together. This is one; `_distribute` has several."""
-
-    is_chief = True
-    recovers = True  # Whether a session that lost a peer can be replaced by a new one.
-
-    def connect(self, master: str, config: Any) -> tuple[str, Any]:
-        return master, config
-
-    def align(self, session: v1.Session) -> None:
-        """Gives all workers the chief's variables."""
-
-    def any(self, session: v1.Session, flag: bool) -> bool:
-        return flag
+from gantrain._workers import Workers
 
 
 class Starter(v1.train.SessionCreator):
@@ -38,22 +23,28 @@ class Starter(v1.train.SessionCreator):
         folder: RunFolder | None,
         warm_start: RunFolder | None,
         scaffold: v1.train.Scaffold,
-        keep: int | None,
+        saving: Saving,
         master: str,
         config: Any,
     ) -> None:
-        self.folder, self.warm_start, self.scaffold, self.keep = folder, warm_start, scaffold, keep
+        self.folder, self.warm_start, self.scaffold, self.saving = (
+            folder,
+            warm_start,
+            scaffold,
+            saving,
+        )
         self.workers = per_graph(Workers)
         self.master, self.config = self.workers.connect(master, config)
         self.checkpoints: Checkpoints | None = None
         self._started = False
 
     def _finish_graph(self) -> None:
-        if self.folder:
-            given = self.scaffold.saver or next(iter(v1.get_collection(v1.GraphKeys.SAVERS)), None)
-            self.checkpoints = Checkpoints(self.folder, given, self.keep)
-        if self.warm_start:
-            self._weights = Loader(network_variables())
+        given = self.scaffold.saver or next(iter(v1.get_collection(v1.GraphKeys.SAVERS)), None)
+        with at_root("checkpoints"):
+            if self.folder:
+                self.checkpoints = Checkpoints(self.folder, given, self.saving)
+            if self.warm_start:
+                self._weights = Loader(network_variables())
         with bound(mirror[:2] for mirror in per_graph(Mirrors) if self._saves_objects()):
             self.scaffold.finalize()
 

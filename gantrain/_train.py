@@ -9,16 +9,18 @@ from typing import Any
 
 import tensorflow as tf
 
+from gantrain._checkpoints import Checkpoints, Saving
 from gantrain._checks import check_count
 from gantrain._folder import RunFolder
 from gantrain._graph import as_op, global_step, per_graph, raw_session, v1
 from gantrain._keras.mirrors import sync
 from gantrain._run import Run
 from gantrain._schedule import HooksFn, get_sequential_train_hooks
-from gantrain._session import Starter, Workers
+from gantrain._session import Starter
 from gantrain._summaries import Summaries
 from gantrain._train_op import brief_when_not_finite
 from gantrain._tuples import GANTrainOps
+from gantrain._workers import Workers
 
 _SEQUENTIAL = get_sequential_train_hooks()
 
@@ -83,7 +85,7 @@ def gan_train(
         stack.enter_context(graph.as_default())
         stack.enter_context(_forgetting_scaffold(graph))
         workers = per_graph(Workers)
-        run = Run(folder and folder.path, is_chief and workers.is_chief)
+        run = Run(folder.path if folder else None, is_chief and workers.is_chief)
         graph.get_collection_ref(Run)[:] = [run]
         if folder and run.is_chief:
             stack.enter_context(folder.locked())
@@ -95,25 +97,43 @@ def gan_train(
         if folder and run.is_chief and save_summaries_steps:
             all_hooks.append(Summaries(save_summaries_steps, scaffold))
         all_hooks += _schedule(get_hooks_fn, train_ops)
-        starter = Starter(folder, warm_start, scaffold, keep_checkpoints, master, config)
+        saving = Saving(save_checkpoint_secs, save_checkpoint_steps, keep_checkpoints)
+        starter = Starter(folder, warm_start, scaffold, saving, master, config)
         waiter = v1.train.WorkerSessionCreator(scaffold, master, config, max_wait_secs)
         step = global_step().read_value()
 
-        with v1.train.MonitoredSession(starter if is_chief else waiter, all_hooks) as session:
-            checkpoints = starter.checkpoints if saves and run.is_chief else None
-            with _synced(session), brief_when_not_finite():
-                reached = raw_session(session).run(step)
-                with contextlib.suppress(tf.errors.OutOfRangeError):  # The data has ended.
-                    while not workers.any(session, session.should_stop() or bool(signals)):
-                        if checkpoints and checkpoints.due(
-                            reached, save_checkpoint_secs, save_checkpoint_steps
-                        ):
-                            checkpoints.save(raw_session(session))
-                        reached = session.run(train_ops.global_step_inc_op)
-                if checkpoints:
-                    checkpoints.save(raw_session(session))
-                return int(raw_session(session).run(step))
-    raise AssertionError("unreachable")
+        session = v1.train.MonitoredSession(starter if is_chief else waiter, all_hooks)
+        for context in (session, _synced(session), brief_when_not_finite()):
+            stack.enter_context(context)
+        checkpoints = starter.checkpoints if saves else None
+        _run_rounds(session, train_ops.global_step_inc_op, step, checkpoints, signals)
+        return int(raw_session(session).run(step))
+
+
+def _run_rounds(
+    session: v1.train.MonitoredSession,
+    increment: Any,
+    step: tf.Tensor,
+    checkpoints: Checkpoints | None,
+    signals: list[int],
+) -> None:
+    workers, run = per_graph(Workers), per_graph(Run)
+    counted = increment if tf.is_tensor(increment) else [increment, step]
+    reached, signalled = raw_session(session).run(step), False
+    with contextlib.suppress(tf.errors.OutOfRangeError):  # The data has ended.
+        while True:
+            due = bool(checkpoints and run.is_chief and checkpoints.due(reached))
+            signalled, stop, due = workers.any(session, bool(signals), session.should_stop(), due)
+            if signalled or stop:
+                break
+            if checkpoints and due:
+                checkpoints.save(raw_session(session), last=False)
+            else:
+                reached = tf.nest.flatten(session.run(counted))[-1]
+    if checkpoints:
+        if signalled:
+            run.before_checkpoint.clear()  # There may be no time for an evaluation.
+        checkpoints.save(raw_session(session), last=True)
 
 
 def _schedule(get_hooks_fn: HooksFn, train_ops: GANTrainOps) -> list[Any]:
@@ -170,7 +190,7 @@ def _deferred_signals() -> Iterator[list[int]]:
         yield received
     finally:
         restore()
-    for number in received:
-        if previous[number] is signal.SIG_DFL:
-            raise SystemExit(128 + number)  # Unlike the default action, this runs `finally` blocks.
-        signal.raise_signal(number)
+    for first in received:
+        if previous[first] is signal.SIG_DFL:
+            raise SystemExit(128 + first)  # Unlike the default action, this runs `finally` blocks.
+        signal.raise_signal(first)

@@ -82,7 +82,9 @@ def apply(
     # No variable changes until everything in the run has read it.
     written = {v.op for _, v in gradients} | {op.inputs[0].op for op in assignments}
     readers = [op for op in upstream(rivals) if any(t.op in written for t in op.inputs)]
-    ready = [*losses, *tensors, *values, *sorted(readers, key=lambda op: op.name)]
+    # A `tf.cond` that reads a variable is only known to be done when its outputs are.
+    reads = [tf.identity(t) for op in sorted(readers, key=lambda op: op.name) for t in op.outputs]
+    ready = [*losses, *tensors, *values, *reads]
     if check_numerics:
         watched = [] if _optimizers.skips_overflow(optimizer) else tensors
         ready.append(_assert_finite(name, losses, watched + values))
@@ -155,7 +157,7 @@ def add_gradients_summaries(grads_and_vars: Gradients) -> list[tf.Tensor]:
     summaries = []
     for gradient, variable in grads_and_vars:
         if gradient is not None:
-            values = tf.cast(getattr(gradient, "values", gradient), tf.float32)
+            values = tf.reshape(tf.cast(getattr(gradient, "values", gradient), tf.float32), [-1])
             finite = tf.boolean_mask(values, tf.math.is_finite(values))  # Histograms refuse NaN.
             with _graph.at_root():
                 summaries += [

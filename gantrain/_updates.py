@@ -1,7 +1,7 @@
 """Update ops: whose they are, and how to hold them back until a step is known to be finite."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -15,15 +15,16 @@ _ASSIGNMENTS = {
 }
 
 
-def _parts(update: Any) -> Iterator[tf.Operation]:
-    """The ops that do an update's work, seen through groups and reads of the result."""
+def _parts(update: Any) -> list[tf.Operation]:
+    """The assignments behind an update, seen through groups and reads, or else the op itself."""
     op = as_op(update)
-    if op.type == "Identity" or (op.type in ("NoOp", "ReadVariableOp") and op.control_inputs):
-        inputs = list(op.inputs) if op.type == "Identity" else []
-        for part in op.control_inputs + inputs:
-            yield from _parts(part)
-    else:
-        yield op
+    if op.type not in ("NoOp", "ReadVariableOp", "Identity"):
+        return [op]
+    inputs = list(op.inputs) if op.type == "Identity" else []
+    parts = [part for source in op.control_inputs + inputs for part in _parts(source)]
+    # The output of a `tf.cond` must stay: without a reader, TensorFlow skips the branch.
+    seen_through = op.type == "NoOp" or all(part.type in _ASSIGNMENTS for part in parts)
+    return parts if parts and seen_through else [op]
 
 
 def owned_by(scope: v1.VariableScope, updates: Iterable[Any] | None = None) -> list[Any]:

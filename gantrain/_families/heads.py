@@ -35,7 +35,7 @@ def infogan_model(
     codes = model.generator_inputs[len(unstructured_generator_inputs) :]
     check_codes(codes, distributions)
     model = model._replace(discriminator_fn=lambda *args: both.discriminator_fn(*args)[0])
-    return InfoGANModel(*model, codes, distributions, both.discriminator_fn)
+    return InfoGANModel._make([*model, codes, distributions, both.discriminator_fn])
 
 
 def acgan_model(
@@ -59,7 +59,7 @@ def acgan_model(
     )
     model, real_classes, generated_classes = _split_heads(both, "class logits")
     labels = as_tensors("one_hot_labels", one_hot_labels)
-    return ACGANModel(*model, labels, real_classes, generated_classes)
+    return ACGANModel._make([*model, labels, real_classes, generated_classes])
 
 
 def two_heads(outputs: Any, second: str) -> tuple[Any, Any]:

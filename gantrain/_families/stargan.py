@@ -54,10 +54,7 @@ def stargan_model(
             f"of domains, not {labels.shape}. Use `tf.one_hot`."
         )
     batch_size, domains = labels.shape.as_list()
-    bare = isinstance(generator_fn, keras.Layer)
-    generator = Network(
-        (lambda *pair: generator_fn(list(pair))) if bare else generator_fn, generator_scope
-    )
+    generator = Network(as_translator(generator_fn), generator_scope)
     discriminator = Network(as_discriminator(discriminator_fn), discriminator_scope)
 
     targets = generate_stargan_random_domain_target(batch_size or tf.shape(labels)[0], domains)
@@ -71,6 +68,11 @@ def stargan_model(
         *(real_source, source, real_domain, domain),
         **player_fields(generator, discriminator),
     )
+
+
+def as_translator(fn: NetworkFn) -> NetworkFn:
+    """A bare Keras generator gets the data and the targets as one list."""
+    return (lambda *pair: fn(list(pair))) if isinstance(fn, keras.Layer) else fn
 
 
 def stargan_loss(

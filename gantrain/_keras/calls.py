@@ -1,7 +1,6 @@
 """Runs code that calls Keras layers, with mirrors in place of their variables."""
 
 import contextlib
-import functools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -13,6 +12,7 @@ import tensorflow as tf
 from keras.src import backend
 from keras.src.backend.common.keras_tensor import any_symbolic_tensors
 from keras.src.backend.common.stateless_scope import get_stateless_scope
+from keras.src.layers.layer import CallSpec
 
 from gantrain._counters import seed
 from gantrain._graph import at_root, new_variable, per_graph, v1
@@ -161,12 +161,14 @@ class Call(keras.StatelessScope):
 def build_like(layer: keras.Layer, args: Any, kwargs: Any) -> None:
     """Gives a layer all the eager variables that a call with these arguments needs."""
     mirrors.make_eager(layer.variables)
-    # A symbolic call runs `build`. A trace also reaches the layers that `build` left out.
-    for build in (layer, functools.partial(backend.compute_output_spec, layer)):
+    args, kwargs = keras.tree.map_structure(_symbolic, (args, kwargs))
+    with mirrors.outside_graph():
+        layer._maybe_build(
+            CallSpec(layer._call_signature, layer._call_context_args, args, dict(kwargs))
+        )
+        # A trace reaches the layers that a `build` method left out.
         if not all(part.built for part in layer._flatten_layers()):
-            specs, named_specs = keras.tree.map_structure(_symbolic, (args, kwargs))
-            with mirrors.outside_graph():
-                build(*specs, **named_specs)
+            backend.compute_output_spec(layer, *args, **kwargs)
 
 
 def current_call() -> Call | None:

@@ -42,7 +42,8 @@ class Mirrors:
         if variable.op.name != name:
             raise ValueError(
                 f"The graph already has a variable named {name!r}, from another network. Give "
-                "each network a scope of its own, or build each GAN in a new tf.Graph."
+                "each network a scope of its own, or build each GAN in a new tf.Graph. Replicas "
+                "share their Keras models, so create those outside `build`."
             )
         with at_root(name):
             mirror = self._mirrors[id(source)] = Mirror(source, variable, variable.read_value())

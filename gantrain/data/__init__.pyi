@@ -1,3 +1,4 @@
+from ._dataset import from_dataset as from_dataset
 from ._image_set import ImageSet as ImageSet
 from ._inputs import batches as batches
 from ._inputs import noise as noise

@@ -15,8 +15,8 @@ from ._listing import Listing, wrapper_length
 from ._pixels import decode
 
 
-class MixedSizesError(ValueError):
-    """The images differ in size, and no size was given."""
+class NeedsSizeError(ValueError):
+    """The images differ in size or are too large, and no size was given."""
 
 
 def from_files(source: Path, listing: Listing, options: Options) -> ImageSet:
@@ -40,8 +40,10 @@ def _write(source: Path, listing: Listing, options: Options, out: IO[bytes]) -> 
         for name, pixels in _decoded(listing, options, skipped):
             if not count:
                 first, (height, width, _) = name, pixels.shape
+                if max(height, width) > (options.max_side or max(height, width)):
+                    raise NeedsSizeError(f"{name} in {source} is {height}x{width}; give a size")
             if pixels.shape[:2] != (height, width):
-                raise MixedSizesError(
+                raise NeedsSizeError(
                     f"the images in {source} differ in size: {first} is {height}x{width} and "
                     f"{name} is {pixels.shape[0]}x{pixels.shape[1]}; give a size, such as 64"
                 )

@@ -39,6 +39,7 @@ class Options(NamedTuple):
     size: Size | None
     cache_dir: Path
     progress: bool
+    max_side: int | None = None
 
     def bar(self, total: int) -> "tqdm[Never]":
         """Returns a progress bar that clears its line, so that an error stands alone."""

@@ -40,8 +40,19 @@ def load(
         ValueError, OSError: With one line that names the file or option. An unreadable file
             among readable ones is no error: it is listed in the result's `skipped`.
     """
+    return load_fitting(source, size, cache_dir, progress)
+
+
+def load_fitting(
+    source: str | os.PathLike[str],
+    size: int | tuple[int, int] | None,
+    cache_dir: str | os.PathLike[str] | None = None,
+    progress: bool = False,
+    max_side: int | None = None,
+) -> ImageSet:
+    """As `load`. Image files over `max_side` are refused at the first, before filling the cache."""
     cache = cache_dir or platformdirs.user_cache_path("gantrain", appauthor=False) / "data"
-    options = Options(_checked(size), Path(cache).expanduser(), progress)
+    options = Options(_checked(size), Path(cache).expanduser(), progress, max_side)
     try:
         if isinstance(source, str) and source in NAMED:
             return NAMED[source](options)

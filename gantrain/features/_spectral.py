@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from gantrain._checks import check_count
 from gantrain._graph import at_root, per_graph, v1
-from gantrain._network import _stateless_calls
+from gantrain._network import stateless_calls
 from gantrain.features._checks import as_floats, check_range
 from gantrain.features._power_iteration import divided, first_vector, power_iteration, vector_shape
 from gantrain.losses._reporting import precise
@@ -43,7 +43,7 @@ def compute_spectral_norm(
             _VECTOR, shape, kernel.dtype, first_vector, v1.no_regularizer, trainable=False
         )
         norm, moved = power_iteration(kernel, _read(vector), power_iteration_rounds)
-        moves = training and _stateless_calls.get() is None
+        moves = training and stateless_calls.get() is None
         with tf.control_dependencies([vector.assign(moved, read_value=False)] if moves else []):
             return tf.identity(tf.cast(norm, w_tensor.dtype))
 

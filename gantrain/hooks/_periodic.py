@@ -13,6 +13,7 @@ from gantrain._checks import check_count
 from gantrain._files import replacing
 from gantrain._keras.mirrors import outside_graph, sync
 from gantrain._run import RoundHook
+from gantrain.debug._events import rewind
 
 
 class _Every(RoundHook):
@@ -21,6 +22,10 @@ class _Every(RoundHook):
         if not callable(fn):
             raise TypeError(f"`fn` must be a function of the step, not {fn!r}.")
         self._steps, self._fn = steps, fn
+
+    def start(self) -> None:
+        if self.step:
+            rewind(self.run, self.step)  # What a crashed session logged after its checkpoint.
 
     def after_round(self) -> None:
         if self.passed(self._steps):

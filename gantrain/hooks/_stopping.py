@@ -1,5 +1,6 @@
 """Hooks that end a run after a number of steps or seconds."""
 
+import math
 import time
 
 from gantrain._checks import check_count
@@ -58,6 +59,7 @@ class StopAfterSeconds(RoundHook):
         now = time.monotonic()
         self._spent += now - (self._then or now)
         self._then = now
-        self.run.seconds_left = self._seconds - self._spent
+        if math.isfinite(self._seconds):
+            self.run.seconds_left = self._seconds - self._spent
         if self._spent >= self._seconds:
             self.stop()
