@@ -1,0 +1,90 @@
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import gantrain
+from gantrain import hooks
+from tests import zoo
+
+LATENTS = zoo.DATA[:5, :2]
+
+
+def train(logdir, generator, average=True):
+    discriminator, averaged = zoo.sequential(3, 1), zoo.sequential(2, 3, 0.5)
+    with tf.Graph().as_default():
+        real, _, noise = zoo.inputs()
+        model = gantrain.gan_model(generator, discriminator, real, noise)
+        ops = zoo.train_ops(model, gantrain.gan_loss(model))
+        zoo.train(ops, 4, logdir, [hooks.AverageWeights(generator, averaged, 0.5)] * average)
+    return generator, discriminator, averaged
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    logdir = tmp_path_factory.mktemp("run")
+    return logdir, train(logdir, zoo.unbuilt(2, 3, dropout=0.5))
+
+
+def test_restoring_is_one_call(trained):
+    logdir, models = trained
+    fresh = zoo.functional(2, 3), zoo.functional(3, 1), zoo.functional(2, 3)
+    assert gantrain.restore(logdir, *fresh[:2], averaged=fresh[2]) == 4
+    for ours, theirs in zip(fresh, models, strict=True):
+        np.testing.assert_equal(ours.get_weights(), theirs.get_weights())
+
+
+def test_a_misfit_is_named_and_nothing_is_set(trained):
+    generator = zoo.sequential(2, 3)
+    before = generator.get_weights()
+    with pytest.raises(
+        ValueError, match=r"Discriminator/0/6_kernel has shape \(5, 2\) here, and \(5, 1\)"
+    ):
+        gantrain.restore(trained[0], generator, zoo.sequential(3, 2))
+    np.testing.assert_equal(generator.get_weights(), before)
+
+
+def test_exports_give_the_averaged_samples_in_a_new_process_at_any_batch_size(trained, tmp_path):
+    logdir, (generator, _, averaged) = trained
+    for name in ("g.keras", "saved", "saved"):  # An earlier export may be replaced.
+        gantrain.export(logdir, tmp_path / name)
+    np.save(tmp_path / "z.npy", LATENTS)
+    script = """
+import sys, keras, numpy as np, tensorflow as tf
+z, saved = np.load("z.npy"), tf.saved_model.load("saved")
+fns = keras.models.load_model("g.keras"), saved.serve
+np.save("x.npy", [x for fn in fns for x in (fn(z), np.concatenate([fn(one[None]) for one in z]))])
+assert "gantrain" not in sys.modules
+"""
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "x.npy"), [averaged(LATENTS)] * 4, atol=1e-6)
+    assert not np.allclose(generator(LATENTS), averaged(LATENTS), atol=1e-3)
+
+
+def test_a_subclassed_generator_is_passed_in(tmp_path):
+    generator, *_ = train(tmp_path, zoo.Subclassed(2, 3), average=False)
+    with pytest.raises(ValueError, match="pass it as `generator`"):
+        gantrain.load_generator(tmp_path)
+    loaded = gantrain.load_generator(tmp_path, zoo.Subclassed(2, 3))
+    np.testing.assert_array_equal(loaded(LATENTS), generator(LATENTS))
+
+
+def test_each_direction_of_a_cyclegan(tmp_path):
+    final = zoo.run(zoo.cyclegan(zoo.sequential), 1, tmp_path)
+    with pytest.raises(ValueError, match="`scope` must be one of"):
+        gantrain.load_generator(tmp_path)
+    pair = zoo.sequential(3, 3), zoo.sequential(3, 3)
+    gantrain.restore(tmp_path, pair)
+    for model in (pair[1], gantrain.load_generator(tmp_path, scope="ModelY2X/Generator")):
+        np.testing.assert_array_equal(model.weights[0], final["ModelY2X/Generator/0/0_kernel"])
+
+
+def test_an_export_overwrites_nothing_else(trained, tmp_path):
+    (tmp_path / "thesis.txt").write_text("mine")
+    with pytest.raises(FileExistsError):
+        gantrain.export(trained[0], tmp_path)
+    with pytest.raises(ValueError, match="no checkpoint"):
+        gantrain.export(tmp_path / "missing", tmp_path / "g.keras")
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
