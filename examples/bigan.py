@@ -60,9 +60,8 @@ with tf.Graph().as_default():
 
 codes = encoder.predict(images, 500, verbose=0)
 same = common.classify(decoder(codes[test])) == labels[test]
-nearest = np.array([np.square(codes[train] - code).sum(1).argmin() for code in codes[test]])
+nearest = [np.square(codes[train] - code).sum(1).argmin() for code in codes[test]]
+alike = labels[nearest] == labels[test]
 print(f"Reconstructions that are the same digit: {same.mean():.1%}")
-print(
-    f"Codes whose nearest neighbour is the same digit: {np.mean(labels[nearest] == labels[test]):.1%}"
-)
+print(f"Codes whose nearest neighbour is the same digit: {alike.mean():.1%}")
 print(f"The picture is {args.logdir}/samples/latest.png")

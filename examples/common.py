@@ -104,8 +104,8 @@ def penalty(model, gamma):
     return gamma / 2 * both(model)
 
 
-def discriminator_loss(model):
-    return losses.modified_discriminator_loss(model, label_smoothing=0.0) + penalty(model, 0.3)
+def discriminator_loss(model, gamma=0.3):
+    return losses.modified_discriminator_loss(model, label_smoothing=0.0) + penalty(model, gamma)
 
 
 def adam(rate=1e-3):
