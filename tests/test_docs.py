@@ -1,0 +1,51 @@
+"""The manual's code runs, its links lead somewhere, and it names all that is public."""
+
+import importlib
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import gantrain
+from gantrain.cli._arguments import parser
+
+ROOT = Path(__file__).parent.parent
+PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text("utf-8"), re.M | re.S)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_the_code_runs(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {"__name__": "__main__"}
+    for block in blocks(page, "python"):
+        # Runs of thousands of steps are cut short.
+        exec(compile(re.sub(r"last_step=\d{4,}", "last_step=3", block), page, "exec"), names)
+    assert len(names) > 2
+
+
+def test_the_commands_parse():
+    text = "\n".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
+    commands = re.findall(r"(?:^|' )gantrain (.*)", text, re.M)
+    parsed = {parser().parse_args(shlex.split(line, comments=True)).command for line in commands}
+    assert parsed == {"train", "sample", "evaluate", "export", "report", "compare", "data"}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_to_files(page):
+    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", PAGES[page].read_text("utf-8"))
+    assert not [link for link in links if not (PAGES[page].parent / link).exists()]
+
+
+@pytest.mark.parametrize(
+    "module", ["", "data", "debug", "estimator", "eval", "features", "hooks", "losses", "networks"]
+)
+def test_every_public_name_exists_and_is_in_the_manual(module):
+    namespace = importlib.import_module(f"gantrain.{module}") if module else gantrain
+    manual = "".join(path.read_text("utf-8") for path in PAGES.values())
+    assert all(getattr(namespace, name) for name in namespace.__all__)
+    assert not [name for name in namespace.__all__ if not re.search(rf"\b{name}\b", manual)]
