@@ -9,6 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain import _optimizers, _train_op, _updates
+from gantrain._checks import warn
 from gantrain._graph import global_step, new_variable, per_graph, root_graph, v1
 from gantrain._keras.optimizers import Gradients
 from gantrain._network import Networks, scopes_of
@@ -61,9 +62,17 @@ class PlayerStep:
             for side, side_loss in sides(model, loss)
         ]
         updates = owned_updates(model, self.player) if self.update_ops is None else self.update_ops
-        return _train_op.propose(
+        proposal = _train_op.propose(
             self.player, objectives, self.optimizer, updates, **self.gradient_options
         )
+        reached = {id(variable) for _, variable in proposal.gradients}
+        given = {id(variable) for _, variables in objectives for variable in variables}
+        for network in per_graph(Networks):
+            own = set(map(id, network.variables))
+            if own & given and not own & reached:
+                name = network.scope.name
+                warn(f"The {self.player} loss reaches no variable of {name!r}, which cannot learn.")
+        return proposal
 
     def apply(self, model: Any, loss: Any, proposal: Proposal, rivals: Any) -> Any:
         options, container = dict(self.options), contextlib.nullcontext()

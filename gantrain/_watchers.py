@@ -75,7 +75,8 @@ class Watchers:
         rest = upstream(tensor, fed={t.name for t in before + along})
         # State that cannot be fed, as in a pool or a branch that reads a variable, has to be
         # seen as the sub-step runs.
-        if any(op._is_stateful and op.type != "Assert" for op in rest):
+        hidden = not all(op.graph.is_fetchable(op) for op in draws)
+        if hidden or any(op._is_stateful and op.type != "Assert" for op in rest):
             return _Plan(closest, [], [tensor])
         return _Plan(closest, before, along)
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 import gantrain
 from gantrain import hooks
-from tests import zoo
+from tests import worker, zoo
 from tests.zoo import v1
 
 pytestmark = pytest.mark.filterwarnings("ignore:The discriminator has batch norm")
@@ -25,10 +25,6 @@ table = pytest.mark.parametrize(
         for row, pair in zip(_ROWS, itertools.islice(_SETTINGS, 0, None, 4), strict=False)
     ],
 )
-
-
-def weights_only(values):
-    return {name: value for name, value in values.items() if not name.startswith("hooks/")}
 
 
 @table
@@ -190,6 +186,11 @@ def test_watching_draws_nothing_from_iterators_or_stateful_noise(schedule, tmp_p
             )
 
     assert not zoo.changed(run(), run(tmp_path, save_summaries_steps=1, save_checkpoint_steps=1))
+
+
+def test_watching_a_pool_changes_nothing(tmp_path):
+    watched = worker.train(worker.cycle_with_pool, tmp_path, 6, save_summaries_steps=1)
+    assert not zoo.changed(worker.train(worker.cycle_with_pool, None, 6), watched)
 
 
 def test_racing_ops_with_a_branch_in_the_discriminator(graph):

@@ -271,3 +271,11 @@ def test_a_learning_rate_can_follow_the_global_step(sgd):
     ops = gantrain.gan_train_ops(model, gantrain.gan_loss(model), SGD(), sgd(rate))
     final = zoo.train(ops, 3, schedule=gantrain.get_sequential_train_hooks((0, 5)))
     assert final["Discriminator/0/0_kernel"] == 5 * (1 + 0.5 + 0.25)
+
+
+def test_a_network_that_its_players_loss_never_reaches_gets_a_warning():
+    model, encoder = model_of(), gantrain.network(zoo.sequential(3, 2), "Encoder")
+    encoder(model.real_data)
+    model = model._replace(generator_variables=model.generator_variables + encoder.variables)
+    with pytest.warns(UserWarning, match="reaches no variable of 'Encoder'"):
+        zoo.train_ops(model, gantrain.gan_loss(model))

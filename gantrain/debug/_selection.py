@@ -31,7 +31,7 @@ def _gradients() -> Named:
 
 
 def _losses() -> Named:
-    return {side.name: side.loss for side in sides()} | named("terms", loss_terms())
+    return {side.name: side.loss for side in sides()} | named("terms", loss_terms(summarized=True))
 
 
 def _fields(generator: str, real: str, generated: str) -> Named:

@@ -30,7 +30,7 @@ def weights_at(recording, step):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """Eight sequential rounds, with a collection of every kind."""
-    logdir, toy = tmp_path_factory.mktemp("run"), Toy()
+    logdir, toy = tmp_path_factory.mktemp("run"), Toy(add_summaries=True)
     start, model, seen_live = toy.weights(), toy.model, {}
     with toy.graph.as_default():
         step = tf.compat.v1.train.get_global_step()
