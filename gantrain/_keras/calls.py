@@ -1,6 +1,7 @@
 """Runs code that calls Keras layers, with mirrors in place of their variables."""
 
 import contextlib
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +17,7 @@ from keras.src.layers.layer import CallSpec
 
 from gantrain._counters import seed
 from gantrain._graph import at_root, new_variable, per_graph, v1
-from gantrain._keras import mirrors
+from gantrain._keras import fused, mirrors
 from gantrain._keras.equality import elementwise_equality
 
 
@@ -83,7 +84,9 @@ class Call(keras.StatelessScope):
         with (
             _PATCHING,
             mock.patch.object(keras.Layer, "__call__", _call_layer),
+            mock.patch.object(keras.layers.BatchNormalization, "call", _call_batch_norm),
             mock.patch.object(tf.__internal__.EagerTensor, "__tf_tensor__", _convert_eager),
+            fused.fusable_leaky_relu(),
             self,
         ):
             outputs = fn(*args, **kwargs)
@@ -176,7 +179,7 @@ def current_call() -> Call | None:
     return scope if isinstance(scope, Call) else None
 
 
-# Keras has no hook for the start of a layer's call, so two methods are replaced while a network
+# Keras has no hook for the start of a layer's call, so methods are replaced while a network
 # is called. Outside a `Call`, and so in other threads, they do what they always did.
 _PATCHING = threading.RLock()
 _KERAS_CALL = keras.Layer.__call__
@@ -188,6 +191,11 @@ def _call_layer(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
     if call is None or any_symbolic_tensors(args, kwargs):
         return _KERAS_CALL(layer, *args, **kwargs)
     return call.call_layer(layer, *args, **kwargs)
+
+
+@functools.wraps(fused.BATCH_NORM)
+def _call_batch_norm(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
+    return (fused.batch_norm if current_call() else fused.BATCH_NORM)(layer, *args, **kwargs)
 
 
 def _convert_eager(tensor: tf.Tensor, dtype: Any = None, name: str | None = None) -> tf.Tensor:

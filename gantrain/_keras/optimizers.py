@@ -8,6 +8,7 @@ import tensorflow as tf
 from gantrain._graph import per_graph, v1
 from gantrain._keras import mirrors
 from gantrain._keras.equality import elementwise_equality
+from gantrain._keras.fused import fused_adam
 
 Gradients = list[tuple[Any, tf.Variable]]
 
@@ -102,7 +103,7 @@ class KerasOptimizer(v1.train.Optimizer):
                 global_step.assign_add(1)
             return tf.constant(True)
 
-        with self._bound(), elementwise_equality():
+        with self._bound(), elementwise_equality(), fused_adam(self.optimizer):
             return tf.group(apply(), name=name)
 
 
