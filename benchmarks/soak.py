@@ -44,9 +44,8 @@ def report(step):
         for pattern in ("model.ckpt-*", "events.*")
     )
     each = (times[-1] - times[-2]) * 1000 / (steps // 10)
-    print(
-        f"| {step:,} | {resident / 1e6:.0f} | {checkpoints / 1e3:.0f} | {events / 1e6:.1f} | {each:.2f} |"
-    )
+    sizes = f"{resident / 1e6:.0f} | {checkpoints / 1e3:.0f} | {events / 1e6:.1f}"
+    print(f"| {step:,} | {sizes} | {each:.2f} |")
 
 
 print("| Step | Memory, MB | Checkpoints, kB | Events, MB | ms a step |")

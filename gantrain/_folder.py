@@ -110,10 +110,11 @@ class RunFolder:
         partial = self.path / ".saving"
         partial.mkdir(exist_ok=True)
         try:
-            yield (prefix := str(partial / f"model.ckpt-{step}"))
-            try:  # TensorFlow does not report every failed write.
-                collections.deque(_read(prefix), maxlen=0)
-            except OSError as error:
+            try:
+                yield (prefix := str(partial / f"model.ckpt-{step}"))
+                collections.deque(_read(prefix), maxlen=0)  # TensorFlow misses some failed writes.
+            # A file that is too large is an OutOfRangeError, which would pass for the data's end.
+            except (OSError, tf.errors.OutOfRangeError, tf.errors.ResourceExhaustedError) as error:
                 raise OSError(
                     f"Could not save step {step} in {self.path}. Is the disk full?"
                 ) from error

@@ -1,5 +1,6 @@
 """Starts the monitored session: from a checkpoint, from another run's weights, or afresh."""
 
+import dataclasses
 import json
 from typing import Any
 
@@ -15,33 +16,28 @@ from gantrain._players import Players
 from gantrain._workers import Workers
 
 
+@dataclasses.dataclass
 class Starter(v1.train.SessionCreator):
     """Called once the hooks have added their variables, and again if a server was lost."""
 
-    def __init__(
-        self,
-        folder: RunFolder | None,
-        warm_start: RunFolder | None,
-        scaffold: v1.train.Scaffold,
-        saving: Saving,
-        master: str,
-        config: Any,
-    ) -> None:
-        self.folder, self.warm_start, self.scaffold, self.saving = (
-            folder,
-            warm_start,
-            scaffold,
-            saving,
-        )
+    folder: RunFolder | None
+    warm_start: RunFolder | None
+    scaffold: v1.train.Scaffold
+    saving: Saving
+    master: str
+    config: Any
+    wait_seconds: float | None  # For a worker whose variables another one initializes.
+
+    def __post_init__(self) -> None:
         self.workers = per_graph(Workers)
-        self.master, self.config = self.workers.connect(master, config)
+        self.master, self.config = self.workers.connect(self.master, self.config)
         self.checkpoints: Checkpoints | None = None
         self._started = False
 
     def _finish_graph(self) -> None:
         given = self.scaffold.saver or next(iter(v1.get_collection(v1.GraphKeys.SAVERS)), None)
         with at_root("checkpoints"):
-            if self.folder:
+            if self.folder and self.wait_seconds is None:
                 self.checkpoints = Checkpoints(self.folder, given, self.saving)
             if self.warm_start:
                 self._weights = Loader(network_variables())
@@ -58,6 +54,15 @@ class Starter(v1.train.SessionCreator):
             raise ConnectionError("Lost another worker. Restart them all to resume the run.")
         self._started = True
         scaffold, checkpoints = self.scaffold, self.checkpoints
+        manager = v1.train.SessionManager(
+            local_init_op=scaffold.local_init_op,
+            local_init_feed_dict=scaffold.local_init_feed_dict,
+            ready_op=scaffold.ready_op,
+            ready_for_local_init_op=scaffold.ready_for_local_init_op,
+            recovery_wait_secs=1,
+        )
+        if self.wait_seconds is not None:
+            return manager.wait_for_session(self.master, self.config, self.wait_seconds)
         newest = self.folder and self.folder.newest()
 
         def start(session: v1.Session) -> None:
@@ -70,12 +75,6 @@ class Starter(v1.train.SessionCreator):
             if scaffold.init_fn:
                 scaffold.init_fn(session)
 
-        manager = v1.train.SessionManager(
-            local_init_op=scaffold.local_init_op,
-            local_init_feed_dict=scaffold.local_init_feed_dict,
-            ready_op=scaffold.ready_op,
-            ready_for_local_init_op=scaffold.ready_for_local_init_op,
-        )
         session = manager.prepare_session(self.master, init_fn=start, config=self.config)
         self.workers.align(session)
         if self.folder and self.workers.is_chief:

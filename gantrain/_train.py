@@ -98,11 +98,12 @@ def gan_train(
             all_hooks.append(Summaries(save_summaries_steps, scaffold))
         all_hooks += _schedule(get_hooks_fn, train_ops)
         saving = Saving(save_checkpoint_secs, save_checkpoint_steps, keep_checkpoints)
-        starter = Starter(folder, warm_start, scaffold, saving, master, config)
-        waiter = v1.train.WorkerSessionCreator(scaffold, master, config, max_wait_secs)
+        wait_seconds = None if is_chief else max_wait_secs
+        starter = Starter(folder, warm_start, scaffold, saving, master, config, wait_seconds)
         step = global_step().read_value()
 
-        session = v1.train.MonitoredSession(starter if is_chief else waiter, all_hooks)
+        # A SyncReplicasOptimizer's thread never ends, and by default is awaited for two minutes.
+        session = v1.train.MonitoredSession(starter, all_hooks, stop_grace_period_secs=2)
         for context in (session, _synced(session), brief_when_not_finite()):
             stack.enter_context(context)
         checkpoints = starter.checkpoints if saves else None

@@ -72,16 +72,22 @@ class Replicas(Workers):
         self, op: str, replicas: Sequence[Sequence[tf.Tensor]], timeout: float | None = None
     ) -> list[tf.Tensor]:
         """The `"SUM"` or `"MEAN"` over all replicas, given a list of tensors for each local one."""
+        columns = list(zip(*replicas, strict=True))
+        if self.alone:  # Only the first device needs the result.
+            pairs = [(self._distributed(column), self.devices[0]) for column in columns]
+            reduced = tf.distribute.ReductionToOneDevice().batch_reduce(
+                tf.distribute.ReduceOp(op), pairs
+            )
+            return [self.strategy.experimental_local_results(value)[0] for value in reduced]
         options = tf.distribute.experimental.CommunicationOptions(
             timeout_seconds=timeout or self._timeout
         )
-        columns = list(zip(*replicas, strict=True))
         results: dict[int, Any] = {}
         # One message carries one dtype.
         for dtype in dict.fromkeys(column[0].dtype for column in columns):
             chosen = [i for i, column in enumerate(columns) if column[0].dtype == dtype]
             values = [self._distributed(columns[i]) for i in chosen]
-            pairs = [(value, self.devices[0] if self.alone else value) for value in values]
+            pairs = [(value, value) for value in values]
             reduced = self.strategy.extended.batch_reduce_to(op, pairs, options)
             results |= dict(zip(chosen, reduced, strict=True))
         copies = [self.strategy.experimental_local_results(results[i]) for i in range(len(columns))]

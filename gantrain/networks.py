@@ -53,7 +53,9 @@ def generator(
         x = normalized(layers.Dense(units, use_bias=False, dtype=dtype)(x))
     x = layers.Reshape([rows, columns, widths[-1]], dtype=dtype)(x)
     for filters in reversed(widths[:-1]):
-        x = normalized(layers.Conv2DTranspose(filters, 4, 2, "same", use_bias=False, dtype=dtype)(x))
+        x = normalized(
+            layers.Conv2DTranspose(filters, 4, 2, "same", use_bias=False, dtype=dtype)(x)
+        )
     x = layers.Conv2DTranspose(channels, 4, 2, "same", dtype=dtype)(x)
     if x.shape[1:3] != (height, breadth):
         x = layers.Cropping2D([(0, x.shape[1] - height), (0, x.shape[2] - breadth)], dtype=dtype)(x)
@@ -63,7 +65,7 @@ def generator(
 def discriminator(
     image_shape: Sequence[int], *, classes: int = 0, width: int = 24, dtype: str | None = None
 ) -> keras.Model:
-    """Returns a model from images, or `[images, labels]` if there are `classes`, to `[n, 1]` logits.
+    """Returns a model from images, or `[images, labels]` with `classes`, to `[n, 1]` logits.
 
     The arguments are those of `generator`.
     """
@@ -84,7 +86,11 @@ def _widths(image_shape: Sequence[int], width: int, classes: int) -> list[int]:
     check_count("width", width)
     check_count("classes", classes, minimum=0)
     sides = image_shape[:2]
-    if len(image_shape) != 3 or image_shape[2] not in (1, 3) or not 16 <= min(sides) <= max(sides) <= 128:
+    if (
+        len(image_shape) != 3
+        or image_shape[2] not in (1, 3)
+        or not 16 <= min(sides) <= max(sides) <= 128
+    ):
         raise ValueError(
             "`image_shape` must be (height, width, 1 or 3) with sides from 16 to 128, not "
             f"{tuple(image_shape)}. Resize the images."

@@ -21,8 +21,8 @@ _COMMON = {
 }
 
 
-class LossTerms(list[tuple[str, tf.Tensor]]):
-    """The named losses of a graph that have no summary of their own, for `gan_train` to log."""
+class LossTerms(list[tuple[str, tf.Tensor, bool]]):
+    """A graph's named losses, and whether each has a summary. `gan_train` logs the others."""
 
 
 def weighted(formula: Callable[..., Terms]) -> Callable[..., tf.Tensor]:
@@ -60,10 +60,9 @@ def weighted(formula: Callable[..., Terms]) -> Callable[..., tf.Tensor]:
 def report(name: str, loss: tf.Tensor, add_summaries: bool = False) -> tf.Tensor:
     """Makes a loss known by name, as a summary or else for `gan_train` to log."""
     if not tf.executing_eagerly() and v1.get_default_graph() is root_graph():
+        per_graph(LossTerms).append((name, loss, add_summaries))
         if add_summaries:
-            v1.summary.scalar(name, tf.reduce_mean(loss))
-        else:
-            per_graph(LossTerms).append((name, loss))
+            v1.summary.scalar(f"loss_terms/{name}", tf.reduce_mean(loss))
     return loss
 
 

@@ -108,7 +108,7 @@ def parameter_server(folder, index):
     placement = v1.train.replica_device_setter(
         cluster=cluster, worker_device=f"/job:worker/task:{index}"
     )
-    with tf.Graph().as_default(), tf.device(placement):
+    with tf.Graph().as_default(), v1.device(placement):
         noise = gantrain.data.batches([[1.0 + 2 * index]], 2, seed=index)
         noise = tf.cast(noise, tf.float32)
         model = gantrain.gan_model(generator, discriminator, noise, noise)

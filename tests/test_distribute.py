@@ -50,9 +50,8 @@ def test_each_replica_has_its_own_shard_and_randomness_and_their_state_is_averag
     critic = zoo.linear(1)
 
     def build():
-        real = gantrain.data.from_dataset(
-            tf.data.Dataset.range(8, output_type=tf.float32).batch(1).batch(2)
-        )
+        numbers = tf.data.Dataset.range(8, output_type=tf.float32)
+        real = gantrain.data.from_dataset(numbers.batch(1, drop_remainder=True).batch(2))
         seen.append([gantrain.data.noise([2], seed=0), gantrain.data.seed(), tf.random.normal([2])])
         model = gantrain.gan_model(norm, critic, real, real)
         return model, gantrain.gan_loss(model)

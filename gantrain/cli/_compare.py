@@ -40,7 +40,8 @@ def run(args: Namespace) -> None:
         )
 
     runs: dict[str, list[dict[str, Any]]] = {loss: [] for loss in args.losses}
-    pictures, fingerprint = {}, None
+    pictures: dict[str, Any] = {}
+    fingerprint = None
     for (loss, seed), planned in plans.items():
         logdir = args.logdir / loss / f"seed_{seed}"
         dataset, settings = prepare(planned)

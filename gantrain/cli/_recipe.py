@@ -41,10 +41,9 @@ def train(logdir: Path, settings: Settings, dataset: Dataset) -> int:
     critic = networks.discriminator(shape, **options)
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if settings.augment:
-        signed = LOSSES[settings.loss].signed
-        fixed_strength = {"initial_probability": 0.5, "trainable": False}
+        adapts = LOSSES[settings.loss].signed
         augment = features.AdaptiveAugment(
-            ramp_examples=50_000, **({} if signed else fixed_strength)
+            ramp_examples=50_000, initial_probability=0.0 if adapts else 0.5, trainable=adapts
         )
         discriminator = features.augmented(discriminator, augment)
 

@@ -1,6 +1,5 @@
 """Finding the tensors of a GAN that are worth watching, and naming them."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
@@ -72,11 +71,12 @@ def numbered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 def loss_terms(summarized: bool = False) -> Named:
     """The terms of the players' losses, if asked with those that have a summary of their own."""
     losses = [side.loss for side in sides()] or v1.get_collection(v1.GraphKeys.TRAIN_OP)
-    trained, terms = upstream(losses), list(per_graph(LossTerms))
-    for summary in v1.get_collection(v1.GraphKeys.SUMMARIES) if summarized else ():
-        if summary.op.type == "ScalarSummary" and (mean := summary.op.inputs[1].op).type == "Mean":
-            terms.append((re.sub(r"_\d+$", "", summary.op.name), mean.inputs[0]))
-    return numbered((name, x) for name, x in terms if x.op in trained and not x.shape.rank)
+    trained = upstream(losses)
+    return numbered(
+        (name, term)
+        for name, term, has_summary in per_graph(LossTerms)
+        if term.op in trained and not term.shape.rank and (summarized or not has_summary)
+    )
 
 
 def weights() -> Named:

@@ -25,7 +25,9 @@ def draws(make, steps):
 @settings(max_examples=12, deadline=None, derandomize=True)
 @given(length=st.integers(1, 12), batch=st.integers(1, 9), seed=st.integers(0, 2**40))
 def test_each_epoch_has_every_example_once(length, batch, seed):
-    stream = np.concatenate(draws(lambda: data.batches(np.arange(length), batch, seed=seed), length))
+    stream = np.concatenate(
+        draws(lambda: data.batches(np.arange(length), batch, seed=seed), length)
+    )
     np.testing.assert_array_equal(np.sort(stream.reshape(batch, length)), [range(length)] * batch)
 
 
@@ -38,7 +40,10 @@ def test_the_order_is_fixed_for_good_and_differs_by_epoch_and_seed():
 
 
 def test_parts_stay_together_with_their_structure_and_dtype():
-    arrays = {"x": np.arange(10, dtype=np.uint8), "rest": (np.arange(10.0)[:, None], list(range(10)))}
+    arrays = {
+        "x": np.arange(10, dtype=np.uint8),
+        "rest": (np.arange(10.0)[:, None], list(range(10))),
+    }
     for batch in draws(lambda: data.batches(arrays, 4, seed=0), 4):
         assert (batch["x"].dtype, batch["rest"][0].dtype) == (np.uint8, np.float64)
         assert batch["x"].tolist() == batch["rest"][0][:, 0].tolist() == batch["rest"][1].tolist()
@@ -59,7 +64,9 @@ def test_noise_has_its_distribution_and_is_fresh(options, reference):
 
 def test_categorical_noise_is_even_and_repeats_for_a_seed():
     def labels(seed):
-        return draws(lambda: data.noise([999], seed=seed, distribution="categorical", categories=3), 2)
+        return draws(
+            lambda: data.noise([999], seed=seed, distribution="categorical", categories=3), 2
+        )
 
     assert stats.chisquare(np.bincount(np.ravel(labels(0)), minlength=3)).pvalue > 0.01
     assert np.array_equal(labels(0), labels(0))

@@ -132,7 +132,7 @@ def test_summary_types_and_params(tmp_path):
     options = {"add_summaries": list(SummaryType), "params": {"gradient_penalty_weight": 1.0}}
     counting(tmp_path, **options).train(images, steps=1)
     tags = EventAccumulator(str(tmp_path)).Reload().Tags()
-    assert "wasserstein_gradient_penalty" in tags["scalars"]
+    assert "loss_terms/wasserstein_gradient_penalty" in tags["scalars"]
     assert any("comparison" in tag for tag in tags["images"])
 
 
