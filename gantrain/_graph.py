@@ -77,6 +77,11 @@ def in_scope(element: Any, scope: tf.compat.v1.VariableScope) -> bool:
     return bool(element.name.startswith(f"{scope.name}/"))
 
 
+def in_this_thread() -> tf.compat.v1.RunOptions:
+    """Options for a run so small that waking TensorFlow's threads would be most of its time."""
+    return v1.RunOptions(inter_op_thread_pool=-1)
+
+
 def raw_session(session: Any) -> tf.compat.v1.Session:
     """The session inside a monitored one, which runs ops without running the hooks."""
     if hasattr(session, "run_step_fn"):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._graph import global_step, new_variable, per_graph, v1
+from gantrain._graph import global_step, in_this_thread, new_variable, per_graph, v1
 from gantrain._keras.mirrors import Mirrors
 from gantrain._watchers import Watchers
 
@@ -24,6 +24,7 @@ class Run:
         self.mode = mode  # In "eval", a round is one batch, and the global step stands still.
         self.watchers = Watchers()
         self.results: dict[int, Any] = {}  # The latest value of each train op, by its `id`.
+        self.round: tuple[Any, int] = None, 0  # The last one's context, and the step after it.
         self.last_step: int | None = None
         self.seconds_left: float | None = None
         self.listeners: list[Callable[[int, Mapping[str, float]], None]] = []
@@ -76,12 +77,14 @@ class RoundHook(v1.train.SessionRunHook):
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         self.session = session
         self.stop: Callable[[], None] = coord.request_stop
-        self._read_step = session.make_callable(self._global_step)
+        self._read_step = session.make_callable(self._global_step, accept_options=True)
         self.step = self.previous_step = int(self._read_step())
         self.start()
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        self.previous_step, self.step = self.step, int(self._read_step())
+        if self.run.round[0] is not run_context:  # The first hook reads the step for all.
+            self.run.round = run_context, int(self._read_step(in_this_thread()))
+        self.previous_step, self.step = self.step, self.run.round[1]
         self.after_round()
 
     def passed(self, interval: int) -> bool:

@@ -12,7 +12,7 @@ import tensorflow as tf
 from gantrain._checkpoints import Checkpoints, Saving
 from gantrain._checks import check_count
 from gantrain._folder import RunFolder
-from gantrain._graph import as_op, global_step, per_graph, raw_session, v1
+from gantrain._graph import as_op, global_step, in_this_thread, per_graph, raw_session, v1
 from gantrain._keras.mirrors import sync
 from gantrain._run import Run
 from gantrain._schedule import HooksFn, get_sequential_train_hooks
@@ -130,7 +130,7 @@ def _run_rounds(
             if checkpoints and due:
                 checkpoints.save(raw_session(session), last=False)
             else:
-                reached = tf.nest.flatten(session.run(counted))[-1]
+                reached = tf.nest.flatten(session.run(counted, options=in_this_thread()))[-1]
     if checkpoints:
         if signalled:
             run.before_checkpoint.clear()  # There may be no time for an evaluation.
