@@ -1,4 +1,4 @@
-"""What the examples share: options, digits, small networks, and the recipe of mnist.py."""
+"""What the examples share: options, digits, small networks, and a plain recipe."""
 
 import argparse
 

@@ -24,7 +24,7 @@ def generator(
     *,
     latent_size: int = 64,
     classes: int = 0,
-    width: int = 24,
+    width: int = 16,
     dtype: str | None = None,
 ) -> keras.Model:
     """Returns a model from `[n, latent_size]` normal noise to images, float32 in [-1, 1].
@@ -63,19 +63,26 @@ def generator(
 
 
 def discriminator(
-    image_shape: Sequence[int], *, classes: int = 0, width: int = 24, dtype: str | None = None
+    image_shape: Sequence[int], *, classes: int = 0, width: int = 16, dtype: str | None = None
 ) -> keras.Model:
     """Returns a model from images, or `[images, labels]` with `classes`, to `[n, 1]` logits.
 
     The arguments are those of `generator`.
     """
     widths = _widths(image_shape, width, classes)
-    images = x = keras.Input(image_shape, name="images")
+
+    def options(activation: str | None = "relu", dtype: str | None = dtype) -> dict[str, Any]:
+        start = keras.initializers.VarianceScaling(2, "fan_avg", "uniform")  # Glorot's, for ReLUs.
+        return {"activation": activation, "kernel_initializer": start, "dtype": dtype}
+
+    images = keras.Input(image_shape, name="images")
+    x = layers.Rescaling(1, offset=1, dtype=dtype)(images)  # So that the zero padding is black.
     for filters in widths:
-        x = layers.Conv2D(filters, 4, 2, "same", activation="leaky_relu", dtype=dtype)(x)
-    x = layers.Dense(_HIDDEN, "leaky_relu", dtype=dtype)(layers.Flatten(dtype=dtype)(x))
+        x = layers.Conv2D(filters, 4, 2, "same", **options())(x)
+    x = layers.Dense(_HIDDEN, **options())(layers.Flatten(dtype=dtype)(x))
     if not classes:
-        return keras.Model(images, layers.Dense(1, dtype="float32")(x), name="discriminator")
+        logits = layers.Dense(1, **options(None, "float32"))(x)
+        return keras.Model(images, logits, name="discriminator")
     labels = keras.Input([], dtype="int32", name="labels")
     logits = ProjectionHead(dtype="float32")([x, keras.ops.one_hot(labels, classes)])
     return keras.Model([images, labels], logits, name="discriminator")

@@ -20,12 +20,10 @@ class Sampler(tf.train.SessionRunHook):
 
     def begin(self):
         self.spent, self.then = 0.0, None
-        noise = tf.random.normal([500, 64])
-        with tf.variable_scope("Generator", reuse=True):
-            self.modes = {
-                "batch": networks.unconditional_generator(noise, is_training=True),
-                "moving": networks.unconditional_generator(noise, is_training=False),
-            }
+        noise, self.modes = tf.random.normal([500, 64]), {}
+        for mode, training in {"batch": True, "moving": False}.items():
+            with tf.variable_scope("Generator", reuse=True):
+                self.modes[mode] = networks.unconditional_generator(noise, is_training=training)
 
     def after_run(self, context, _):
         self.spent += time.monotonic() - self.then if self.then else 0

@@ -114,7 +114,7 @@ def _add_training(command: argparse.ArgumentParser) -> None:
         "--penalty",
         type=_number(float, 0),
         metavar="W",
-        help="the gradient penalty's weight (default: to suit the loss and size)",
+        help="the gradient penalty's first weight (default: to suit the loss and size)",
     )
     add(
         "--augment",

@@ -77,7 +77,7 @@ def prepare(settings: Settings) -> tuple[Dataset, Settings]:
     chosen = {
         "learning_rate": loss.learning_rate,
         # R1 sums over pixels, so its weight grows with their number, as in StyleGAN2-ADA.
-        "penalty": 10.0 if loss.gradient_penalty else round(0.3 * height * width / 28**2, 3),
+        "penalty": 10.0 if loss.gradient_penalty else round(2 * height * width / 28**2, 3),
         "augment": len(rows) < 5000,
     }
     settings = dataclasses.replace(

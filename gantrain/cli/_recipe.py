@@ -62,8 +62,8 @@ def train(logdir: Path, settings: Settings, dataset: Dataset) -> int:
         np.arange(10 * columns) % columns if classes else None,
     )
     all_hooks = [
-        # The average looks back over about the last tenth of the run.
-        hooks.AverageWeights(generator, averaged, lambda step: step / (step + 10)),
+        # The average looks back over about the last sixth of the run.
+        hooks.AverageWeights(generator, averaged, lambda step: step / (step + 5)),
         hooks.SampleGrid(averaged, fixed, columns=columns),
         hooks.every(1000, lambda _: quick_scores(averaged, dataset)),
         hooks.ProgressBar(),
@@ -126,14 +126,17 @@ def _loss(settings: Settings, model: gantrain.GANModel) -> gantrain.GANLoss:
     def r1_and_r2(model: gantrain.GANModel) -> tf.Tensor:
         return losses.r1_penalty(model) + losses.r2_penalty(model)
 
-    penalty = settings.penalty / 2 * losses.lazy(r1_and_r2, every=4)(model)
+    gamma = settings.penalty * _decay(tf.compat.v1.train.get_or_create_global_step())
+    penalty = gamma / 2 * losses.lazy(r1_and_r2, every=8)(model)
     return both._replace(discriminator_loss=both.discriminator_loss + penalty)
 
 
-def _optimizer(settings: Settings) -> keras.Optimizer:
-    # The decay knows nothing of the budget, so a longer run passes through every shorter one.
-    def rate(step: tf.Tensor) -> tf.Tensor:
-        return settings.learning_rate * tf.math.rsqrt(1 + tf.cast(step, tf.float32) / 500)
+def _decay(step: tf.Tensor) -> tf.Tensor:
+    """It knows nothing of the budget, so a longer run passes through every shorter one."""
+    return tf.math.rsqrt(1 + tf.cast(step, tf.float32) / 300)
 
-    adam = keras.optimizers.Adam(gantrain.follow_global_step(rate), beta_1=0.0, beta_2=0.99)
+
+def _optimizer(settings: Settings) -> keras.Optimizer:
+    rate = gantrain.follow_global_step(lambda step: settings.learning_rate * _decay(step))
+    adam = keras.optimizers.Adam(rate, beta_1=0.0, beta_2=0.9)
     return keras.optimizers.LossScaleOptimizer(adam) if settings.precision == "float16" else adam

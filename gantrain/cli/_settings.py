@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from gantrain._files import replacing
 
 FORMAT = 1
-DEFAULT_STEPS = 8000
+DEFAULT_STEPS = 6000
 
 
 class Loss(NamedTuple):
     """Settings that suit a loss."""
 
     prefix: str  # Of its two functions in `gantrain.losses`.
-    learning_rate: float = 2e-3
+    learning_rate: float = 6e-3
     critic_steps: int = 1
     gradient_penalty: bool = False  # WGAN-GP's, in place of lazy R1 and R2.
     signed: bool = False  # Whether a logit of 0 divides real from generated, as ADA needs.
@@ -28,7 +28,7 @@ LOSSES = {
     "least_squares": Loss("least_squares"),
     "relativistic": Loss("relativistic"),
     "paired_relativistic": Loss("paired_relativistic"),
-    "wasserstein": Loss("wasserstein", 1e-3, critic_steps=3, gradient_penalty=True),
+    "wasserstein": Loss("wasserstein", 3e-3, critic_steps=3, gradient_penalty=True),
 }
 
 
@@ -41,8 +41,8 @@ class Settings:
     loss: str = "modified"
     size: list[int] | None = None
     conditional: bool = False
-    batch_size: int = 32
-    width: int = 24
+    batch_size: int = 64
+    width: int = 16
     learning_rate: float | None = None
     penalty: float | None = None
     augment: bool | None = None
