@@ -41,7 +41,7 @@ def test_batch_norm_and_leaky_relu_match_eager_keras(shape, options, slope, fuse
 
     ours, theirs = make(), make()
     with tf.Graph().as_default() as graph:
-        x = tf.constant(data)
+        x = tf.compat.v1.placeholder_with_default(data, [None, *shape[1:]])
         loss = penalized(gantrain.network(ours, "Net")(x), x, lambda y, x: tf.gradients(y, x)[0])
         op = gantrain.create_train_op(loss, keras.optimizers.SGD(1.0))
         assert any(op.type == "FusedBatchNormV3" for op in graph.get_operations()) == fused

@@ -70,7 +70,7 @@ def batch_norm(layer: Any, inputs: tf.Tensor, training: Any = None, mask: Any = 
         variance=tf.zeros(0),
         epsilon=layer.epsilon,
     )
-    variance = unbiased * (1 - channels / tf.size(inputs, tf.float32))
+    variance = unbiased * (1 - channels / tf.cast(tf.size(inputs), tf.float32))
     for moving, now in [(layer.moving_mean, mean), (layer.moving_variance, variance)]:
         moving.assign(moving * layer.momentum + now * (1 - layer.momentum))
     return tf.cast(tf.reshape(outputs, tf.shape(inputs)), layer.compute_dtype)
