@@ -1,5 +1,6 @@
 """The adversarial losses. D(x) are the logits for real data, and D(G(z)) for generated data."""
 
+import inspect
 from typing import Any
 
 import tensorflow as tf
@@ -94,7 +95,9 @@ def modified_generator_loss(
 
 
 # Only the generator's loss is modified.
-modified_discriminator_loss = minimax_discriminator_loss
+modified_discriminator_loss = weighted(
+    inspect.unwrap(minimax_discriminator_loss), "modified_discriminator_loss"
+)
 
 
 @weighted

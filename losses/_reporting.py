@@ -25,7 +25,7 @@ class LossTerms(list[tuple[str, tf.Tensor, bool]]):
     """A graph's named losses, and whether each has a summary. `gan_train` logs the others."""
 
 
-def weighted(formula: Callable[..., Terms]) -> Callable[..., tf.Tensor]:
+def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.Tensor]:
     """Makes a loss from a formula: the sum of its terms, each weighted and reduced.
 
     The loss also takes `scope`, `loss_collection`, `reduction` and `add_summaries`, with their
@@ -40,10 +40,10 @@ def weighted(formula: Callable[..., Terms]) -> Callable[..., tf.Tensor]:
     def loss(*args: Any, **kwargs: Any) -> tf.Tensor:
         given = signature.bind(*args, **kwargs).arguments
         scope, collection, reduction, add_summaries = (given.pop(*pair) for pair in _COMMON.items())
-        for name in given:
-            if name.endswith(("_outputs", "_logits")):
-                given[name] = logits(given[name])
-        with v1.name_scope(scope, formula.__name__):
+        for key in given:
+            if key.endswith(("_outputs", "_logits")):
+                given[key] = logits(given[key])
+        with v1.name_scope(scope, loss.__name__):
             parts = [
                 v1.losses.compute_weighted_loss(values, weights, None, None, reduction)
                 for values, weights in formula(**given)
@@ -51,8 +51,9 @@ def weighted(formula: Callable[..., Terms]) -> Callable[..., tf.Tensor]:
             total = sum(parts[1:], parts[0])
         if collection:
             v1.losses.add_loss(total, collection)
-        return report(formula.__name__, total, add_summaries)
+        return report(loss.__name__, total, add_summaries)
 
+    loss.__name__ = name or formula.__name__
     loss.__signature__ = signature  # type: ignore[attr-defined]
     return loss
 

@@ -41,7 +41,7 @@ def test_scalars_are_those_of_the_round_that_starts_at_their_step(run):
         "loss/generator": softplus(-generated).mean(),
         "loss_terms/modified_generator_loss": softplus(-generated).mean(),
         "loss/discriminator": discriminator,
-        "loss_terms/minimax_discriminator_loss": discriminator,
+        "loss_terms/modified_discriminator_loss": discriminator,
         "logits/real": real.mean(),
         "logits/generated": generated.mean(),
         "learning_rate/generator": 0.05,
@@ -106,7 +106,7 @@ def test_gradients_on_request_and_terms_with_their_own_summary(tmp_path):
         (0, pytest.approx(np.linalg.norm(gradient), rel=1e-3))
     ]
     assert log.Histograms("Generator/0/0_kernel_gradient")[0].histogram_value.num == gradient.size
-    terms = [t for t in log.Tags()["scalars"] if re.match("minimax_discr|wasserstein_grad", t)]
+    terms = [t for t in log.Tags()["scalars"] if re.search("modified_discr|wasserstein_grad", t)]
     assert len(terms) == 2
     total = sum(curve(log, term)[0][1] for term in terms)
     assert curve(log, "loss/discriminator") == [(0, pytest.approx(total))]
