@@ -28,6 +28,7 @@ from gantrain.estimator._inference import Inference, can_end, is_endless
 
 PathLike = str | os.PathLike[str]
 Hooks = Sequence[Any] | None
+_GAN_LOSS_OPTIONS = inspect.signature(gantrain.gan_loss).parameters
 _SUMMARIES = {
     SummaryType.VARIABLES: "add_gan_model_summaries",
     SummaryType.IMAGES: "add_gan_model_image_summaries",
@@ -56,7 +57,8 @@ class GANEstimator:
         add_summaries: A `SummaryType`, or a list of them.
         use_loss_summaries: `gan_loss`'s `add_summaries`.
         config: A `RunConfig`.
-        params: Further keyword arguments for `gan_loss`, or the family's loss function.
+        params: Further keyword arguments for `gan_loss`, or the family's loss function. An
+            `input_fn` with a `params` argument gets them too, and may have keys of its own.
         warm_start_from: As in `gan_train`.
         is_chief: As in `gan_train`.
         family: The function that builds the model, such as `gantrain.acgan_model`.
@@ -98,7 +100,9 @@ class GANEstimator:
             "discriminator_loss_fn": discriminator_loss_fn,
         }
         self._loss_options = {name: fn for name, fn in losses.items() if fn is not None}
-        self._loss_options |= {"add_summaries": use_loss_summaries, **self.params}
+        self._loss_options["add_summaries"] = use_loss_summaries
+        known = {*inspect.signature(self._family.loss).parameters, *_GAN_LOSS_OPTIONS}
+        self._loss_options |= {name: x for name, x in self.params.items() if name in known}
         given = [add_summaries] if isinstance(add_summaries, int) else add_summaries or ()
         self._summaries = [_SUMMARIES[kind] for kind in map(SummaryType, given) if kind]
         self._networks = generator_fn, discriminator_fn
@@ -259,6 +263,11 @@ class GANEstimator:
         return gantrain.data.from_dataset(inputs)
 
     def _build(self, input_fn: Any, mode: str, must_end: bool = False) -> tuple[Any, Any]:
+        read = callable(input_fn) and "params" in inspect.signature(input_fn).parameters
+        if mode == "train" and not read and (unused := self.params.keys() - self._loss_options):
+            raise TypeError(
+                f"The loss takes no {sorted(unused)}, and `input_fn` takes no `params`."
+            )
         inputs = self._inputs(input_fn, mode, must_end)
         if not isinstance(inputs, tuple | list) or len(inputs) != 2:
             raise ValueError(f"`input_fn` must give (generator_inputs, real_data), not {inputs!r}.")

@@ -136,6 +136,20 @@ def test_summary_types_and_params(tmp_path):
     assert any("comparison" in tag for tag in tags["images"])
 
 
+def test_params_serve_the_input_fn_and_unused_ones_are_refused(tmp_path):
+    sizes = []
+
+    def inputs(params):
+        sizes.append(params["batch_size"])
+        return tf.ones([sizes[0], 1]), tf.ones([sizes[0], 1])
+
+    estimator = counting(tmp_path, params={"batch_size": 3})
+    estimator.train(inputs, steps=1)
+    assert sizes == [3]
+    with pytest.raises(TypeError, match="batch_size"):
+        estimator.train(lambda: inputs(estimator.params), steps=1)
+
+
 def _infogan_heads(net):
     import tensorflow_probability as tfp
 
