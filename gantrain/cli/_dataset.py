@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from gantrain import data
 from gantrain.cli._console import say, start_tensorflow
 from gantrain.cli._settings import LOSSES, Settings
-from gantrain.data._folders import NeedsSizeError
+from gantrain.data._image_set import NeedsSizeError
 from gantrain.data._load import load_fitting
 from gantrain.data._named import NAMED
 
@@ -39,9 +39,7 @@ def load(source: str, size: list[int] | None, max_side: int | None = None) -> da
     if size:
         return data.load(source, size=(size[0], size[1]), progress=progress)
     with contextlib.suppress(NeedsSizeError):
-        loaded = load_fitting(source, None, None, progress, max_side)
-        if max_side is None or max(loaded.images.shape[1:3]) <= max_side:
-            return loaded
+        return load_fitting(source, None, None, progress, max_side)
     say(f"scaling the images to {DEFAULT_SIZE}x{DEFAULT_SIZE}; --size chooses another size")
     return data.load(source, size=DEFAULT_SIZE, progress=progress)
 

@@ -21,6 +21,7 @@ def from_arrays(layout: Layout, options: Options) -> ImageSet:
     """Returns the data set in `layout`. All that headers can show is checked first."""
     train, test = layout.images, layout.held_out
     count, *shape = _loaded_shape(train, options)
+    options.check_sides(train.name, *shape[:2])
     if test and list(_loaded_shape(test, options)[1:]) != shape:
         raise ValueError(
             f"{test.name} has shape {test.shape}, which does not go with {train.shape} "
@@ -50,7 +51,8 @@ def _images(array: Stored, options: Options) -> Pixels:
 def _converted(array: Stored, options: Options) -> Iterator[Pixels]:
     """Yields the images one by one, as they are to be loaded."""
     count, *shape = _loaded_shape(array, options)
-    scale = None if array.dtype == np.uint8 else _scale(array)
+    ready = array.dtype == np.uint8 and any(piece.max() > 1 for piece in array.pieces())
+    scale = None if ready else _scale(array)
     with options.bar(count) as bar:
         for piece in array.pieces():
             images = _channels_last(to_uint8(piece, *scale) if scale else piece)

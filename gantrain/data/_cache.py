@@ -33,6 +33,10 @@ def cached(
     """
     entry = options.cache_dir / _digest([name, options.size])
     version = _digest([_FORMAT, _digest(stamps)])
+    with suppress(OSError, ValueError):  # Images that already have the size need no second copy.
+        unscaled, notes = _read(options.cache_dir / _digest([name, None]), version)
+        if unscaled.shape[1:3] == options.size:
+            return unscaled, notes
     try:
         entry.mkdir(parents=True, exist_ok=True)
         with FileLock(entry / "lock"):

@@ -10,13 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._cache import Notes, cached, check_room
-from ._image_set import ImageSet, Options, Pixels, reason
+from ._image_set import ImageSet, NeedsSizeError, Options, Pixels, reason
 from ._listing import Listing, wrapper_length
 from ._pixels import decode
-
-
-class NeedsSizeError(ValueError):
-    """The images differ in size or are too large, and no size was given."""
 
 
 def from_files(source: Path, listing: Listing, options: Options) -> ImageSet:
@@ -40,8 +36,7 @@ def _write(source: Path, listing: Listing, options: Options, out: IO[bytes]) -> 
         for name, pixels in _decoded(listing, options, skipped):
             if not count:
                 first, (height, width, _) = name, pixels.shape
-                if max(height, width) > (options.max_side or max(height, width)):
-                    raise NeedsSizeError(f"{name} in {source} is {height}x{width}; give a size")
+                options.check_sides(f"{name} in {source}", height, width)
             if pixels.shape[:2] != (height, width):
                 raise NeedsSizeError(
                     f"the images in {source} differ in size: {first} is {height}x{width} and "

@@ -33,6 +33,10 @@ class ImageSet(NamedTuple):
     held_out: Pixels | None
 
 
+class NeedsSizeError(ValueError):
+    """The images differ in size or are too large, and no size was given."""
+
+
 class Options(NamedTuple):
     """The keywords of `load`, checked and with their defaults filled in."""
 
@@ -40,6 +44,10 @@ class Options(NamedTuple):
     cache_dir: Path
     progress: bool
     max_side: int | None = None
+
+    def check_sides(self, name: str, height: int, width: int) -> None:
+        if self.max_side and max(height, width) > self.max_side:
+            raise NeedsSizeError(f"{name} is {height}x{width}; give a size")
 
     def bar(self, total: int) -> "tqdm[Never]":
         """Returns a progress bar that clears its line, so that an error stands alone."""

@@ -46,11 +46,11 @@ def load(
 def load_fitting(
     source: str | os.PathLike[str],
     size: int | tuple[int, int] | None,
-    cache_dir: str | os.PathLike[str] | None = None,
-    progress: bool = False,
+    cache_dir: str | os.PathLike[str] | None,
+    progress: bool,
     max_side: int | None = None,
 ) -> ImageSet:
-    """As `load`. Image files over `max_side` are refused at the first, before filling the cache."""
+    """As `load`. Images over `max_side` are refused at the first, before they fill the cache."""
     cache = cache_dir or platformdirs.user_cache_path("gantrain", appauthor=False) / "data"
     options = Options(_checked(size), Path(cache).expanduser(), progress, max_side)
     try:

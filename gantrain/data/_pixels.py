@@ -52,7 +52,7 @@ def black_and_white(dtype: np.dtype[Any], low: float, high: float) -> tuple[int,
             return -1, 1
         if -slack <= low and 32 <= high <= 255 + slack:
             return 0, 255
-    elif dtype.kind == "b":
+    elif low >= 0 and high <= 1:
         return 0, 1
     elif low >= 0 and high <= 255:
         return 0, 255

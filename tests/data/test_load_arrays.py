@@ -176,7 +176,7 @@ def test_several_idx_sets_are_ambiguous():
 
 def test_a_large_array_is_streamed_and_its_changes_noticed(monkeypatch):
     monkeypatch.setattr(_arrays, "_IN_MEMORY_BYTES", 10**6)
-    for shade in 1, 2:
+    for shade in 2, 3:
         path = write(
             "a.npz", npz(x=np.full((600, 128, 128), shade, np.uint8), x_test=[[[7] * 128] * 128])
         )
@@ -299,3 +299,10 @@ def test_installed_fashion_mnist_needs_no_keras(monkeypatch):
     monkeypatch.setitem(sys.modules, "keras", None)
     write_idx_folder("debian")
     assert_whole(load("fashion-mnist"), GARMENTS)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int64", "uint16"])
+def test_zeros_and_ones_are_black_and_white(tmp_path, dtype):
+    bits = np.random.RandomState(0).randint(0, 2, (3, 8, 8, 1))
+    np.save(tmp_path / "bits.npy", bits.astype(dtype))
+    np.testing.assert_array_equal(load(tmp_path / "bits.npy").images, 255 * bits)

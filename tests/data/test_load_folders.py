@@ -280,3 +280,12 @@ def test_progress_shows_only_when_asked(pets, capfd):
     load(pets, size=2, progress=True)
     out, err = capfd.readouterr()
     assert (out, "Decoding" in err) == ("", True)
+
+
+def test_asking_for_the_images_own_size_reuses_their_cache(tmp_path):
+    (tmp_path / "in").mkdir()
+    Image.new("L", (20, 16), 7).save(tmp_path / "in" / "a.png")
+    for size, entries in [(None, 1), ((16, 20), 1), ((20, 16), 2)]:
+        images = load(tmp_path / "in", size=size, cache_dir=tmp_path / "cache").images
+        assert images.shape[1:3] == (size or (16, 20))
+        assert len(list(tmp_path.glob("cache/*/pixels"))) == entries
