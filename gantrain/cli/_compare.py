@@ -1,7 +1,10 @@
 """`gantrain compare`"""
 
+import dataclasses
+import itertools
 import json
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +16,8 @@ from gantrain.cli._console import say
 from gantrain.cli._dataset import prepare
 from gantrain.cli._evaluate import as_json
 from gantrain.cli._generating import load_generator, typical
-from gantrain.cli._scoring import scores
-from gantrain.cli._settings import resolve
+from gantrain.cli._scoring import check_extractor, scores
+from gantrain.cli._settings import Settings, resolve
 from gantrain.cli._train import train
 
 _SHOWN = 36
@@ -22,33 +25,17 @@ _SHOWN = 36
 
 def run(args: Namespace) -> None:
     seeds = range(args.seed or 0, (args.seed or 0) + args.seeds)
-    # Any conflict shows before the first run starts, and all runs get the first one's settings.
-    plans = {
-        (loss, seed): resolve(
-            args.logdir / loss / f"seed_{seed}", {**vars(args), "loss": loss, "seed": seed}
-        )
-        for seed in seeds
-        for loss in args.losses
-    }
-    shared = {
-        (s.steps, s.seconds, s.conditional, s.batch_size, s.width, s.precision)
-        for s in plans.values()
-    }
-    if len(shared) > 1:
-        raise ValueError(
-            f"the runs in {args.logdir} have other settings; repeat the first command's options"
-        )
+    plans = {}
+    for seed, loss in itertools.product(seeds, args.losses):
+        options = {**vars(args), "loss": loss, "seed": seed}
+        dataset, plans[loss, seed] = prepare(resolve(args.logdir / loss / f"seed_{seed}", options))
+    _check_alike(args.logdir, list(plans.values()))
+    check_extractor(dataset, args.extractor)
 
     runs: dict[str, list[dict[str, Any]]] = {loss: [] for loss in args.losses}
     pictures: dict[str, Any] = {}
-    fingerprint = None
-    for (loss, seed), planned in plans.items():
+    for (loss, seed), settings in plans.items():
         logdir = args.logdir / loss / f"seed_{seed}"
-        dataset, settings = prepare(planned)
-        if settings.fingerprint != (fingerprint := fingerprint or settings.fingerprint):
-            raise ValueError(
-                f"the runs in {args.logdir} have other data; repeat the first command's --data"
-            )
         step = train(logdir, settings, dataset)
         generator = load_generator(logdir)
         runs[loss].append(
@@ -68,6 +55,18 @@ def run(args: Namespace) -> None:
         _side_by_side(pictures).save(partial)
     print(json.dumps(runs, indent=1) if args.json else table)
     say(f"the samples are side by side in {args.logdir / 'compare.png'}")
+
+
+def _check_alike(logdir: Path, plans: list[Settings]) -> None:
+    """Runs that an earlier command began may have other settings than those that begin now."""
+    free = {"seed", "loss", "data", "checkpoint_steps"}
+    for a, b in itertools.combinations(map(dataclasses.asdict, plans), 2):
+        per_loss = {"learning_rate", "penalty"} if a["loss"] != b["loss"] else set()
+        if names := [name for name in a if name not in free | per_loss and a[name] != b[name]]:
+            what = "data" if "fingerprint" in names else names[0].replace("_", "-")
+            raise ValueError(
+                f"the runs in {logdir} would differ in --{what}; repeat the first command's options"
+            )
 
 
 def _table(runs: dict[str, list[dict[str, Any]]]) -> str:

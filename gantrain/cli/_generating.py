@@ -44,6 +44,6 @@ def typical(generator: Any, count: int, labels: NDArray[Any] | None) -> NDArray[
     """Samples for latents of seed 0. A conditional generator draws from the data's `labels`."""
     random = np.random.RandomState(0)
     latents = random.randn(count, LATENT_SIZE)
-    conditional = labels is not None and len(generator.inputs) > 1
+    conditional = len(generator.inputs) > 1
     chosen = random.choice(labels, count) if labels is not None and conditional else None
     return np.concatenate(list(generate(generator, latents, chosen)))

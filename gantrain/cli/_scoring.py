@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 import gantrain
+from gantrain.cli._console import start_tensorflow
 from gantrain.cli._dataset import Dataset
 from gantrain.cli._generating import typical
 
@@ -41,6 +42,13 @@ def scores(
         most_real,
         None if held_out is None else held_out[:count],
     )
+
+
+def check_extractor(dataset: Dataset, extractor: str | None) -> None:
+    """Fails now, where `scores` would fail after training."""
+    if extractor not in (None, "raw"):
+        start_tensorflow()
+        getattr(gantrain.eval.Extractor, extractor)().extract(dataset.images[:2], progress=False)
 
 
 def quick_scores(generator: Any, dataset: Dataset) -> dict[str, float]:

@@ -179,6 +179,19 @@ def test_compare_tabulates_and_resumes(tmp_path, capsys):
     assert gantrain_(*command, "--losses", "hinge", "--seeds", 1) == 0
     np.testing.assert_equal(weights(tmp_path / "hinge" / "seed_0"), before)
 
+    others = "--losses", "hinge,modified", "--steps", 1, *SMALL
+    assert gantrain_("compare", "--logdir", tmp_path, *others) == 1
+    assert "would differ in --" in capsys.readouterr().err
+    assert not (tmp_path / "modified").exists()
+
+
+def test_compare_tries_its_extractor_before_training(tmp_path, capsys):
+    np.save(tmp_path / "colour.npy", np.random.RandomState(0).rand(20, 16, 16, 3))
+    options = "--data", tmp_path / "colour.npy", "--losses", "hinge", "--extractor", "mnist"
+    assert gantrain_("compare", "--logdir", tmp_path / "runs", *options) == 1
+    assert "choose another extractor" in capsys.readouterr().err
+    assert not (tmp_path / "runs").exists()
+
 
 @pytest.mark.parametrize(
     "options",
