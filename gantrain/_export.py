@@ -84,7 +84,7 @@ def export(
     A `path` that ends in `.keras` gets a Keras file. Any other becomes a SavedModel folder, whose
     `serve` function runs the generator in inference mode, on any batch size.
     """
-    path = Path(path)
+    path = Path(path).expanduser()
     is_keras = path.suffix.lower() == ".keras"
     if path.exists() and not (path.is_file() if is_keras else _is_export_folder(path)):
         raise FileExistsError(f"{path} exists, and is not an earlier export. Choose another path.")

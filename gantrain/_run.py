@@ -37,7 +37,7 @@ class Run:
     def folder(self, given: Any, default: str) -> Path:
         """Where a hook writes: the path that it was given, or else one in the run folder."""
         if given is not None:
-            return Path(given)
+            return Path(given).expanduser()
         if self.logdir is None:
             raise ValueError(f"There is no `logdir` to hold {default!r}. Give the hook a path.")
         return self.logdir / default

@@ -88,3 +88,20 @@ def test_an_export_overwrites_nothing_else(trained, tmp_path):
     with pytest.raises(ValueError, match="no checkpoint"):
         gantrain.export(tmp_path / "missing", tmp_path / "g.keras")
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_a_tilde_means_the_home_folder_in_every_path(trained, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.chdir(tmp_path)
+    gantrain.export(trained[0], "~/saved")
+    extractor = gantrain.eval.Extractor("~/saved")
+    points = np.random.RandomState(0).randn(20, 2)
+    gantrain.eval.score(points, real=points, extractor=extractor, cache="~/cache", progress=False)
+    generator = zoo.sequential(2, 3)
+    with tf.Graph().as_default():
+        real, _, noise = zoo.inputs()
+        model = gantrain.gan_model(generator, zoo.sequential(3, 1), real, noise)
+        best = hooks.KeepBest(generator, "score", path="~/best.keras")
+        ops = zoo.train_ops(model, gantrain.gan_loss(model))
+        zoo.train(ops, 1, None, [hooks.every(1, lambda _: {"score": 1.0}), best])
+    assert {path.name for path in tmp_path.iterdir()} == {"saved", "cache", "best.keras"}

@@ -32,7 +32,7 @@ def digest(*parts: Any) -> str:
 def cache_folder(cache: bool | str | Path) -> Path | None:
     if isinstance(cache, bool):
         return platformdirs.user_cache_path("gantrain", appauthor=False) / "eval" if cache else None
-    return Path(cache)
+    return Path(cache).expanduser()
 
 
 def cached(path: Path | None, compute: Callable[[], Iterable[Any]]) -> list[Array]:

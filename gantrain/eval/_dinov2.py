@@ -26,7 +26,7 @@ def load_dinov2(source: str | Path) -> tuple[Callable[[tf.Tensor], tf.Tensor], s
         raise ImportError(
             f"DINOv2 needs the package {error.name}. Install gantrain with its `dinov2` extra."
         ) from error
-    folder = Path(source)
+    folder = Path(source).expanduser()
     if isinstance(source, str) and not folder.is_absolute() and not folder.is_dir():
         folder = Path(snapshot_download(source, allow_patterns=_FILES))
     if missing := [name for name in _FILES if not (folder / name).is_file()]:

@@ -45,7 +45,7 @@ class Extractor:
         version: str | None = None,
     ) -> None:
         if isinstance(network, str | Path):
-            folder = Path(network).resolve()
+            folder = Path(network).expanduser().resolve()
             network, saved_version = _load_saved_model(folder)
             name, version = name or folder.name, version or saved_version
         if not callable(network):
