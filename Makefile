@@ -1,8 +1,9 @@
 # Every target first sets up .venv, with the versions that requirements.txt pins.
 PYTHON ?= python3
+TFGAN_PYTHON ?= python3.10
 BIN := .venv/bin
 
-.PHONY: mnist test lint
+.PHONY: mnist test lint benchmark
 
 mnist: .venv/ready
 	$(BIN)/python examples/mnist.py
@@ -14,6 +15,20 @@ lint: .venv/ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+benchmark: .venv/ready .peers/ready
+	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/quality.py --plot docs/images/quality.png $(if $(MNIST),--data $(MNIST))
+	$(BIN)/python benchmarks/overheads.py
+
+# TF-GAN needs an old TensorFlow, so each peer has an environment of its own.
+.peers/ready:
+	$(TFGAN_PYTHON) -m venv .peers/tfgan
+	.peers/tfgan/bin/python -m pip install --quiet tensorflow-gan==2.1.0 tensorflow==2.15.1 \
+		tensorflow-probability==0.23.0 tf-keras==2.15.1 "setuptools<80"
+	$(PYTHON) -m venv .peers/pytorch
+	.peers/pytorch/bin/python -m pip install --quiet torch==2.13.0 numpy
+	touch $@
 
 .venv/ready: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \

@@ -61,6 +61,7 @@ EXPECTED = {
         pictures=("samples.png",),
         runs=tuple(GAUSSIAN_LOSSES),
     ),
+    "stacked_mnist": Expected((280, 280), [r"Modes: \d+ of 1000", f"Reverse KL: {NUMBER}"]),
     "bigan": Expected((560, 56), [f"Reconstructions that are the same digit: {SHARE}"]),
 }
 SCRIPTS = sorted(path.stem for path in EXAMPLES.glob("*.py") if path.stem != "common")
