@@ -108,7 +108,7 @@ def _add_training(command: argparse.ArgumentParser) -> None:
         "--learning-rate",
         type=_number(float, 0),
         metavar="R",
-        help="before its decay (default: to suit the loss)",
+        help="before its decay (default: to suit the loss and size)",
     )
     add(
         "--penalty",

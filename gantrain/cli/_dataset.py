@@ -72,8 +72,10 @@ def prepare(settings: Settings) -> tuple[Dataset, Settings]:
         raise ValueError(f"--held-out {held_out} leaves none of the {count} images to train on")
     spare, rows = map(np.sort, np.split(np.random.RandomState(0).permutation(count), [held_out]))
     loss = LOSSES[settings.loss]
+    growth = max(1, (height * width) ** 0.5 / 28) * max(1, settings.width / Settings.width)
     chosen = {
-        "learning_rate": loss.learning_rate,
+        # Adam moves every weight about as far, so larger networks need a lower rate.
+        "learning_rate": round(loss.learning_rate / growth, 6),
         # R1 sums over pixels, so its weight grows with their number, as in StyleGAN2-ADA.
         "penalty": 10.0 if loss.gradient_penalty else round(2 * height * width / 28**2, 3),
         "augment": len(rows) < 5000,

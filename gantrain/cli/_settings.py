@@ -26,8 +26,8 @@ LOSSES = {
     "minimax": Loss("minimax", signed=True),
     "hinge": Loss("wasserstein_hinge", signed=True),
     "least_squares": Loss("least_squares"),
-    "relativistic": Loss("relativistic"),
-    "paired_relativistic": Loss("paired_relativistic"),
+    "relativistic": Loss("relativistic", 2e-3),
+    "paired_relativistic": Loss("paired_relativistic", 2e-3),
     "wasserstein": Loss("wasserstein", 3e-3, critic_steps=3, gradient_penalty=True),
 }
 
