@@ -16,7 +16,7 @@ from gantrain import hooks, losses
 
 args = common.options(__doc__, logdir="runs/bigan", steps=5000)
 
-image, code = keras.Input([28, 28, 1]), keras.Input([16])
+image, code = keras.Input([28, 28, 1], name="image"), keras.Input([16], name="code")
 decoder = keras.Model(code, common.decode(code))
 encoder = keras.Model(image, layers.Dense(16)(layers.BatchNormalization()(common.encode(image))))
 

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -294,3 +295,14 @@ def test_with_tf_config_it_is_one_worker_of_a_cluster(tmp_path):
         assert [process.wait(300) for process in processes] == [0, 0]
     assert weights(tmp_path)["global_step"] == 3
     assert len(list(tmp_path.glob("events.*"))) == 1
+
+
+def test_a_stored_run_of_format_1_goes_on_with_its_recipe(tmp_path):
+    stored = Path(__file__).parents[1] / "stored" / "format_1"
+    logdir = shutil.copytree(stored / "command_line", tmp_path / "run")
+    with np.load(stored / "command_line_samples.npz") as expected:
+        for step in (7, 9):
+            out = tmp_path / f"{step}.npy"
+            assert gantrain_("train", "--logdir", logdir, "--steps", step) == 0
+            assert gantrain_("sample", logdir, "--count", 4, "--out", out) == 0
+            np.testing.assert_allclose(np.load(out).astype(int), expected[f"at_{step}"], atol=2)
