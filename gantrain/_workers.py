@@ -12,6 +12,16 @@ _FLAGS = 3  # The most that workers agree on at once.
 _START_SECONDS = 600  # How long the first worker waits for the last to start.
 
 
+def _default_config() -> v1.ConfigProto:
+    """What `tf.config` has set, with one pass of the graph optimizer."""
+    with eagerly():
+        config = tf.__internal__.eager_context.get_config()
+    # A second pass adds a fifth to the start-up, and makes no step faster.
+    rewriter = config.graph_options.rewrite_options
+    rewriter.meta_optimizer_iterations = rewriter.ONE
+    return config
+
+
 class Workers:
     """One process, with nobody to agree with."""
 
@@ -20,7 +30,7 @@ class Workers:
 
     def connect(self, master: str, config: Any) -> tuple[str, Any]:
         """The session's master and configuration."""
-        return master, config
+        return master, config or _default_config()
 
     def align(self, session: v1.Session) -> None:
         """Gives every worker the chief's variables."""
@@ -125,8 +135,7 @@ class Replicas(Workers):
         session.run(self._alignment)
 
     def connect(self, master: str, config: Any) -> tuple[str, Any]:
-        with eagerly():
-            merged = tf.__internal__.eager_context.get_config()
+        merged = _default_config()
         merged.MergeFrom(config or v1.ConfigProto())
         merged.allow_soft_placement = True
         if self.alone:

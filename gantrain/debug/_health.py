@@ -118,8 +118,9 @@ def _rows(data: Any) -> tf.Tensor | None:
 
 
 def _thinned(rows: tf.Tensor) -> tf.Tensor:
+    columns = rows.shape[1] or tf.shape(rows)[1]
     # An odd stride does not keep landing on the same few columns of an image or a kernel.
-    return tf.cast(rows[:, :: tf.shape(rows)[1] // _COLUMNS // 2 * 2 + 1], tf.float32)
+    return tf.cast(rows[:, :: columns // _COLUMNS // 2 * 2 + 1], tf.float32)
 
 
 def _squashed(data: Any) -> tf.Tensor | None:
