@@ -12,7 +12,7 @@ import tensorflow as tf
 import gantrain
 from gantrain import hooks, losses, networks
 
-args = common.options(__doc__, logdir="runs/stacked_mnist", steps=12_000)
+args = common.options(__doc__, logdir="runs/stacked_mnist", steps=9000)
 
 generator = networks.generator([28, 28, 3], width=24)
 discriminator = networks.discriminator([28, 28, 3], width=24)
