@@ -16,7 +16,7 @@ def say(message: str) -> None:
 
 def start_tensorflow() -> None:
     """Imports TensorFlow quietly. Some of its notices ignore the log level."""
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ and os.environ["TF_CPP_MIN_LOG_LEVEL"] == "0":
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"
     os.environ["KERAS_BACKEND"] = "tensorflow"

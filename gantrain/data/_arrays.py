@@ -8,10 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from gantrain._images import to_uint8
+
 from ._cache import Notes, cached, check_room
 from ._image_set import MAX_FILE_BYTES, MAX_PIXELS, ImageSet, Options, Pixels
 from ._layouts import Layout
-from ._pixels import black_and_white, fit, to_uint8
+from ._pixels import black_and_white, fit
 from ._stored import Stored
 
 _IN_MEMORY_BYTES = 256 * 10**6  # Past this, as stored or as loaded, an array is cached.
@@ -55,7 +57,7 @@ def _converted(array: Stored, options: Options) -> Iterator[Pixels]:
     scale = None if ready else _scale(array)
     with options.bar(count) as bar:
         for piece in array.pieces():
-            images = _channels_last(to_uint8(piece, *scale) if scale else piece)
+            images = _channels_last(to_uint8(piece, scale) if scale else piece)
             if list(images.shape[1:]) == shape:
                 yield from images
             else:

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from typing import IO, Any
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image, ImageOps, UnidentifiedImageError
+
+from gantrain._images import to_uint8
 
 from ._image_set import MAX_PIXELS, Pixels, Size
 
@@ -64,21 +65,15 @@ def black_and_white(dtype: np.dtype[Any], low: float, high: float) -> tuple[int,
     )
 
 
-def to_uint8(values: NDArray[Any], black: int, white: int) -> Pixels:
-    """Maps `black` to 0 and `white` to 255."""
-    scaled: NDArray[np.float32] = (values.astype(np.float32) - black) * (255 / (white - black))
-    return scaled.round().clip(0, 255).astype(np.uint8)
-
-
 def _eight_bits(image: Image.Image) -> Image.Image:
     """Rescales deep grey images, which Pillow's own conversion would clip to white."""
     if not image.mode.startswith(("I", "F")):
         return image
     values = np.asarray(image)
     if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
-        pixels = to_uint8(values, 0, 65535)
+        pixels = to_uint8(values, (0, 65535))
     else:
-        pixels = to_uint8(values, *black_and_white(values.dtype, values.min(), values.max()))
+        pixels = to_uint8(values, black_and_white(values.dtype, values.min(), values.max()))
     if "transparency" in image.info:
         pixels[values == image.info["transparency"]] = 255
     return Image.fromarray(pixels)

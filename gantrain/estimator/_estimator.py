@@ -90,11 +90,8 @@ class GANEstimator:
             )
         if generator_fn is None or discriminator_fn is None:
             raise ValueError("Give both `generator_fn` and `discriminator_fn`.")
-        self.config, self.params, self._family = (
-            config or RunConfig(),
-            dict(params or {}),
-            FAMILIES[family],
-        )
+        self.config, self.params = config or RunConfig(), dict(params or {})
+        self._family = FAMILIES[family]
         losses = {
             "generator_loss_fn": generator_loss_fn,
             "discriminator_loss_fn": discriminator_loss_fn,
@@ -108,11 +105,8 @@ class GANEstimator:
         self._networks = generator_fn, discriminator_fn
         self._optimizers = generator_optimizer, discriminator_optimizer
         self._schedule = get_hooks_fn or gantrain.get_sequential_train_hooks()
-        self._metrics_fn, self._warm_start_from, self._is_chief = (
-            get_eval_metric_ops_fn,
-            warm_start_from,
-            is_chief,
-        )
+        self._metrics_fn = get_eval_metric_ops_fn
+        self._warm_start_from, self._is_chief = warm_start_from, is_chief
         if not (model_dir := model_dir or self.config.model_dir):
             model_dir = tempfile.mkdtemp(prefix="gantrain-")
             warn(f"There is no `model_dir`, so the run goes to {model_dir}.")

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._checks import warn
+from gantrain._images import to_uint8
 
 from ._checks import Array
 
@@ -32,8 +33,7 @@ def to_levels(images: Array, declared: PixelRange, name: str, option: str) -> Ar
             f"Pixels must lie in their declared range; {found} Declare the true range, or clip "
             "the output of a generator that has no bound."
         )
-    levels = (images.astype(np.float32) - black) * (255 / (white - black))
-    return np.asarray(levels.round().clip(0, 255))
+    return to_uint8(images, declared).astype(np.float32)
 
 
 def warn_if_unit_range(images: Array, declared: PixelRange, name: str, option: str) -> None:
