@@ -9,12 +9,11 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gantrain._images import to_uint8
-
-from ._cache import Notes, cached, check_room
-from ._image_set import MAX_FILE_BYTES, MAX_PIXELS, ImageSet, Options, Pixels
-from ._layouts import Layout
-from ._pixels import black_and_white, fit
-from ._stored import Stored
+from gantrain.data._cache import Notes, cached, check_room
+from gantrain.data._image_set import MAX_FILE_BYTES, MAX_PIXELS, ImageSet, Options, Pixels
+from gantrain.data._layouts import Layout
+from gantrain.data._pixels import black_and_white, fit
+from gantrain.data._stored import Stored
 
 _IN_MEMORY_BYTES = 256 * 10**6  # Past this, as stored or as loaded, an array is cached.
 

@@ -16,7 +16,7 @@ from typing import IO, Any
 import numpy as np
 from filelock import FileLock
 
-from ._image_set import MAX_BYTES, Options, Pixels, reason
+from gantrain.data._image_set import MAX_BYTES, Options, Pixels, reason
 
 _FORMAT = 1  # Goes up whenever the same files would give other pixels or notes.
 

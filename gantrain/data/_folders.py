@@ -9,10 +9,10 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from ._cache import Notes, cached, check_room
-from ._image_set import ImageSet, NeedsSizeError, Options, Pixels, reason
-from ._listing import Listing, wrapper_length
-from ._pixels import decode
+from gantrain.data._cache import Notes, cached, check_room
+from gantrain.data._image_set import ImageSet, NeedsSizeError, Options, Pixels, reason
+from gantrain.data._listing import Listing, wrapper_length
+from gantrain.data._pixels import decode
 
 
 def from_files(source: Path, listing: Listing, options: Options) -> ImageSet:

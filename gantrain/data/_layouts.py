@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import NamedTuple
 from zipfile import ZipFile
 
-from ._listing import is_hidden
-from ._stored import Stored, in_file, in_npz
+from gantrain.data._listing import is_hidden
+from gantrain.data._stored import Stored, in_file, in_npz
 
 # The names of images in a .npz file, in order of preference, and of their labels and test split.
 _NPZ_LAYOUTS = {

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 from zipfile import ZipFile, ZipInfo
 
-from ._cache import stamp
-from ._image_set import MAX_BYTES, MAX_FILE_BYTES, reason
+from gantrain.data._cache import stamp
+from gantrain.data._image_set import MAX_BYTES, MAX_FILE_BYTES, reason
 
 # What systems leave in folders and hide from the user, besides names that start with a dot.
 _HIDDEN = {"__macosx", "icon\r", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir"}

@@ -7,12 +7,12 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 import platformdirs
 
-from ._arrays import from_arrays
-from ._folders import from_files
-from ._image_set import MAX_PIXELS, ImageSet, Options, Size, reason
-from ._layouts import file_layout, idx_folder_layout, is_npz, npz_layout
-from ._listing import list_folder, list_zip
-from ._named import NAMED
+from gantrain.data._arrays import from_arrays
+from gantrain.data._folders import from_files
+from gantrain.data._image_set import MAX_PIXELS, ImageSet, Options, Size, reason
+from gantrain.data._layouts import file_layout, idx_folder_layout, is_npz, npz_layout
+from gantrain.data._listing import list_folder, list_zip
+from gantrain.data._named import NAMED
 
 
 def load(

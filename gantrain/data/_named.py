@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import redirect_stdout
 from pathlib import Path
 
-from ._arrays import from_arrays
-from ._image_set import ImageSet, Options, reason
-from ._layouts import Layout, idx_folder_layout
-from ._mnist import mnist
-from ._stored import in_memory
+from gantrain.data._arrays import from_arrays
+from gantrain.data._image_set import ImageSet, Options, reason
+from gantrain.data._layouts import Layout, idx_folder_layout
+from gantrain.data._mnist import mnist
+from gantrain.data._stored import in_memory
 
 _DEBIAN_FASHION = Path("/usr/share/datasets/fashion-mnist")
 _GARMENTS = (

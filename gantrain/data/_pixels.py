@@ -9,8 +9,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
 from gantrain._images import to_uint8
-
-from ._image_set import MAX_PIXELS, Pixels, Size
+from gantrain.data._image_set import MAX_PIXELS, Pixels, Size
 
 # Not all that Pillow knows: it would hand a PostScript file to Ghostscript to run.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "TGA")

@@ -17,8 +17,8 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from ._cache import stamp
-from ._image_set import MAX_BYTES, reason
+from gantrain.data._cache import stamp
+from gantrain.data._image_set import MAX_BYTES, reason
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 _PIECE_BYTES = 2**22

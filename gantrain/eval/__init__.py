@@ -3,35 +3,35 @@
 `score` does a whole evaluation in one call. The other metrics take features or logits.
 """
 
-from ._classes import class_coverage, classifier_score, classifier_score_from_logits
-from ._distances import nearest_neighbors
-from ._extractor import Extractor
-from ._frechet import (
+from gantrain.eval._classes import class_coverage, classifier_score, classifier_score_from_logits
+from gantrain.eval._distances import nearest_neighbors
+from gantrain.eval._extractor import Extractor
+from gantrain.eval._frechet import (
     diagonal_only_frechet_classifier_distance_from_activations,
     frechet_classifier_distance,
     frechet_classifier_distance_from_activations,
     mean_only_frechet_classifier_distance_from_activations,
 )
-from ._grids import image_grid, image_reshaper, python_image_grid
-from ._kernel import (
+from gantrain.eval._grids import image_grid, image_reshaper, python_image_grid
+from gantrain.eval._kernel import (
     kernel_classifier_distance,
     kernel_classifier_distance_and_std,
     kernel_classifier_distance_and_std_from_activations,
     kernel_classifier_distance_from_activations,
 )
-from ._memorization import memorization
-from ._precision_recall import precision_recall
-from ._run import run_classifier_fn, sample_and_run_classifier_fn
-from ._score import score
-from ._scores import Scores
-from ._sliced_wasserstein import sliced_wasserstein_distance
-from ._streaming import (
+from gantrain.eval._memorization import memorization
+from gantrain.eval._precision_recall import precision_recall
+from gantrain.eval._run import run_classifier_fn, sample_and_run_classifier_fn
+from gantrain.eval._score import score
+from gantrain.eval._scores import Scores
+from gantrain.eval._sliced_wasserstein import sliced_wasserstein_distance
+from gantrain.eval._streaming import (
     classifier_score_from_logits_streaming,
     classifier_score_streaming,
     frechet_classifier_distance_from_activations_streaming,
     frechet_classifier_distance_streaming,
 )
-from ._summaries import (
+from gantrain.eval._summaries import (
     add_cyclegan_image_summaries,
     add_gan_model_image_summaries,
     add_gan_model_summaries,

@@ -13,8 +13,7 @@ from filelock import FileLock
 
 from gantrain._checks import warn
 from gantrain._files import replacing
-
-from ._checks import Array
+from gantrain.eval._checks import Array
 
 
 def digest(*parts: Any) -> str:

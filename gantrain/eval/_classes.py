@@ -7,10 +7,9 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._checks import check_count
-
-from ._checks import Array, feature_tensors
-from ._moments import float64_parts
-from ._run import ClassifierFn, run_classifier_fn
+from gantrain.eval._checks import Array, feature_tensors
+from gantrain.eval._moments import float64_parts
+from gantrain.eval._run import ClassifierFn, run_classifier_fn
 
 
 def classifier_score_from_logits(logits: Any) -> tf.Tensor:

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ._cache import digest
-from ._checks import Array
+from gantrain.eval._cache import digest
+from gantrain.eval._checks import Array
 
 IMAGE_SIZE = 224
 # ImageNet's channel statistics, with which the network was trained.

@@ -6,9 +6,8 @@ from typing import Any
 import numpy as np
 
 from gantrain._checks import check_count
-
-from ._checks import Array, feature_arrays
-from ._progress import batches
+from gantrain.eval._checks import Array, feature_arrays
+from gantrain.eval._progress import batches
 
 # Rows and columns of a tile, which then takes 32 MB.
 _TILE = 2048

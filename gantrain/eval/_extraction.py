@@ -7,14 +7,13 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._checks import check_count
-
-from ._checks import Array, feature_arrays
-from ._pixels import PixelRange, fit, to_levels, warn_if_unit_range
-from ._progress import batches
-from ._sources import Source, in_inference_mode
+from gantrain.eval._checks import Array, feature_arrays
+from gantrain.eval._pixels import PixelRange, fit, to_levels, warn_if_unit_range
+from gantrain.eval._progress import batches
+from gantrain.eval._sources import Source, in_inference_mode
 
 if TYPE_CHECKING:
-    from ._extractor import Extractor
+    from gantrain.eval._extractor import Extractor
 
 
 class Features(NamedTuple):

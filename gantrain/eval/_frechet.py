@@ -5,11 +5,10 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._checks import warn
-
-from ._checks import feature_tensors
-from ._moments import Moments, mean_of
-from ._root_trace import root_trace
-from ._run import ClassifierFn, run_classifier_fn
+from gantrain.eval._checks import feature_tensors
+from gantrain.eval._moments import Moments, mean_of
+from gantrain.eval._root_trace import root_trace
+from gantrain.eval._run import ClassifierFn, run_classifier_fn
 
 
 def frechet_classifier_distance_from_activations(activations1: Any, activations2: Any) -> tf.Tensor:

@@ -8,8 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._checks import check_count
-
-from ._checks import Array
+from gantrain.eval._checks import Array
 
 
 def image_grid(

@@ -5,9 +5,8 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._checks import check_count
-
-from ._checks import feature_tensors, require
-from ._run import ClassifierFn, run_classifier_fn
+from gantrain.eval._checks import feature_tensors, require
+from gantrain.eval._run import ClassifierFn, run_classifier_fn
 
 
 def kernel_classifier_distance_and_std_from_activations(

@@ -5,13 +5,13 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ._checks import Array
-from ._classes import class_coverage, classifier_score_from_logits
-from ._frechet import frechet_distance
-from ._kernel import squared_mmd
-from ._memorization import compare_gaps
-from ._precision_recall import within_radii
-from ._statistics import Statistics
+from gantrain.eval._checks import Array
+from gantrain.eval._classes import class_coverage, classifier_score_from_logits
+from gantrain.eval._frechet import frechet_distance
+from gantrain.eval._kernel import squared_mmd
+from gantrain.eval._memorization import compare_gaps
+from gantrain.eval._precision_recall import within_radii
+from gantrain.eval._statistics import Statistics
 
 METRICS = ("frechet", "kernel", "precision_recall", "classes", "memorization")
 _BLOCK = 1024

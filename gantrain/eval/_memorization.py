@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._checks import Array, feature_arrays
-from ._distances import nearest_neighbors
+from gantrain.eval._checks import Array, feature_arrays
+from gantrain.eval._distances import nearest_neighbors
 
 
 class Memorization(NamedTuple):

@@ -9,7 +9,7 @@ from importlib import resources
 import numpy as np
 import tensorflow as tf
 
-from ._cache import digest
+from gantrain.eval._cache import digest
 
 
 def load_mnist_classifier() -> tuple[Callable[[tf.Tensor], dict[str, tf.Tensor]], str]:

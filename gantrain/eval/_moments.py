@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from ._progress import batches
+from gantrain.eval._progress import batches
 
 _ROWS_AT_ONCE = 4096
 

@@ -7,8 +7,7 @@ import tensorflow as tf
 
 from gantrain._checks import warn
 from gantrain._images import to_uint8
-
-from ._checks import Array
+from gantrain.eval._checks import Array
 
 PixelRange = tuple[float, float]
 

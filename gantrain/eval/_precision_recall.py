@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gantrain._checks import check_count
-
-from ._checks import Array, feature_arrays
-from ._distances import squared_distances, squared_radii
+from gantrain.eval._checks import Array, feature_arrays
+from gantrain.eval._distances import squared_distances, squared_radii
 
 
 class PrecisionRecall(NamedTuple):

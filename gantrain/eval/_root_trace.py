@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ._checks import Array
+from gantrain.eval._checks import Array
 
 
 @tf.custom_gradient

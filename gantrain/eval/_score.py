@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 
 from gantrain._checks import check_count
-
-from ._cache import cache_folder
-from ._checks import Array, feature_arrays
-from ._extraction import declared_range, require_eager
-from ._extractor import Extractor, as_extractor
-from ._frechet import warn_if_few
-from ._measure import METRICS, class_shares, measure
-from ._pixels import PixelRange
-from ._scores import Scores
-from ._sources import Source, from_array, from_generator
-from ._statistics import Statistics
+from gantrain.eval._cache import cache_folder
+from gantrain.eval._checks import Array, feature_arrays
+from gantrain.eval._extraction import declared_range, require_eager
+from gantrain.eval._extractor import Extractor, as_extractor
+from gantrain.eval._frechet import warn_if_few
+from gantrain.eval._measure import METRICS, class_shares, measure
+from gantrain.eval._pixels import PixelRange
+from gantrain.eval._scores import Scores
+from gantrain.eval._sources import Source, from_array, from_generator
+from gantrain.eval._statistics import Statistics
 
 
 def score(

@@ -6,8 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._checks import check_count
-
-from ._checks import as_floats, require
+from gantrain.eval._checks import as_floats, require
 
 _BINOMIAL = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]) / 256
 

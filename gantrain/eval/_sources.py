@@ -8,9 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._checks import check_count
-
-from ._checks import Array
-from ._pixels import PixelRange, as_range
+from gantrain.eval._checks import Array
+from gantrain.eval._pixels import PixelRange, as_range
 
 DEFAULT_SAMPLES = 10_000
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from ._cache import cached, digest
-from ._checks import Array
-from ._distances import squared_radii
-from ._extraction import Features, apply, extract
-from ._extractor import Extractor
-from ._memorization import gaps
-from ._moments import Moments
-from ._progress import batches
-from ._sources import Source
+from gantrain.eval._cache import cached, digest
+from gantrain.eval._checks import Array
+from gantrain.eval._distances import squared_radii
+from gantrain.eval._extraction import Features, apply, extract
+from gantrain.eval._extractor import Extractor
+from gantrain.eval._memorization import gaps
+from gantrain.eval._moments import Moments
+from gantrain.eval._progress import batches
+from gantrain.eval._sources import Source
 
 
 class Statistics:

@@ -14,8 +14,7 @@ from gantrain._checks import check_count
 from gantrain._graph import in_scope
 from gantrain._network import scopes_of
 from gantrain._tuples import CycleGANModel
-
-from ._grids import image_batch_shape, image_reshaper
+from gantrain.eval._grids import image_batch_shape, image_reshaper
 
 
 def add_gan_model_image_summaries(
