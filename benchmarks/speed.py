@@ -4,6 +4,7 @@ The contenders take turns, each in a new process, so that a busy spell falls on 
 """
 
 import statistics
+from pathlib import Path
 
 import contenders
 
@@ -20,6 +21,7 @@ PEERS = {
     "PyTorch": (args.peers / "pytorch/bin/python", "with_pytorch.py"),
 }
 OURS = None, "with_gantrain.py"
+HAS_BFLOAT16 = "bf16" in Path("/proc/cpuinfo").read_text()
 
 
 def ratio(slower, faster):
@@ -31,7 +33,7 @@ def ratio(slower, faster):
 contenders.print_row("Case", *PEERS, "gantrain", "Fastest peer / gantrain")
 for case in args.cases:
     entries = {name: (*entry, case) for name, entry in (PEERS | {"gantrain": OURS}).items()}
-    if case == "dcgan":
+    if case == "dcgan" and HAS_BFLOAT16:
         entries["bfloat16"] = *OURS, "bfloat16"
     times = {name: [] for name in entries}
     for turn in range(args.repeats):
@@ -43,6 +45,6 @@ for case in args.cases:
     cells = [f"{medians[name]:.3g}" for name in (*PEERS, "gantrain")]
     fastest = times[min(PEERS, key=medians.get)]
     contenders.print_row(CASES[case], *cells, ratio(fastest, times["gantrain"]))
-    if case == "dcgan":
+    if "bfloat16" in times:
         gain = f"float32 / bfloat16: {ratio(times['gantrain'], times['bfloat16'])}"
         contenders.print_row("DCGAN in bfloat16", "", "", "", f"{medians['bfloat16']:.3g}", gain)

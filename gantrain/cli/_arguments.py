@@ -130,7 +130,7 @@ def _add_training(command: argparse.ArgumentParser) -> None:
     add(
         "--precision",
         choices=["float32", "bfloat16", "float16"],
-        help="of the hidden layers (default: float32)",
+        help="of the hidden layers; 16 bits need hardware that has them (default: float32)",
     )
     add("--xla", action="store_true", default=None, help="compile the networks, for GPUs")
     add("--checkpoint-steps", type=_number(int, 1), metavar="N", help="as well as once a minute")
