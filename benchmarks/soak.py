@@ -5,10 +5,9 @@ of the machine does not pass for a slowdown.
 """
 
 import argparse
-import multiprocessing
+import functools
 import os
 import tempfile
-import time
 from pathlib import Path
 
 import contenders
@@ -16,6 +15,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
+from turns import take_turns
 
 import gantrain
 from gantrain import hooks, losses
@@ -27,7 +27,7 @@ def discriminator_loss(model):
     return losses.modified_discriminator_loss(model) + losses.lazy(losses.r1_penalty, 4)(model)
 
 
-def train(steps, after_turn):
+def train(steps, turns, report_steps=None):
     generator = keras.Sequential(
         [
             keras.Input([4]),
@@ -39,38 +39,24 @@ def train(steps, after_turn):
     )
     critic = keras.Sequential([layers.Dense(16, "relu"), layers.Dropout(0.1), layers.Dense(1)])
     points = np.random.RandomState(0).randn(1000, 2).astype("float32")
-    began = time.perf_counter()
-
-    def turn(step):
-        nonlocal began
-        after_turn(step, time.perf_counter() - began, Path(logdir))
-        began = time.perf_counter()
 
     with tempfile.TemporaryDirectory() as logdir, tf.Graph().as_default():
         real = gantrain.data.batches(points, 16, seed=0)
         model = gantrain.gan_model(generator, critic, real, gantrain.data.noise([16, 4], seed=0))
         loss = gantrain.gan_loss(model, losses.modified_generator_loss, discriminator_loss)
-        gantrain.gan_train(
-            gantrain.gan_train_ops(model, loss, keras.optimizers.Adam(), keras.optimizers.Adam()),
-            logdir,
-            gantrain.get_joint_train_hooks(),
-            hooks=[
-                hooks.StopAtStepHook(last_step=steps),
-                hooks.AverageWeights(generator, keras.models.clone_model(generator)),
-                hooks.every(TURN, turn),
-            ],
-            save_checkpoint_steps=2 * TURN,
-        )
-
-
-def new_run(steps, pipe):
-    def after_turn(step, seconds, logdir):
-        pipe.send(seconds)
-        if step < steps:
-            pipe.recv()
-
-    pipe.recv()
-    train(steps, after_turn)
+        optimizers = keras.optimizers.Adam(), keras.optimizers.Adam()
+        ops = gantrain.gan_train_ops(model, loss, *optimizers)
+        all_hooks = [
+            hooks.StopAtStepHook(last_step=steps),
+            hooks.AverageWeights(generator, keras.models.clone_model(generator)),
+            turns,
+        ]
+        if report_steps:
+            all_hooks.append(hooks.every(report_steps, lambda step: report(step, Path(logdir))))
+        with turns:
+            schedule = gantrain.get_joint_train_hooks()
+            gantrain.gan_train(ops, logdir, schedule, hooks=all_hooks, save_checkpoint_steps=500)
+    return turns.seconds[1:-1]  # Without the start-up and the closing.
 
 
 def report(step, logdir):
@@ -87,23 +73,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--steps", type=int, default=100_000)
     tenth = max(parser.parse_args().steps // 10 // TURN, 2) * TURN
-    pipe, other_end = multiprocessing.Pipe()
-    context, turns = multiprocessing.get_context("spawn"), []
-    other = context.Process(target=new_run, args=(tenth, other_end), daemon=True)
-    other.start()
-    other_end.close()
-
-    def after_turn(step, seconds, logdir):
-        if step % tenth == 0:
-            report(step, logdir)
-        if step > 9 * tenth:
-            pipe.send(None)
-            turns.append((seconds, pipe.recv()))
-
+    long_run = functools.partial(train, 10 * tenth, report_steps=tenth)
     contenders.print_row("Step", "Memory, MB", "Checkpoints, kB", "Events, MB")
-    train(10 * tenth, after_turn)
-    other.join()
-    old, new = np.transpose(turns[1:])  # The new run's first turn holds its start-up.
+    old, new = np.array(take_turns(long_run, functools.partial(train, tenth), TURN, 9 * tenth))
     low, median, high = np.percentile(old / new, [25, 50, 75])
     print(f"{1000 * np.median(old) / TURN:.2f} ms a step in the last tenth, which is {median:.2f}")
     print(f"times that of a new run (quartiles {low:.2f} and {high:.2f}, over {len(old)} turns).")

@@ -6,17 +6,15 @@ do only once.
 """
 
 import argparse
-import multiprocessing
+import functools
 import runpy
 import statistics
 import sys
 import tempfile
-import time
-from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from unittest import mock
 
-import tensorflow as tf
+from turns import take_turns
 
 import gantrain
 
@@ -24,47 +22,21 @@ EXAMPLE = Path(__file__).parents[1] / "examples/mnist.py"
 TURN = 25  # In rounds.
 
 
-class Turns(tf.compat.v1.train.SessionRunHook):
-    def __init__(self, pipe):
-        self.pipe, self.rounds, self.seconds = pipe, 0, 0.0
-
-    def take(self):
-        self.pipe.recv()
-        self.began = time.perf_counter()
-
-    def give(self):
-        self.seconds += time.perf_counter() - self.began
-        self.pipe.send(None)
-
-    def after_run(self, *_):
-        self.rounds += 1
-        if self.rounds % TURN == 0:
-            self.give()
-            self.take()
-
-
-def seconds(watching, pipe, options):
-    gan_train, turns = gantrain.gan_train, Turns(pipe)
+def seconds(watching, options, turns):
+    gan_train = gantrain.gan_train
     off = {} if watching else {"save_summaries_steps": None}
 
     def timed(*args, hooks, **kwargs):
-        if not watching:
-            pipe.send(None)  # The other run starts once this one is ready,
-        turns.take()
-        step = gan_train(*args, hooks=[*hooks, turns], **kwargs, **off)
-        turns.give()
-        if watching:
-            turns.take()  # and stays idle until this one has ended.
-        return step
+        with turns:
+            return gan_train(*args, hooks=[*hooks, turns], **kwargs, **off)
 
     with (
-        pipe,
         tempfile.TemporaryDirectory() as logdir,
         mock.patch.object(gantrain, "gan_train", timed),
         mock.patch.object(sys, "argv", ["mnist.py", f"--logdir={logdir}", *options]),
     ):
         runpy.run_path(str(EXAMPLE))
-    return turns.seconds
+    return sum(turns.seconds)
 
 
 def main():
@@ -74,10 +46,10 @@ def main():
     args = parser.parse_args()
     options = [] if args.steps is None else [f"--steps={args.steps}"]
 
+    runs = [functools.partial(seconds, watching, options) for watching in (True, False)]
     costs = []
     for _ in range(args.pairs):
-        with ProcessPoolExecutor(2, multiprocessing.get_context("spawn")) as pool:
-            on, off = pool.map(seconds, [True, False], multiprocessing.Pipe(), [options] * 2)
+        on, off = take_turns(*runs, TURN)
         costs.append(on / off - 1)
         print(f"Off {off:.1f} s, on {on:.1f} s: {costs[-1]:+.1%}", flush=True)
     print(f"Median {statistics.median(costs):+.1%}, from {min(costs):+.1%} to {max(costs):+.1%}")
