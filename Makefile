@@ -3,10 +3,13 @@ PYTHON ?= python3
 TFGAN_PYTHON ?= python3.10
 BIN := .venv/bin
 
-.PHONY: mnist test lint benchmark
+.PHONY: mnist quick test lint benchmark
 
 mnist: .venv/ready
 	$(BIN)/python examples/mnist.py
+
+quick: .venv/ready
+	$(BIN)/python -m pytest -n 2 -m quick
 
 test: .venv/ready
 	$(BIN)/python -m pytest -n 2
@@ -15,6 +18,7 @@ lint: .venv/ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 benchmark: .venv/ready .peers/ready
 	$(BIN)/python benchmarks/speed.py

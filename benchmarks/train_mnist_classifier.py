@@ -27,7 +27,7 @@ def load_digits(path):
 
 
 def classifier():
-    """The network that gantrain/eval/_mnist.py applies; it finds the layers by these names."""
+    """The network that `Extractor.mnist` applies; it finds the layers by these names."""
     return keras.Sequential(
         [
             keras.Input((28, 28, 1)),

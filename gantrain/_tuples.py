@@ -25,31 +25,15 @@ class GANModel(NamedTuple):
     discriminator_fn: Any
 
 
-class InfoGANModel(
-    namedtuple(  # type: ignore[misc]
-        "InfoGANModel",
-        (
-            *GANModel._fields,
-            "structured_generator_inputs",
-            "predicted_distributions",
-            "discriminator_and_aux_fn",
-        ),
-    )
-):
+_INFO = "structured_generator_inputs", "predicted_distributions", "discriminator_and_aux_fn"
+_LOGITS = "discriminator_real_classification_logits", "discriminator_gen_classification_logits"
+
+
+class InfoGANModel(namedtuple("InfoGANModel", (*GANModel._fields, *_INFO))):  # type: ignore[misc]
     """A `GANModel` with latent codes, and the discriminator's distribution over each code."""
 
 
-class ACGANModel(
-    namedtuple(  # type: ignore[misc]
-        "ACGANModel",
-        (
-            *GANModel._fields,
-            "one_hot_labels",
-            "discriminator_real_classification_logits",
-            "discriminator_gen_classification_logits",
-        ),
-    )
-):
+class ACGANModel(namedtuple("ACGANModel", (*GANModel._fields, "one_hot_labels", *_LOGITS))):  # type: ignore[misc]
     """A `GANModel` with labels, and the discriminator's class logits, all `[batch, classes]`."""
 
 

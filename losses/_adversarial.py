@@ -5,7 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._graph import v1
+from gantrain._base.graphs import v1
+from gantrain.losses._models import args_to_gan_model
 from gantrain.losses._reporting import Terms, logits, report, weighted
 
 
@@ -132,6 +133,7 @@ def _above_average(name: str, scope: str | None, high: Any, low: Any) -> tf.Tens
     return report(name, loss)
 
 
+@args_to_gan_model
 def relativistic_generator_loss(
     discriminator_real_outputs: Any, discriminator_gen_outputs: Any, scope: str | None = None
 ) -> tf.Tensor:
@@ -141,6 +143,7 @@ def relativistic_generator_loss(
     )
 
 
+@args_to_gan_model
 def relativistic_discriminator_loss(
     discriminator_real_outputs: Any, discriminator_gen_outputs: Any, scope: str | None = None
 ) -> tf.Tensor:

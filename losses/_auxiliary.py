@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._graph import v1
-from gantrain._network import discriminate
-from gantrain._weighting import check_weight
-from gantrain.losses._reporting import Terms, precise, report, weighted
+from gantrain._graph.network import discriminate
+from gantrain._tuples import CycleGANModel, GANLoss
+from gantrain.losses import wargs
+from gantrain.losses._reporting import Terms, precise, weighted
 
 
 def _cross_entropy(one_hot_labels: Any, logits: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
@@ -84,27 +84,6 @@ def check_codes(codes: Sequence[tf.Tensor], distributions: Sequence[Any]) -> Non
             )
 
 
-def cycle_consistency_loss(
-    data_x: Any,
-    reconstructed_data_x: Any,
-    data_y: Any,
-    reconstructed_data_y: Any,
-    scope: str | None = None,
-    add_summaries: bool = False,
-) -> tf.Tensor:
-    """(mean |x - F(G(x))| + mean |y - G(F(y))|) / 2. Zhu et al. 2017, CycleGAN."""
-    with v1.name_scope(scope, "cycle_consistency_loss"):
-        x_loss, y_loss = (
-            v1.losses.absolute_difference(data, reconstruction, loss_collection=None)
-            for data, reconstruction in [
-                (data_x, reconstructed_data_x),
-                (data_y, reconstructed_data_y),
-            ]
-        )
-        loss = (x_loss + y_loss) / 2
-    return report("cycle_consistency_loss", loss, add_summaries)
-
-
 @weighted
 def feature_matching_loss(
     real_data: Any,
@@ -129,49 +108,41 @@ def feature_matching_loss(
     return [(tf.reduce_sum(tf.square(gap)), 1.0) for gap in gaps]
 
 
+def cycle_consistency_loss(
+    cyclegan_model: CycleGANModel, scope: str | None = None, add_summaries: bool = False
+) -> tf.Tensor:
+    """The mean, over both directions, of the L1 distance after a round trip."""
+    if not isinstance(cyclegan_model, CycleGANModel):
+        raise ValueError(f"Needs a CycleGANModel, not {type(cyclegan_model).__name__}.")
+    x2y, y2x, reconstructed_x, reconstructed_y = cyclegan_model
+    x, y = x2y.generator_inputs, y2x.generator_inputs
+    return wargs.cycle_consistency_loss(
+        x, reconstructed_x, y, reconstructed_y, scope, add_summaries
+    )
+
+
 def combine_adversarial_loss(
-    main_loss: tf.Tensor,
-    adversarial_loss: tf.Tensor,
+    gan_loss: GANLoss,
+    gan_model: Any,
+    non_adversarial_loss: tf.Tensor,
     weight_factor: Any = None,
     gradient_ratio: Any = None,
     gradient_ratio_epsilon: float = 1e-6,
-    variables: Sequence[tf.Variable] | None = None,
     scalar_summaries: bool = True,
     gradient_summaries: bool = True,
-    scope: str | None = None,
-) -> tf.Tensor:
-    """main_loss + c * adversarial_loss, with no gradient through c.
+) -> GANLoss:
+    """Returns `gan_loss`, with `non_adversarial_loss` plus its weighted generator loss.
 
-    Give exactly one of `weight_factor`, which is c, and `gradient_ratio`. That sets c so that the
-    norm of the main loss's gradient is this many times that of the weighted adversarial one, both
-    with respect to `variables` (by default, all trainable ones).
+    `wargs.combine_adversarial_loss` explains the weight.
     """
-    if (weight_factor is None) == (gradient_ratio is None):
-        raise ValueError("Give exactly one of `weight_factor` and `gradient_ratio`.")
-    if isinstance(gradient_ratio, int | float) and gradient_ratio <= 0:
-        raise ValueError(f"`gradient_ratio` must be above 0, not {gradient_ratio}.")
-    with v1.name_scope(scope, "combine_adversarial_loss"):
-        parts = {"main_loss": precise(main_loss), "adversarial_loss": precise(adversarial_loss)}
-        summaries = {name: tf.reduce_mean(part) for name, part in parts.items()}
-        norms = {}
-        if gradient_ratio is not None or (gradient_summaries and not tf.executing_eagerly()):
-            norms = {f"{name}_gradient": _norm(part, variables) for name, part in parts.items()}
-        if gradient_ratio is None:
-            weight = check_weight("weight_factor", weight_factor)
-        else:
-            main_norm, adversarial_norm = norms.values()
-            ratio = check_weight("gradient_ratio", gradient_ratio)
-            weight = main_norm / (adversarial_norm + gradient_ratio_epsilon) / ratio
-        summaries["adversarial_weight"] = weight
-        if not tf.executing_eagerly():
-            shown = (summaries if scalar_summaries else {}) | (norms if gradient_summaries else {})
-            for name, value in shown.items():
-                v1.summary.scalar(name, value)
-        main, adversarial = parts.values()
-        return main + tf.stop_gradient(tf.cast(weight, main.dtype)) * adversarial
-
-
-def _norm(loss: tf.Tensor, variables: Sequence[tf.Variable] | None) -> tf.Tensor:
-    gradients = tf.gradients(loss, list(variables or v1.trainable_variables()))
-    present = [precise(gradient) for gradient in gradients if gradient is not None]
-    return tf.linalg.global_norm(present) if present else tf.zeros([], loss.dtype)
+    combined = wargs.combine_adversarial_loss(
+        non_adversarial_loss,
+        gan_loss.generator_loss,
+        weight_factor,
+        gradient_ratio,
+        gradient_ratio_epsilon,
+        gan_model.generator_variables,
+        scalar_summaries,
+        gradient_summaries,
+    )
+    return gan_loss._replace(generator_loss=combined)

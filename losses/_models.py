@@ -7,8 +7,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._tuples import CycleGANModel, GANLoss, GANModel, directions
-from gantrain.losses import wargs
+from gantrain._tuples import GANModel, directions
 
 Loss = Callable[..., tf.Tensor]
 
@@ -53,56 +52,7 @@ def args_to_gan_model(loss_fn: Loss) -> Loss:
     return loss
 
 
-def stargan_generator_loss_wrapper(loss_fn: Loss) -> Loss:
-    """Returns a generator loss from `wargs` as a function of a `StarGANModel`."""
-    return args_to_gan_model(loss_fn)
-
-
-def stargan_discriminator_loss_wrapper(loss_fn: Loss) -> Loss:
-    """Returns a discriminator loss from `wargs` as a function of a `StarGANModel`."""
-    return args_to_gan_model(loss_fn)
-
-
-def stargan_gradient_penalty_wrapper(loss_fn: Loss) -> Loss:
-    """Returns a gradient penalty from `wargs` as a function of a `StarGANModel`."""
-    return args_to_gan_model(loss_fn)
-
-
-def cycle_consistency_loss(
-    cyclegan_model: CycleGANModel, scope: str | None = None, add_summaries: bool = False
-) -> tf.Tensor:
-    """The mean, over both directions, of the L1 distance after a round trip."""
-    if not isinstance(cyclegan_model, CycleGANModel):
-        raise ValueError(f"Needs a CycleGANModel, not {type(cyclegan_model).__name__}.")
-    x2y, y2x, reconstructed_x, reconstructed_y = cyclegan_model
-    x, y = x2y.generator_inputs, y2x.generator_inputs
-    return wargs.cycle_consistency_loss(
-        x, reconstructed_x, y, reconstructed_y, scope, add_summaries
-    )
-
-
-def combine_adversarial_loss(
-    gan_loss: GANLoss,
-    gan_model: Any,
-    non_adversarial_loss: tf.Tensor,
-    weight_factor: Any = None,
-    gradient_ratio: Any = None,
-    gradient_ratio_epsilon: float = 1e-6,
-    scalar_summaries: bool = True,
-    gradient_summaries: bool = True,
-) -> GANLoss:
-    """Returns `gan_loss`, with `non_adversarial_loss` plus its weighted generator loss.
-
-    `wargs.combine_adversarial_loss` explains the weight.
-    """
-    combined = wargs.combine_adversarial_loss(
-        non_adversarial_loss,
-        gan_loss.generator_loss,
-        weight_factor,
-        gradient_ratio,
-        gradient_ratio_epsilon,
-        gan_model.generator_variables,
-        scalar_summaries,
-        gradient_summaries,
-    )
-    return gan_loss._replace(generator_loss=combined)
+# TF-GAN needed these for a `StarGANModel`.
+stargan_generator_loss_wrapper = args_to_gan_model
+stargan_discriminator_loss_wrapper = args_to_gan_model
+stargan_gradient_penalty_wrapper = args_to_gan_model

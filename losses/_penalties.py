@@ -5,10 +5,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain._counters import Counters, seed
-from gantrain._graph import per_graph, v1
-from gantrain._network import discriminate
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import per_graph, v1
+from gantrain._graph.counters import Counters, seed
+from gantrain._graph.network import discriminate
 from gantrain.losses._reporting import Terms, precise, report, weighted
 
 
@@ -85,10 +85,8 @@ def r2_penalty(
     weights: Any = 1.0,
 ) -> Terms:
     """‖∇D(G(z))‖² at generated data. Multiply it by gamma / 2. Mescheder et al. 2018."""
-    data = generated_data
-    return [
-        (_squared_slopes(data, generator_inputs, discriminator_fn, discriminator_scope), weights)
-    ]
+    fn, scope = discriminator_fn, discriminator_scope
+    return [(_squared_slopes(generated_data, generator_inputs, fn, scope), weights)]
 
 
 @weighted

@@ -3,12 +3,13 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from gantrain._checks import warn
-from gantrain._graph import per_graph, root_graph, v1
+from gantrain._base.checks import warn
+from gantrain._base.graphs import attach, root_graph, v1
+from gantrain.losses._models import args_to_gan_model
 
 # A formula gives terms: each is its unreduced values, and their weights.
 Terms = list[tuple[tf.Tensor, Any]]
@@ -21,12 +22,16 @@ _COMMON = {
 }
 
 
-class LossTerms(list[tuple[str, tf.Tensor, bool]]):
-    """A graph's named losses, and whether each has a summary. `gan_train` logs the others."""
+class Term(NamedTuple):
+    """A named part of a loss. `gan_train` logs those that have no summary of their own."""
+
+    name: str
+    value: tf.Tensor
+    has_summary: bool
 
 
 def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.Tensor]:
-    """Makes a loss from a formula: the sum of its terms, each weighted and reduced.
+    """Makes a loss of a model tuple from a formula: the sum of its weighted and reduced terms.
 
     The loss also takes `scope`, `loss_collection`, `reduction` and `add_summaries`, with their
     meaning in `tf.compat.v1.losses`.
@@ -55,13 +60,13 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
 
     loss.__name__ = name or formula.__name__
     loss.__signature__ = signature  # type: ignore[attr-defined]
-    return loss
+    return args_to_gan_model(loss)
 
 
 def report(name: str, loss: tf.Tensor, add_summaries: bool = False) -> tf.Tensor:
     """Makes a loss known by name, as a summary or else for `gan_train` to log."""
     if not tf.executing_eagerly() and v1.get_default_graph() is root_graph():
-        per_graph(LossTerms).append((name, loss, add_summaries))
+        attach(loss, Term(name, loss, add_summaries))
         if add_summaries:
             v1.summary.scalar(f"loss_terms/{name}", tf.reduce_mean(loss))
     return loss

@@ -1,5 +1,6 @@
 """The manual's code runs, its links lead somewhere, and it names all that is public."""
 
+from inspect import ismodule
 import importlib
 import re
 import shlex
@@ -25,7 +26,8 @@ def test_the_code_runs(page, tmp_path, monkeypatch):
     for block in blocks(page, "python"):
         # Runs of thousands of steps are cut short.
         exec(compile(re.sub(r"last_step=\d{4,}", "last_step=3", block), page, "exec"), names)
-    assert len(names) > 2
+    used = [getattr(x, "__module__", None) or getattr(x, "__name__", "") for x in names.values()]
+    assert any(name.startswith("gantrain") for name in used)
 
 
 def test_the_commands_parse():
@@ -42,10 +44,12 @@ def test_links_lead_to_files(page):
 
 
 @pytest.mark.parametrize(
-    "module", ["", "data", "debug", "estimator", "eval", "features", "hooks", "losses", "networks"]
+    "module", ["", *(name for name in gantrain.__all__ if ismodule(getattr(gantrain, name)))]
 )
 def test_every_public_name_exists_and_is_in_the_manual(module):
     namespace = importlib.import_module(f"gantrain.{module}") if module else gantrain
     manual = "".join(path.read_text("utf-8") for path in PAGES.values())
+    # Only code counts: the prose would have a word such as "train" or "score" in any case.
+    code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.S))
     assert all(getattr(namespace, name) for name in namespace.__all__)
-    assert not [name for name in namespace.__all__ if not re.search(rf"\b{name}\b", manual)]
+    assert not [name for name in namespace.__all__ if not re.search(rf"\b{name}\b", code)]

@@ -2,30 +2,30 @@
 
 import contextlib
 import functools
-import threading
 from collections.abc import Callable
 from typing import Any
-from unittest import mock
 
 import keras
-import numpy as np
 import tensorflow as tf
 from keras.src import backend
 from keras.src.backend.common.keras_tensor import any_symbolic_tensors
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.layers.layer import CallSpec
 
-from gantrain._counters import seed
-from gantrain._graph import at_root, new_variable, per_graph, v1
+from gantrain._base.graphs import at_root, per_graph, v1
 from gantrain._keras import fused, mirrors
 from gantrain._keras.equality import elementwise_equality
+from gantrain._keras.replacements import replaced
 
 
 class Weights:
-    """The Keras state that one network uses, mirrored as `scope/model/position_name`."""
+    """The Keras state that one network uses, mirrored as `scope/model/position_name`.
 
-    def __init__(self, scope: str) -> None:
-        self.scope = scope
+    `fresh_seed(scope, state)` stands in for the state of each Keras seed generator.
+    """
+
+    def __init__(self, scope: str, fresh_seed: Callable[[str, keras.Variable], tf.Tensor]) -> None:
+        self.scope, self.fresh_seed = scope, fresh_seed
         self.models: list[keras.Layer | keras.Variable] = []  # In the order of first use.
         self.mirrors: dict[int, mirrors.Mirror] = {}
         self.complete = False  # After the first call, no new layers are expected.
@@ -50,25 +50,6 @@ class Weights:
         self.models.append(model)
 
 
-class _Seeds:
-    """For each scope, one checkpointed number that stands for its Keras seed generators."""
-
-    def __init__(self) -> None:
-        self._scopes: dict[str, tuple[tf.Tensor, dict[int, int]]] = {}
-
-    def fresh(self, scope: str, state: keras.Variable) -> tf.Tensor:
-        if scope not in self._scopes:
-            seeds: dict[int, int] = {}
-            with at_root(f"{scope}/seed_start"):
-                start = mirrors.from_python(lambda: np.int64(sum(seeds.values())), tf.int64, [])
-                self._scopes[scope] = new_variable(f"{scope}/seed", start).read_value(), seeds
-        offset, seeds = self._scopes[scope]
-        mirrors.make_eager([state])
-        with mirrors.outside_graph():
-            seeds[id(state)] = int(state.numpy()[0])
-        return tf.cast(seed(), tf.int64) + tf.stack([offset, 0])
-
-
 class Call(keras.StatelessScope):
     """One call of a network. Keras asks it for each variable's value, and tells it of updates."""
 
@@ -81,14 +62,7 @@ class Call(keras.StatelessScope):
         self._depth = 0
 
     def run(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with (
-            _PATCHING,
-            mock.patch.object(keras.Layer, "__call__", _call_layer),
-            mock.patch.object(keras.layers.BatchNormalization, "call", _call_batch_norm),
-            mock.patch.object(tf.__internal__.EagerTensor, "__tf_tensor__", _convert_eager),
-            fused.fusable_leaky_relu(),
-            self,
-        ):
+        with replaced(*_METHODS), fused.fusable_leaky_relu(), self:
             outputs = fn(*args, **kwargs)
         self.weights.complete = True
         return outputs
@@ -97,10 +71,10 @@ class Call(keras.StatelessScope):
         self, momentum: tf.Tensor, model: keras.Layer, *args: Any, **kwargs: Any
     ) -> None:
         """Calls a model with another momentum in its batch norm layers."""
-        with contextlib.ExitStack() as stack:
-            for layer in model._flatten_layers():
-                if isinstance(layer, keras.layers.BatchNormalization):
-                    stack.enter_context(mock.patch.object(layer, "momentum", momentum))
+        norms = [
+            x for x in model._flatten_layers() if isinstance(x, keras.layers.BatchNormalization)
+        ]
+        with replaced(*((layer, "momentum", momentum) for layer in norms)):
             self.run(model, *args, **kwargs)
 
     def assignments(self) -> list[tf.Operation]:
@@ -118,7 +92,7 @@ class Call(keras.StatelessScope):
             graph = v1.get_default_graph()
             if graph is not self._graph and not getattr(graph, "is_control_flow_graph", False):
                 raise ValueError(_TRACED.format(variable.path))
-            return per_graph(_Seeds).fresh(self.weights.scope, variable)
+            return self.weights.fresh_seed(self.weights.scope, variable)
         self.weights.include(variable)
         return self.state.get(id(variable), self.weights.mirrors[id(variable)].value)
 
@@ -181,7 +155,6 @@ def current_call() -> Call | None:
 
 # Keras has no hook for the start of a layer's call, so methods are replaced while a network
 # is called. Outside a `Call`, and so in other threads, they do what they always did.
-_PATCHING = threading.RLock()
 _KERAS_CALL = keras.Layer.__call__
 _CONVERT = tf.__internal__.EagerTensor.__tf_tensor__
 
@@ -208,6 +181,13 @@ def _convert_eager(tensor: tf.Tensor, dtype: Any = None, name: str | None = None
             "Keras layer, create state with `self.add_weight`."
         )
     return tf.convert_to_tensor(tf.constant(tensor.numpy(), tensor.dtype), dtype, name=name)
+
+
+_METHODS = (
+    (keras.Layer, "__call__", _call_layer),
+    (keras.layers.BatchNormalization, "call", _call_batch_norm),
+    (tf.__internal__.EagerTensor, "__tf_tensor__", _convert_eager),
+)
 
 
 def _symbolic(value: Any) -> Any:

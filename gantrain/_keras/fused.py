@@ -8,10 +8,11 @@ import contextlib
 import functools
 from collections.abc import Iterator
 from typing import Any
-from unittest import mock
 
 import keras
 import tensorflow as tf
+
+from gantrain._keras.replacements import replaced
 
 
 @contextlib.contextmanager
@@ -47,7 +48,7 @@ def fused_adam(optimizer: keras.Optimizer) -> Iterator[None]:
             grad=tf.cast(gradient, tf.float32),
         )
 
-    with mock.patch.object(adam, "update_step", update_step):
+    with replaced((adam, "update_step", update_step)):
         yield
 
 

@@ -3,14 +3,24 @@
 import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
-from unittest import mock
 
 import keras
 import tensorflow as tf
 from keras.src.backend.common import global_state
 
-from gantrain._graph import at_root, eagerly, new_variable, per_graph, raw_session, upstream, v1
+from gantrain._base.graphs import (
+    at_root,
+    eagerly,
+    new_variable,
+    per_graph,
+    raw_session,
+    shared_read,
+    upstream,
+    v1,
+)
+from gantrain._keras.replacements import replaced
 
 
 class Mirror(NamedTuple):
@@ -45,8 +55,7 @@ class Mirrors:
                 "each network a scope of its own, or build each GAN in a new tf.Graph. Replicas "
                 "share their Keras models, so create those outside `build`."
             )
-        with at_root(name):
-            mirror = self._mirrors[id(source)] = Mirror(source, variable, variable.read_value())
+        mirror = self._mirrors[id(source)] = Mirror(source, variable, shared_read(variable))
         return mirror
 
     def refresh(self, session: v1.Session) -> None:
@@ -97,15 +106,16 @@ def outside_graph() -> Iterator[None]:
         global_state.set_global_attribute("stateless_scope", scope)
 
 
-@contextlib.contextmanager
-def bound(pairs: Iterable[tuple[keras.Variable, tf.Variable]]) -> Iterator[None]:
+def bound(pairs: Iterable[tuple[keras.Variable, tf.Variable]]) -> AbstractContextManager[None]:
     """Makes Keras variables read and write the given graph variables."""
-    with contextlib.ExitStack() as stack:
-        for source, variable in pairs:
-            # Optimizers find a variable's slots by this id.
-            stack.enter_context(mock.patch.object(variable, "_unique_id", source._value._unique_id))
-            stack.enter_context(mock.patch.object(source, "_value", variable))
-        yield
+    changes = []
+    for source, variable in pairs:
+        # Optimizers find a variable's slots by this id.
+        changes += [
+            (variable, "_unique_id", source._value._unique_id),
+            (source, "_value", variable),
+        ]
+    return replaced(*changes)
 
 
 def is_new(variable: keras.Variable) -> bool:

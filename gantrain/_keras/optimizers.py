@@ -5,7 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gantrain._graph import per_graph, v1
+from gantrain._base.graphs import per_graph, v1
+from gantrain._base.roles import Role
 from gantrain._keras import mirrors
 from gantrain._keras.equality import elementwise_equality
 from gantrain._keras.fused import fused_adam
@@ -27,7 +28,7 @@ class KerasOptimizer(v1.train.Optimizer):
     def build(self, variables: list[tf.Variable]) -> None:
         claims = per_graph(_Claims)
         if id(self.optimizer) not in claims:
-            claims[id(self.optimizer)] = self._build(variables, f"optimizers/{len(claims)}")
+            claims[id(self.optimizer)] = self._build(variables, f"{Role.OPTIMIZER}{len(claims)}")
         claimed = {variable.ref() for _, variable in claims[id(self.optimizer)]}
         if not claimed.issuperset(variable.ref() for variable in variables):
             raise self._shared()

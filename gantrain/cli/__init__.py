@@ -2,17 +2,21 @@
 
 import importlib
 import logging
-import sys
 import warnings
 from collections.abc import Sequence
 
-from gantrain.cli._arguments import parser
+from gantrain.cli._arguments import parser, with_flags
 from gantrain.cli._console import say
+
+
+class _Say(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(with_flags(record.getMessage()))
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
-    logger, handler = logging.getLogger("gantrain"), logging.StreamHandler(sys.stderr)
+    logger, handler = logging.getLogger("gantrain"), _Say()
     logger.addHandler(handler)
     logger.propagate = False
     try:
@@ -31,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         FloatingPointError,
         MemoryError,
     ) as error:
-        say(f"error: {error}")
+        say(f"error: {with_flags(error)}")
         return 1
     finally:
         logger.removeHandler(handler)

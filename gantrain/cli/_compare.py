@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from gantrain._files import replacing
-from gantrain._images import grid
-from gantrain.cli._console import say
-from gantrain.cli._dataset import prepare
+from gantrain._base.files import replacing
+from gantrain._base.images import grid
+from gantrain.cli._console import say, start_tensorflow
 from gantrain.cli._evaluate import as_json
-from gantrain.cli._generating import load_generator, typical
-from gantrain.cli._scoring import check_extractor, scores
-from gantrain.cli._settings import Settings, resolve
+from gantrain.cli._runs import load_generator, prepare, resolve
 from gantrain.cli._train import train
+from gantrain.recipes._recipe import Recipe
+from gantrain.recipes._sampling import typical
+from gantrain.recipes._scoring import check_extractor, scores
 
 _SHOWN = 36
 
@@ -30,6 +30,7 @@ def run(args: Namespace) -> None:
         options = {**vars(args), "loss": loss, "seed": seed}
         dataset, plans[loss, seed] = prepare(resolve(args.logdir / loss / f"seed_{seed}", options))
     _check_alike(args.logdir, list(plans.values()))
+    start_tensorflow()
     check_extractor(dataset, args.extractor)
 
     runs: dict[str, list[dict[str, Any]]] = {loss: [] for loss in args.losses}
@@ -57,7 +58,7 @@ def run(args: Namespace) -> None:
     say(f"the samples are side by side in {args.logdir / 'compare.png'}")
 
 
-def _check_alike(logdir: Path, plans: list[Settings]) -> None:
+def _check_alike(logdir: Path, plans: list[Recipe]) -> None:
     """Runs that an earlier command began may have other settings than those that begin now."""
     free = {"seed", "loss", "data", "checkpoint_steps"}
     for a, b in itertools.combinations(map(dataclasses.asdict, plans), 2):

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from gantrain.cli._console import plain
-from gantrain.cli._dataset import load
+from gantrain.cli._runs import before_loading
 from gantrain.cli._sample import write_array
+from gantrain.recipes._dataset import load
 
 
 def run(args: Namespace) -> None:
@@ -15,6 +16,7 @@ def run(args: Namespace) -> None:
         raise ValueError(f"--out {args.out} must be a .npy file")
     if args.out and args.out.resolve() == Path(args.data).expanduser().resolve():
         raise ValueError(f"--out {args.out} would overwrite the data")
+    before_loading(args.data)
     images, labels, classes, skipped, held_out = load(args.data, args.size)
     lines = [f"images: {len(images)}", f"shape: {'x'.join(map(str, images.shape[1:]))}"]
     lines += [] if held_out is None else [f"held out: {len(held_out)}"]

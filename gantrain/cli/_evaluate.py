@@ -5,14 +5,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from gantrain.cli._dataset import prepare
-from gantrain.cli._generating import load_generator
-from gantrain.cli._scoring import scores
-from gantrain.cli._settings import stored
+from gantrain.cli._runs import load_generator, prepare
+from gantrain.recipes._catalogue import stored_basics
+from gantrain.recipes._scoring import scores
 
 
 def run(args: Namespace) -> None:
-    dataset, _ = prepare(stored(args.logdir))
+    dataset, _ = prepare(stored_basics(args.logdir))
     generator = load_generator(args.logdir)
     result = scores(generator, dataset, args.extractor, args.samples)
     step = last_step(args.logdir)
@@ -20,7 +19,7 @@ def run(args: Namespace) -> None:
 
 
 def last_step(logdir: Path) -> int:
-    from gantrain._folder import RunFolder
+    from gantrain._store.folder import RunFolder
 
     return RunFolder(logdir).read()[0]
 

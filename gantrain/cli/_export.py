@@ -4,7 +4,7 @@ from argparse import Namespace
 
 import gantrain
 from gantrain.cli._console import plain, start_tensorflow
-from gantrain.cli._generating import require_run
+from gantrain.cli._runs import require_run
 
 
 def run(args: Namespace) -> None:

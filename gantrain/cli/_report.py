@@ -1,7 +1,6 @@
 """`gantrain report`"""
 
 import base64
-import dataclasses
 from argparse import Namespace
 from importlib import resources
 from pathlib import Path
@@ -11,20 +10,21 @@ import jinja2
 import numpy as np
 
 import gantrain
-from gantrain._files import replacing
-from gantrain._images import grid, png
+from gantrain._base.files import replacing
+from gantrain._base.images import grid, png
 from gantrain.cli._console import plain, say
-from gantrain.cli._dataset import Dataset, prepare
 from gantrain.cli._evaluate import last_step
-from gantrain.cli._generating import load_generator, typical
-from gantrain.cli._settings import stored
+from gantrain.cli._runs import load_generator, prepare
+from gantrain.recipes._catalogue import read, stored_basics
+from gantrain.recipes._dataset import Dataset
+from gantrain.recipes._sampling import typical
 
 
 def run(args: Namespace) -> None:
     out = args.out or args.logdir / "report.html"
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise ValueError(f"--out {out} must be an .html file")
-    settings = stored(args.logdir)
+    settings = stored_basics(args.logdir)
     generator = load_generator(args.logdir)
     try:
         neighbours, no_neighbours = _neighbours(generator, prepare(settings)[0]), None
@@ -36,7 +36,7 @@ def run(args: Namespace) -> None:
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         name=args.logdir.absolute().name,
         step=last_step(args.logdir),
-        settings={k: v for k, v in dataclasses.asdict(settings).items() if v not in (None, [])},
+        settings={k: v for k, v in read(args.logdir).items() if v not in (None, [])},
         samples=_samples_over_time(args.logdir),
         charts=_charts(args.logdir),
         neighbours=neighbours,
@@ -81,10 +81,10 @@ def _neighbours(generator: Any, dataset: Dataset, count: int = 12, k: int = 3) -
 
 def _charts(logdir: Path) -> list[dict[str, Any]]:
     """The curves, as points in a box of 100 by 100. Losses and logits each share a chart."""
-    from gantrain.debug import _events
+    from gantrain._store import events
 
     groups: dict[str, dict[str, list[tuple[int, float]]]] = {}
-    for event in _events.read(logdir, lambda _: True):
+    for event in events.read(logdir, lambda _: True):
         for value in event.summary.value:
             group, _, line = value.tag.partition("/")
             if value.HasField("simple_value") and np.isfinite(value.simple_value):

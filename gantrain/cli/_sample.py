@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._files import replacing
-from gantrain._images import grid, is_images
+from gantrain._base.files import replacing
+from gantrain._base.images import grid, is_images
 from gantrain.cli._console import plain
-from gantrain.cli._generating import generate, load_generator, require_run
-from gantrain.cli._settings import stored
+from gantrain.cli._runs import load_generator, require_run
+from gantrain.recipes._catalogue import stored_basics
+from gantrain.recipes._sampling import generate
 
 _MAX_GRID_PIXELS = 100_000_000
 
@@ -71,14 +72,14 @@ def _check_out(out: Path) -> None:
 
 
 def _labels(args: Namespace) -> NDArray[np.int64] | None:
-    settings = stored(args.logdir) if (args.logdir / "settings.json").exists() else None
+    settings = stored_basics(args.logdir) if (args.logdir / "settings.json").exists() else None
     if settings is None or not settings.conditional:
         if args.label is not None:
             raise ValueError(
                 f"--label needs a run that was trained with --conditional, unlike {args.logdir}"
             )
         return None
-    classes = settings.classes
+    classes = settings.classes or []
     if args.label is None:
         return np.arange(args.count) % (1 if args.interpolate else len(classes))
     numbers = {str(i): i for i in range(len(classes))} | {name: i for i, name in enumerate(classes)}

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gantrain._images import to_uint8
+from gantrain._base.images import to_uint8
 from gantrain.data._cache import Notes, cached, check_room
 from gantrain.data._image_set import MAX_FILE_BYTES, MAX_PIXELS, ImageSet, Options, Pixels
 from gantrain.data._layouts import Layout

@@ -4,7 +4,6 @@ An entry is a folder that holds the raw `pixels` and then, written last, `notes.
 whole notes it does not count, so a process can be killed at any point.
 """
 
-import hashlib
 import json
 import os
 import shutil
@@ -16,6 +15,7 @@ from typing import IO, Any
 import numpy as np
 from filelock import FileLock
 
+from gantrain._base.files import digest
 from gantrain.data._image_set import MAX_BYTES, Options, Pixels, reason
 
 _FORMAT = 1  # Goes up whenever the same files would give other pixels or notes.
@@ -31,10 +31,10 @@ def cached(
     If `stamps` differ from the entry's, `write(file)` replaces it, so old versions never pile
     up. It returns the notes, which must hold the `"shape"` of what it wrote.
     """
-    entry = options.cache_dir / _digest([name, options.size])
-    version = _digest([_FORMAT, _digest(stamps)])
+    entry = options.cache_dir / digest(name, options.size)
+    version = digest(_FORMAT, *stamps)
     with suppress(OSError, ValueError):  # Images that already have the size need no second copy.
-        unscaled, notes = _read(options.cache_dir / _digest([name, None]), version)
+        unscaled, notes = _read(options.cache_dir / digest(name, None), version)
         if unscaled.shape[1:3] == options.size:
             return unscaled, notes
     try:
@@ -84,10 +84,3 @@ def _replace(entry: Path, version: str, write: Callable[[IO[bytes]], Notes]) -> 
         pixels.unlink(missing_ok=True)
         raise
     (entry / "notes.json").write_text(json.dumps({"version": version, **notes}))
-
-
-def _digest(items: Iterable[object]) -> str:
-    digest = hashlib.sha256()
-    for item in items:
-        digest.update(ascii(item).encode())
-    return digest.hexdigest()[:32]

@@ -5,9 +5,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._counters import Counters
-from gantrain._graph import eagerly, per_graph, v1
-from gantrain._workers import Workers
+from gantrain._base.graphs import eagerly, per_graph, v1
+from gantrain._graph.counters import Counters
+from gantrain._graph.workers import Workers
 
 
 class _Elements(dict[int, list[Any]]):

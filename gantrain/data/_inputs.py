@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from gantrain._checks import check_count
-from gantrain._counters import Counters, random_seed
-from gantrain._counters import seed as seed
-from gantrain._graph import eagerly, per_graph
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import eagerly, per_graph
+from gantrain._graph.counters import Counters, random_seed
+from gantrain._graph.counters import seed as seed
 
 
 def batches(arrays: Any, batch_size: int, *, seed: int) -> Any:

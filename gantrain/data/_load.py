@@ -5,8 +5,8 @@ from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
 import numpy as np
-import platformdirs
 
+from gantrain._base.files import user_cache
 from gantrain.data._arrays import from_arrays
 from gantrain.data._folders import from_files
 from gantrain.data._image_set import MAX_PIXELS, ImageSet, Options, Size, reason
@@ -51,7 +51,7 @@ def load_fitting(
     max_side: int | None = None,
 ) -> ImageSet:
     """As `load`. Images over `max_side` are refused at the first, before they fill the cache."""
-    cache = cache_dir or platformdirs.user_cache_path("gantrain", appauthor=False) / "data"
+    cache = cache_dir or user_cache("data")
     options = Options(_checked(size), Path(cache).expanduser(), progress, max_side)
     try:
         if isinstance(source, str) and source in NAMED:

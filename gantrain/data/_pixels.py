@@ -8,7 +8,7 @@ from typing import IO, Any
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from gantrain._images import to_uint8
+from gantrain._base.images import to_uint8
 from gantrain.data._image_set import MAX_PIXELS, Pixels, Size
 
 # Not all that Pillow knows: it would hand a PostScript file to Ghostscript to run.

@@ -2,16 +2,14 @@
 
 import dataclasses
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
 
-from gantrain._checks import check_count
-from gantrain.debug._selection import BUILT_IN, REDUCTIONS
+from gantrain._base.checks import check_count
+from gantrain.debug._selection import BUILT_IN, REDUCTIONS, ByName
 from gantrain.debug._store import MODES, check_name
-
-ByName = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

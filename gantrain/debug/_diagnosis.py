@@ -7,8 +7,8 @@ import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from gantrain._checks import check_count
-from gantrain.debug import _events
+from gantrain._base.checks import check_count
+from gantrain._store import events
 from gantrain.debug._rules import RULES, Rule
 
 Curve = list[tuple[int, float]]
@@ -95,12 +95,12 @@ class Judge:
     def read(self, logdir: Path | None) -> None:
         """Starts again, from the measurements in a folder."""
         self._curves = {}
-        for event in _events.read(logdir, _events.is_health) if logdir else ():
+        for event in events.read(logdir, events.is_health) if logdir else ():
             self.add(event.step, {value.tag: value.simple_value for value in event.summary.value})
 
     def add(self, step: int, measurement: Mapping[str, float]) -> None:
         for tag, value in measurement.items():
-            self._curves.setdefault(tag.removeprefix(_events.HEALTH), []).append((step, value))
+            self._curves.setdefault(tag.removeprefix(events.HEALTH), []).append((step, value))
 
     def diagnosis(self) -> Diagnosis:
         findings: list[Finding] = []

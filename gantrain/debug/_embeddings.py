@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageOps
 from tensorboard.plugins.projector import ProjectorConfig
 
-from gantrain import _images
-from gantrain._files import replacing
+from gantrain._base.files import replacing
+from gantrain._base.images import grid
 
 _SPRITE_SIDE = 8192  # The most that the viewer loads.
 _THUMBNAIL_SIDE = 64
@@ -81,12 +81,9 @@ def sprite(pixels: NDArray[np.uint8]) -> tuple[Image.Image, int]:
     """A square sheet of square thumbnails, and the side of one."""
     columns = math.ceil(math.sqrt(len(pixels)))
     side = min(max(pixels.shape[1:3]), _THUMBNAIL_SIDE, _SPRITE_SIDE // columns)
-    sheet = Image.new("RGB", (columns * side, columns * side))
-    for index, image in enumerate(pixels):
-        row, column = divmod(index, columns)
-        thumbnail = ImageOps.pad(_images.grid(image[None]), (side, side))
-        sheet.paste(thumbnail, (column * side, row * side))
-    return sheet, side
+    thumbnails = [ImageOps.pad(grid(image[None]).convert("RGB"), (side, side)) for image in pixels]
+    # Cropping past the edge fills a missing last row with black.
+    return grid(np.array(thumbnails), columns).crop((0, 0, columns * side, columns * side)), side
 
 
 def _cell(value: Any) -> str:

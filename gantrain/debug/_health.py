@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain import _optimizers
-from gantrain._graph import at_root, per_graph, root_graph, upstream
-from gantrain._players import Player, Players
-from gantrain._run import Run, scalar_summary
+from gantrain._base.graphs import at_root, root_graph, upstream
+from gantrain._graph.optimizers import skips_overflow
+from gantrain._loop.hook import Watch
+from gantrain._loop.run import Run
+from gantrain._steps.train_op import Player
+from gantrain._store.events import HEALTH, scalar_summary
 from gantrain.debug import _measures
-from gantrain.debug._events import HEALTH
 from gantrain.debug._tensors import Side, sides
-from gantrain.debug._watching import Watch
 
 _EXAMPLES, _COLUMNS = 32, 4096  # Enough of a batch, and of an example or a variable, to judge by.
 _RELUS = {"Relu", "Relu6"}
@@ -24,9 +24,8 @@ _RESCALING = {"Identity", "Cast", "Reshape", "Squeeze", "Transpose", "Mul", "Rea
 class Health:
     """One for each run, so that hooks that ask for the same round share its measurement."""
 
-    def __init__(self) -> None:
-        self._run = per_graph(Run)
-        self._run.on_close(root_graph().get_collection_ref(Health).clear)
+    def __init__(self, run: Run) -> None:
+        self._run = run
         self._formulas: dict[str, Callable[..., float | None]] = {}
         self._probes: dict[str, tuple[tf.Tensor, ...]] = {}
         self._watch = Watch(self._run, self._probes)
@@ -34,9 +33,9 @@ class Health:
         self._step = -1
         self.latest: tuple[int, dict[str, float]] = -1, {}
         with at_root("health"):
-            for name, player in per_graph(Players).items():
+            for name, player in run.players.items():
                 self._add_player(name, player)
-            for side in sides():
+            for side in sides(run):
                 self._add_side(side)
 
     def add(self, tag: str, formula: Callable[..., float | None], *tensors: Any) -> None:
@@ -45,10 +44,10 @@ class Health:
             self._formulas[tag], self._probes[tag] = formula, tensors
 
     def _add_player(self, name: str, player: Player) -> None:
-        skips_overflow = _optimizers.skips_overflow(player.optimizer)
+        scaled = skips_overflow(player.optimizer)
 
         def norm(value: float) -> float | None:
-            return None if skips_overflow and not np.isfinite(value) else value
+            return None if scaled and not np.isfinite(value) else value
 
         def change(weights: Any) -> float | None:
             then, before = self._weights.get(name, (self._step, None))

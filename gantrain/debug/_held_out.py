@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._graph import global_step, upstream
-from gantrain._network import discriminate
+from gantrain._base.graphs import global_step, upstream
+from gantrain._graph.network import discriminate
 
 
 def held_out_logits(model: Any, data: Any, inputs: Any) -> Any:

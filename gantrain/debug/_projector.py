@@ -8,14 +8,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gantrain import _images
-from gantrain._checks import check_count
-from gantrain._graph import at_root
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import at_root
+from gantrain._base.images import is_images, to_uint8
 from gantrain._keras.mirrors import outside_graph, sync
+from gantrain._loop.hook import Watch
 from gantrain.debug._embeddings import Embeddings
 from gantrain.debug._store import check_name
 from gantrain.debug._tensors import Side, activations, sides
-from gantrain.debug._watching import Watch, WatchHook
+from gantrain.debug._watching import WatchHook
 from gantrain.eval._extractor import as_extractor
 
 _SOURCES = "real", "generated"
@@ -72,7 +73,7 @@ class Projector(WatchHook):
     def prepare(self) -> None:
         self.claim("projectors", self._name)
         with at_root("projector"):
-            found = {side.suffix: self._tensors(side) for side in sides("discriminator")}
+            found = {side.suffix: self._tensors(side) for side in sides(self.run, "discriminator")}
         tensors = {suffix: batch for suffix, batch in found.items() if batch}
         if not tensors:
             raise ValueError(
@@ -84,7 +85,7 @@ class Projector(WatchHook):
 
     def _tensors(self, side: Side) -> dict[str, Any] | None:
         model, batch = side.model, {}
-        calls = [] if self._layer is None else activations(self._layer)
+        calls = [] if self._layer is None else activations(self.run, self._layer)
         for source, data in zip(_SOURCES, (model.real_data, model.generated_data), strict=True):
             parts = {"data": tf.cast(tf.nest.flatten(data)[0], tf.float32)}
             if self._layer is not None:
@@ -134,8 +135,8 @@ class Projector(WatchHook):
             labels = [x for part in both for x in part.get("label", ["none"] * len(part["data"]))]
             columns["label"] = [self._class_names.get(label, label) for label in labels]
         pixels = None
-        if _images.is_images(real["data"].shape):
-            pixels = np.concatenate([_images.to_uint8(part["data"], value_range) for part in both])
+        if is_images(real["data"].shape):
+            pixels = np.concatenate([to_uint8(part["data"], value_range) for part in both])
         return features, columns, pixels
 
     def _latest(self, suffix: str, source: str) -> dict[str, Any]:

@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from gantrain._graph import at_root
+from gantrain._base.graphs import at_root
+from gantrain._loop.hook import Watch
 from gantrain.debug._collection import Collection, is_due
 from gantrain.debug._selection import BUILT_IN, select
 from gantrain.debug._store import MODES, Store
-from gantrain.debug._watching import Watch, WatchHook
+from gantrain.debug._watching import WatchHook
 
 
 class Recorder(WatchHook):
@@ -37,7 +38,7 @@ class Recorder(WatchHook):
             if self.run.mode in collection.modes:
                 self.claim("collections", collection.name)
                 with at_root("record"):
-                    self._watches[collection] = Watch(self.run, select(collection))
+                    self._watches[collection] = Watch(self.run, select(self.run, collection))
 
     def rewind(self) -> None:
         if self._training:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._checks import check_count
+from gantrain._base.checks import check_count
 from gantrain.debug._store import MODES, Store
 
 

@@ -2,17 +2,16 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import tensorflow as tf
 
-from gantrain._graph import per_graph, root_graph, upstream, v1
-from gantrain._players import Players
-from gantrain.debug._tensors import Named, activations, loss_terms, named, numbered, sides, weights
+from gantrain._base.graphs import root_graph, upstream, v1
+from gantrain._base.names import named, numbered
+from gantrain._loop.run import Run
+from gantrain.debug._tensors import Named, activations, loss_terms, sides, weights
 
-if TYPE_CHECKING:
-    from gantrain.debug._collection import ByName, Collection
-
+ByName = Mapping[str, Any] | Callable[[Any], Mapping[str, Any]]
 Pairs = Iterator[tuple[str, Any]]
 
 REDUCTIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
@@ -25,40 +24,42 @@ REDUCTIONS: dict[str, Callable[[tf.Tensor], tf.Tensor]] = {
 }
 
 
-def _gradients() -> Named:
-    players = per_graph(Players).values()
-    return {v.op.name: gradient for player in players for gradient, v in player.gradients or ()}
+def _gradients(run: Run) -> Named:
+    players = run.players.values()
+    return {v.op.name: gradient for player in players for gradient, v in player.gradients}
 
 
-def _losses() -> Named:
-    return {side.name: side.loss for side in sides()} | named("terms", loss_terms(summarized=True))
+def _losses(run: Run) -> Named:
+    return {side.name: side.loss for side in sides(run)} | named(
+        "terms", loss_terms(run, summarized=True)
+    )
 
 
-def _fields(generator: str, real: str, generated: str) -> Named:
+def _fields(run: Run, generator: str, real: str, generated: str) -> Named:
     found: Named = {}
-    for side in sides():
+    for side in sides(run):
         get = side.model._asdict().get
         both = {"real": get(real), "generated": get(generated)}
         found |= named(side.name, side.sees(get(generator) if side.player == "generator" else both))
     return found
 
 
-BUILT_IN: dict[str, Callable[[], Named]] = {
-    "weights": weights,
+BUILT_IN: dict[str, Callable[[Run], Named]] = {
+    "weights": lambda _: weights(),
     "gradients": _gradients,
     "losses": _losses,
-    "inputs": lambda: _fields("generator_inputs", "real_data", "generated_data"),
-    "outputs": lambda: _fields(
-        "generated_data", "discriminator_real_outputs", "discriminator_gen_outputs"
+    "inputs": lambda run: _fields(run, "generator_inputs", "real_data", "generated_data"),
+    "outputs": lambda run: _fields(
+        run, "generated_data", "discriminator_real_outputs", "discriminator_gen_outputs"
     ),
 }
 
 
-def select(collection: "Collection") -> Named:
-    """The tensors to save, by their names within the collection."""
+def select(run: Run, collection: Any) -> Named:
+    """The tensors that a `Collection` saves, by their names within it."""
     found = numbered(
         (name, _savable(f"{collection.name}/{name}", value))
-        for key, nest in _chosen(collection)
+        for key, nest in _chosen(run, collection)
         for name, value in named(key, nest).items()
     )
     if not found:
@@ -78,33 +79,33 @@ def select(collection: "Collection") -> Named:
     }
 
 
-def _chosen(collection: "Collection") -> Pairs:
+def _chosen(run: Run, collection: Any) -> Pairs:
     if collection.name in BUILT_IN:
-        yield from BUILT_IN[collection.name]().items()
+        yield from BUILT_IN[collection.name](run).items()
     if collection.pattern:
-        yield from _matching(collection.pattern).items()
-    yield from _by_name(collection.tensors)
+        yield from _matching(run, collection.pattern).items()
+    yield from _by_name(run, collection.tensors)
     for layer in collection.layers:
-        for scope, data, found, output in activations(layer):
+        for scope, data, found, output in activations(run, layer):
             yield f"{scope}/{found.name}/{data}".rstrip("/"), output
-    for name, pair in _by_name(collection.input_gradients):
+    for name, pair in _by_name(run, collection.input_gradients):
         yield name, _input_gradient(name, pair)
 
 
-def _by_name(given: "ByName | None") -> Pairs:
+def _by_name(run: Run, given: ByName | None) -> Pairs:
     if not callable(given):
         yield from (given or {}).items()
         return
-    for suffix, model in {side.suffix: side.model for side in sides()}.items():
+    for suffix, model in {side.suffix: side.model for side in sides(run)}.items():
         if not isinstance(made := given(model), Mapping):
             raise TypeError(f"A collection's function must return a dict, not {made!r}.")
         yield from ((name + suffix, value) for name, value in made.items())
 
 
-def _matching(pattern: str) -> Named:
+def _matching(run: Run, pattern: str) -> Named:
     # Only what a round computes anyway. The rest has initializers, assignments and placeholders.
     graph = root_graph()
-    computed = upstream([side.loss for side in sides()], list(_gradients().values()))
+    computed = upstream([side.loss for side in sides(run)], list(_gradients(run).values()))
     candidates = {variable.op.name: variable for variable in v1.global_variables()} | {
         tensor.name.removesuffix(":0"): tensor
         for op in graph.get_operations()

@@ -1,6 +1,5 @@
 """The recordings on disk. `docs/recording.md` describes the layout."""
 
-import json
 import os
 import re
 import zipfile
@@ -10,9 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gantrain._files import replacing
+from gantrain._base.files import read_versioned, replacing, write_versioned
 
-FORMAT = 1
 MODES = "train", "eval"
 FOLDER = "recordings"
 
@@ -70,16 +68,7 @@ class Store:
 
     def reached(self) -> int:
         """The first step that may still be recorded."""
-        if not self._progress.exists():
-            return 0
-        progress = json.loads(self._progress.read_bytes())
-        if progress["format"] > FORMAT:
-            raise ValueError(
-                f"{self.path} has format version {progress['format']}, and this gantrain reads up "
-                f"to version {FORMAT}. Upgrade gantrain."
-            )
-        return int(progress["reached"])
+        return int(read_versioned(self._progress).get("reached", 0))
 
     def reach(self, step: int) -> None:
-        with replacing(self._progress) as partial:
-            partial.write_text(json.dumps({"format": FORMAT, "reached": step}))
+        write_versioned(self._progress, {"reached": step})

@@ -1,16 +1,16 @@
 """Finding the tensors of a GAN that are worth watching, and naming them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from gantrain._graph import per_graph, root_graph, upstream, v1
+from gantrain._base.graphs import per_graph, root_graph, upstream, v1
+from gantrain._base.names import numbered
+from gantrain._graph.network import Networks
 from gantrain._keras.calls import Call
-from gantrain._network import Networks
-from gantrain._players import Players
-from gantrain.losses._reporting import LossTerms
+from gantrain._loop.run import Run
 
 Named = dict[str, tf.Tensor]
 
@@ -38,44 +38,27 @@ class Side(NamedTuple):
             return tf.nest.map_structure(lambda x: tf.identity(x) if _is_dense(x) else None, nest)
 
 
-def sides(player: str | None = None) -> list[Side]:
+def sides(run: Run, role: str | None = None) -> list[Side]:
     return [
-        Side(name, suffix if len(found.models) > 1 else "", model, loss)
-        for name, found in per_graph(Players).items()
-        for suffix, model, loss in zip(("_x2y", "_y2x"), found.models, found.losses, strict=False)
-        if player in (None, name)
+        Side(player.role, name.removeprefix(player.role) + direction, model, loss)
+        for name, player in run.players.items()
+        for direction, model, loss in zip(
+            ("_x2y", "_y2x") if len(player.models) > 1 else [""],
+            player.models,
+            player.losses,
+            strict=False,
+        )
+        if role in (None, player.role)
     ]
 
 
-def named(name: str, nest: Any) -> Named:
-    """Each tensor of a nest, under `name` and its path in the nest."""
-    return {
-        "/".join(filter(None, [name, *map(str, path)])): leaf
-        for path, leaf in keras.tree.flatten_with_path(nest)
-        if leaf is not None
-    }
-
-
-def numbered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A dict in which a name that comes again gets `_1`, `_2` and so on."""
-    found: dict[str, Any] = {}
-    for name, value in pairs:
-        key, count = name, 0
-        while key in found:
-            count += 1
-            key = f"{name}_{count}"
-        found[key] = value
-    return found
-
-
-def loss_terms(summarized: bool = False) -> Named:
+def loss_terms(run: Run, summarized: bool = False) -> Named:
     """The terms of the players' losses, if asked with those that have a summary of their own."""
-    losses = [side.loss for side in sides()] or v1.get_collection(v1.GraphKeys.TRAIN_OP)
-    trained = upstream(losses)
+    terms = {id(term): term for player in run.players.values() for term in player.terms}
     return numbered(
-        (name, term)
-        for name, term, has_summary in per_graph(LossTerms)
-        if term.op in trained and not term.shape.rank and (summarized or not has_summary)
+        (name, value)
+        for name, value, has_summary in terms.values()
+        if not value.shape.rank and (summarized or not has_summary)
     )
 
 
@@ -90,9 +73,9 @@ class Activation(NamedTuple):
     output: Any
 
 
-def activations(layer: str | keras.Layer) -> list[Activation]:
+def activations(run: Run, layer: str | keras.Layer) -> list[Activation]:
     """Each call of a layer, which is given as itself, as `name` or as `scope/name`."""
-    known = list(_activations())
+    known = list(_activations(run))
     found = [a for a in known if layer in (a.layer, a.layer.name, f"{a.scope}/{a.layer.name}")]
     if not found:
         names = list(dict.fromkeys(f"{a.scope}/{a.layer.name}" for a in known))
@@ -100,14 +83,14 @@ def activations(layer: str | keras.Layer) -> list[Activation]:
             f"No network calls a Keras layer {getattr(layer, 'name', layer)!r} outside a loop or "
             f"function. Choose from {names}."
         )
-    owners = {side.scope: side for side in sides()}
+    owners = {side.scope: side for side in sides(run)}
     return [
         a._replace(output=owners[a.scope].sees(a.output)) if a.scope in owners else a for a in found
     ]
 
 
-def _activations() -> Iterator[Activation]:
-    judges = {side.scope: side.model for side in sides("discriminator")}
+def _activations(run: Run) -> Iterator[Activation]:
+    judges = {side.scope: side.model for side in sides(run, "discriminator")}
     for network in per_graph(Networks):
         scope = network.scope.name
         for call in network.calls:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from gantrain._checks import check_count, warn
-from gantrain._graph import at_root, per_graph
-from gantrain.debug import _events, _measures
+from gantrain._base.checks import check_count, warn
+from gantrain._base.graphs import at_root
+from gantrain.debug import _measures
 from gantrain.debug._diagnosis import Diagnosis, Judge, Limits, check_rules
 from gantrain.debug._health import Health, flat
 from gantrain.debug._held_out import held_out_logits
@@ -54,13 +54,13 @@ class Watchdog(WatchHook):
         return self._judge.diagnosis()
 
     def prepare(self) -> None:
-        if not sides():
+        if not sides(self.run):
             raise ValueError(
                 "A Watchdog needs train ops from `gan_train_ops`; this graph has none."
             )
-        self._health = per_graph(Health)
+        self._health = self.run.shared(Health)
         if self._held_out[0] is not None:
-            if len(judges := sides("discriminator")) != 1:
+            if len(judges := sides(self.run, "discriminator")) != 1:
                 raise ValueError(f"`held_out` needs one discriminator, not {len(judges)}.")
             model = judges[0].model
             with at_root("health"):
@@ -69,7 +69,7 @@ class Watchdog(WatchHook):
             self._health.add("overfitting/discriminator", _measures.separation, trained, unseen)
 
     def rewind(self) -> None:
-        _events.rewind(self.run, self.step)
+        self.run.rewind(self.step)
         self._judge.read(self.run.logdir)
         self._reported: set[tuple[str, str]] = set()
 

@@ -3,37 +3,13 @@
 from pathlib import Path
 from typing import Any
 
-import tensorflow as tf
-
-from gantrain._graph import per_graph
-from gantrain._run import RoundHook, Run
+from gantrain._loop.hook import RoundHook
+from gantrain._loop.run import Run
 
 
-class Watch:
-    """A nest of tensors, whose values a round delivers if it is asked to."""
-
-    def __init__(self, run: Run, tensors: Any) -> None:
-        self._run, self._tensors = run, tensors
-        self._values: dict[str, Any] | None = None
-
-    def ask(self) -> None:
-        """Call it before the round."""
-        values = self._values = {}
-        wanted = [tensor for tensor in tf.nest.flatten(self._tensors) if tensor is not None]
-        self._run.watchers.request(wanted, lambda tensor, x: values.update({tensor.name: x}))
-
-    def take(self) -> Any:
-        """The nest's values, with None for any that cannot be watched. None if nobody asked."""
-        values, self._values = self._values, None
-        if values is None:
-            return None
-        return tf.nest.map_structure(
-            lambda t: t if t is None else values.get(t.name), self._tensors
-        )
-
-
-class _Claims(set[tuple[str, str]]):
+def _claimed(_: Run) -> set[tuple[str, str]]:
     """The names under which a run's hooks write."""
+    return set()
 
 
 class WatchHook(RoundHook):
@@ -72,8 +48,7 @@ class WatchHook(RoundHook):
 
     def claim(self, kind: str, name: str) -> None:
         """Makes sure that no other hook writes the same files."""
-        claims = per_graph(_Claims)
-        self.run.on_close(claims.clear)
+        claims = self.run.shared(_claimed)
         if (kind, name) in claims:
             raise ValueError(f"Two {kind} are named {name!r}. Give one another `name`.")
         claims.add((kind, name))

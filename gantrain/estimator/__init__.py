@@ -1,13 +1,5 @@
 """Train, evaluate and predict without handling a graph."""
 
-from gantrain.estimator._config import EvalSpec, RunConfig, SummaryType, TrainSpec
-from gantrain.estimator._estimator import GANEstimator, train_and_evaluate
+import lazy_loader
 
-__all__ = [
-    "EvalSpec",
-    "GANEstimator",
-    "RunConfig",
-    "SummaryType",
-    "TrainSpec",
-    "train_and_evaluate",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gantrain._workers import TIMEOUT_SECONDS
+from gantrain._graph.workers import TIMEOUT_SECONDS
 
 
 class SummaryType(enum.IntEnum):

@@ -13,14 +13,14 @@ import keras
 import tensorflow as tf
 
 import gantrain
-from gantrain._checks import check_count, warn
-from gantrain._folder import RunFolder
-from gantrain._graph import per_graph, v1
-from gantrain._model import as_tensors, gan_model
-from gantrain._network import Networks
-from gantrain._run import event_writer, scalar_summary
+from gantrain._base.checks import check_count, warn
+from gantrain._base.graphs import per_graph, v1
+from gantrain._graph.network import Networks
+from gantrain._graph.workers import Replicas
+from gantrain._steps.model import as_tensors, gan_model
+from gantrain._store.events import event_writer, scalar_summary
+from gantrain._store.folder import RunFolder
 from gantrain._tuples import directions
-from gantrain._workers import Replicas
 from gantrain.estimator._config import EvalSpec, RunConfig, SummaryType, TrainSpec
 from gantrain.estimator._evaluation import EvaluateAtCheckpoints, loss_metrics, scalars_of
 from gantrain.estimator._families import FAMILIES
@@ -47,11 +47,11 @@ class GANEstimator:
         model_dir: The run folder.
         generator_fn: As in `gan_model`. A function with a `mode` argument gets `"train"`,
             `"eval"` or `"infer"`.
-        discriminator_fn: Likewise.
+        discriminator_fn: As in `gan_model`, and it too may take `mode`.
         generator_loss_fn: As in `gan_loss`. By default, the family's own.
-        discriminator_loss_fn: Likewise.
+        discriminator_loss_fn: The discriminator's, with the same default.
         generator_optimizer: An optimizer, or a function that makes one.
-        discriminator_optimizer: Likewise.
+        discriminator_optimizer: Another, or a function that makes another.
         get_hooks_fn: The schedule, as in `gan_train`.
         get_eval_metric_ops_fn: From the model to a dict of `(value, update_op)` metrics.
         add_summaries: A `SummaryType`, or a list of them.
@@ -179,7 +179,7 @@ class GANEstimator:
                 config.eval_distribute, config.timeout_seconds
             )
             build = functools.partial(self._build, spec.input_fn, "eval", spec.steps is None)
-            model, metrics = loss_metrics(build, replicas)
+            model, players, metrics = loss_metrics(build, replicas)
             metrics |= self._metrics_fn(model) if self._metrics_fn else {}
             if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in metrics.values()):
                 raise TypeError(
@@ -188,7 +188,7 @@ class GANEstimator:
             values, updates = zip(*metrics.values(), strict=True)
             if spec.steps is None and not can_end(updates):
                 raise ValueError(_ENDLESS)
-            inference = Inference(folder, saved, config.session_config)
+            inference = Inference(folder, saved, config.session_config, players)
             with inference.rounds(tf.nest.flatten(updates), spec.hooks) as (session, batches):
                 if not sum(1 for _ in itertools.islice(batches, spec.steps)):
                     raise ValueError("`input_fn` gave no batch to evaluate.")

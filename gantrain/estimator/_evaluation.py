@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._distribute import Build, each_replica
-from gantrain._graph import per_graph, v1
-from gantrain._players import PLAYERS, Player, Players, sides
-from gantrain._run import RoundHook
-from gantrain._workers import Replicas, Workers
+from gantrain._base.graphs import attached, per_graph, v1
+from gantrain._graph.workers import Replicas, Workers
+from gantrain._loop.hook import RoundHook
+from gantrain._steps.distribute import Build, each_replica
+from gantrain._steps.players import PLAYERS, sides
+from gantrain._steps.train_op import Player
+from gantrain.losses._reporting import Term
 
 
-def loss_metrics(build: Build, replicas: Replicas | None) -> tuple[Any, dict[str, Any]]:
-    """Returns the model over all replicas' batches, and each player's mean loss as a metric."""
+def loss_metrics(build: Build, replicas: Replicas | None) -> tuple[Any, Any, Any]:
+    """Returns the model over all replicas' batches, the players, and their losses as metrics."""
     built = list(each_replica(replicas, build)) if replicas else [build()]
     rows = []
     for model, loss in built:
@@ -30,17 +32,19 @@ def loss_metrics(build: Build, replicas: Replicas | None) -> tuple[Any, dict[str
     }
 
     models, losses = zip(*sides(*built[0]), strict=True)
-    for i, name in enumerate(PLAYERS):
-        per_graph(Players)[name] = Player(list(models), [loss[i] for loss in losses], [], [], None)
+    players = {
+        name: Player(name, list(own), attached(Term, own), models)
+        for name, own in zip(PLAYERS, zip(*losses, strict=True), strict=True)
+    }
     if replicas is None:
-        return built[0][0], metrics
+        return built[0][0], players, metrics
     replicas.share([v1.train.get_or_create_global_step()])  # Waits for every worker to start.
 
     def joined(*parts: Any) -> Any:
         is_batch = tf.is_symbolic_tensor(parts[0]) and parts[0].shape.rank
         return replicas.gather(parts) if is_batch else parts[0]
 
-    return tf.nest.map_structure(joined, *(model for model, _ in built)), metrics
+    return tf.nest.map_structure(joined, *(model for model, _ in built)), players, metrics
 
 
 def scalars_of(metrics: dict[str, Any]) -> dict[str, float]:

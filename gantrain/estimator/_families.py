@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gantrain._families.cyclegan import cyclegan_loss, cyclegan_model
-from gantrain._families.heads import acgan_model, infogan_model
-from gantrain._families.stargan import as_translator, stargan_loss, stargan_model
-from gantrain._loss import gan_loss
-from gantrain._model import gan_model
-from gantrain._network import Network
+from gantrain._graph.network import Network
+from gantrain._steps.cyclegan import cyclegan_loss, cyclegan_model
+from gantrain._steps.heads import acgan_model, infogan_model
+from gantrain._steps.loss import gan_loss
+from gantrain._steps.model import gan_model
+from gantrain._steps.stargan import as_translator, stargan_loss, stargan_model
 
 
 def _generate(generator: Any, inputs: Any) -> Any:

@@ -6,30 +6,31 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._checkpoints import Loader, check_fit
-from gantrain._folder import AVERAGED, RunFolder
-from gantrain._graph import eagerly, global_step, per_graph, raw_session, upstream, v1
-from gantrain._run import Run
-from gantrain._schedule import RunTrainOpsHook
-from gantrain._workers import Workers
+from gantrain._base.graphs import eagerly, global_step, per_graph, raw_session, upstream, v1
+from gantrain._base.roles import Role, role_of
+from gantrain._graph.workers import Workers
+from gantrain._loop.run import Run
+from gantrain._loop.schedule import RunTrainOpsHook
+from gantrain._store.checkpoints import Loader, check_fit
+from gantrain._store.folder import RunFolder
 
 
 class Inference(v1.train.SessionCreator):
     """A session over the current graph with the given values, averaged ones where they exist."""
 
-    def __init__(self, folder: RunFolder, saved: dict[str, Any], config: Any) -> None:
+    def __init__(
+        self, folder: RunFolder, saved: dict[str, Any], config: Any, players: Any = None
+    ) -> None:
         self.graph, self.workers = v1.get_default_graph(), per_graph(Workers)
         global_step()
         # Counters start at 0, so that every evaluation sees the same batches and noise.
-        variables = [
-            v for v in v1.global_variables() if not v.name.startswith(("counters/", "pools/"))
-        ]
-        loader = Loader(v for v in variables if not v.op.name.endswith("/seed"))
-        values = {k: saved.get(AVERAGED + k, saved[k]) for k in loader.variables if k in saved}
+        fresh = Role.COUNTER, Role.POOL, Role.SEED
+        loader = Loader(v for v in v1.global_variables() if role_of(v.op.name) not in fresh)
+        values = {k: saved.get(Role.AVERAGE + k, saved[k]) for k in loader.variables if k in saved}
         check_fit(folder, values, {name: v.shape for name, v in loader.variables.items()})
         scaffold = v1.train.Scaffold(init_fn=lambda _, session: loader.load(session, values))
         self._creator = v1.train.ChiefSessionCreator(scaffold, *self.workers.connect("", config))
-        self.run = Run(folder.path, self.workers.is_chief, "eval")
+        self.run = Run(folder.path, self.workers.is_chief, players, "eval")
         self.graph.get_collection_ref(Run)[:] = [self.run]
         self._started = False
 

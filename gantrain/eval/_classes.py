@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain.eval._checks import Array, feature_tensors
-from gantrain.eval._moments import float64_parts
-from gantrain.eval._run import ClassifierFn, run_classifier_fn
+from gantrain._base.checks import check_count
+from gantrain.eval._numerics.checks import Array, feature_tensors
+from gantrain.eval._numerics.classifier_fn import ClassifierFn, run_classifier_fn
+from gantrain.eval._numerics.moments import float64_parts
+from gantrain.eval._statistics import Sets
 
 
 def classifier_score_from_logits(logits: Any) -> tf.Tensor:
@@ -84,6 +85,23 @@ def class_coverage(labels: Any, num_classes: int, *, real_labels: Any = None) ->
     p = np.maximum(real, seen) / np.maximum(real, seen).sum()
     reverse_kl = np.sum(q[seen] * np.log(q[seen] / p[seen]))
     return ClassCoverage(int(np.count_nonzero(real[seen])), float(reverse_kl), q)
+
+
+def measure(sets: Sets) -> dict[str, Any]:
+    logits, real_logits = sets.samples.logits, sets.real.logits
+    if logits is None or real_logits is None:
+        raise ValueError(
+            "The metric 'classes' needs logits; the extractor gave features alone. Have it return "
+            'a dict with "features" and "logits", or leave the metric out.'
+        )
+    real_labels = real_logits.argmax(axis=1)
+    coverage = class_coverage(logits.argmax(axis=1), logits.shape[1], real_labels=real_labels)
+    return {
+        "classifier_score": classifier_score_from_logits(logits),
+        "classes_covered": coverage.covered,
+        "class_reverse_kl": coverage.reverse_kl,
+        "smallest_class_share": coverage.shares[np.unique(real_labels)].min(),
+    }
 
 
 def _counts(name: str, labels: Any, num_classes: int) -> Array:

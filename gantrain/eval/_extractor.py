@@ -9,12 +9,12 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gantrain.eval._cache import digest
-from gantrain.eval._dinov2 import IMAGE_SIZE, load_dinov2
+from gantrain._base.files import digest
 from gantrain.eval._extraction import Features, extract, unchanged
-from gantrain.eval._mnist import load_mnist_classifier
-from gantrain.eval._pixels import PixelRange, as_range
-from gantrain.eval._sources import from_array
+from gantrain.eval._extraction.dinov2 import IMAGE_SIZE, load_dinov2
+from gantrain.eval._extraction.mnist import load_mnist_classifier
+from gantrain.eval._extraction.pixels import PixelRange, as_range
+from gantrain.eval._extraction.sources import from_array
 
 
 class Extractor:

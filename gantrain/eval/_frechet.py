@@ -1,14 +1,16 @@
 """Fréchet distances between Gaussians fitted to two sets of features."""
 
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
 
-from gantrain._checks import warn
-from gantrain.eval._checks import feature_tensors
-from gantrain.eval._moments import Moments, mean_of
-from gantrain.eval._root_trace import root_trace
-from gantrain.eval._run import ClassifierFn, run_classifier_fn
+from gantrain._base.checks import warn
+from gantrain.eval._numerics.checks import feature_tensors
+from gantrain.eval._numerics.classifier_fn import ClassifierFn, run_classifier_fn
+from gantrain.eval._numerics.moments import Moments, mean_of
+from gantrain.eval._numerics.root_trace import root_trace
+from gantrain.eval._statistics import Sets
 
 
 def frechet_classifier_distance_from_activations(activations1: Any, activations2: Any) -> tf.Tensor:
@@ -61,6 +63,14 @@ def frechet_distance(x: Moments, y: Moments) -> tf.Tensor:
     spread = tf.linalg.trace(a) + tf.linalg.trace(b) - 2 * root_trace(a, b)
     # Rounding can leave the spread of equal sets just below zero.
     return _squared_distance(x.mean, y.mean) + tf.maximum(spread, 0)
+
+
+def measure(sets: Sets) -> dict[str, Any]:
+    both = (
+        each.once("moments", partial(Moments.of, each.features))
+        for each in (sets.samples, sets.real)
+    )
+    return {"frechet_distance": frechet_distance(*(Moments(*map(tf.constant, x)) for x in both))}
 
 
 def warn_if_few(**named: Any) -> None:

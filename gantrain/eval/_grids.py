@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain.eval._checks import Array
+from gantrain._base.checks import check_count
+from gantrain._base.images import tile
 
 
 def image_grid(
@@ -31,19 +31,14 @@ def image_grid(
             "Set `image_shape` and `num_channels` to those of the images."
         )
     _check_fills(grid_shape, images.shape[0] if images.shape.rank else None)
-    cells = tf.reshape(images, [rows, columns, height, width, num_channels])
-    grid = tf.transpose(cells, [0, 2, 1, 3, 4])
-    return tf.reshape(grid, [1, rows * height, columns * width, num_channels])
+    return tile(tf.reshape(images, [-1, height, width, num_channels]), rows, columns, tf)[None]
 
 
-def python_image_grid(input_array: Any, grid_shape: Sequence[int]) -> Array:
+def python_image_grid(input_array: Any, grid_shape: Sequence[int]) -> Any:
     """`image_grid` for an array `[n, height, width, c]`; the result has no batch axis."""
     images = np.asarray(input_array)
-    count, height, width, channels = image_batch_shape("input_array", images)
-    _check_fills(grid_shape, count)
-    rows, columns = grid_shape
-    cells = images.reshape(rows, columns, height, width, channels)
-    return cells.swapaxes(1, 2).reshape(rows * height, columns * width, channels)
+    _check_fills(grid_shape, image_batch_shape("input_array", images)[0])
+    return tile(images, *grid_shape)
 
 
 def image_reshaper(images: Any, num_cols: int | None = None) -> tf.Tensor:

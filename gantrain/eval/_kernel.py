@@ -2,11 +2,13 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain.eval._checks import feature_tensors, require
-from gantrain.eval._run import ClassifierFn, run_classifier_fn
+from gantrain._base.checks import check_count
+from gantrain.eval._numerics.checks import feature_tensors, require
+from gantrain.eval._numerics.classifier_fn import ClassifierFn, run_classifier_fn
+from gantrain.eval._statistics import Sets
 
 
 def kernel_classifier_distance_and_std_from_activations(
@@ -32,14 +34,7 @@ def kernel_classifier_distance_and_std_from_activations(
         f"`max_block_size` must leave two samples of each set in each block; {max_block_size} "
         "leaves fewer. Raise it, or pass sets of more equal sizes.",
     )
-    estimates = tf.map_fn(
-        lambda index: squared_mmd(_block(x, index, blocks), _block(y, index, blocks)),
-        tf.range(blocks),
-        fn_output_signature=tf.float64,
-        parallel_iterations=1,
-    )
-    mean, variance = tf.nn.moments(estimates, [0])
-    error = tf.sqrt(variance / tf.cast(blocks - 1, tf.float64))
+    mean, error = _over_blocks(x, y, blocks)
     dtype = x.dtype if dtype is None else dtype
     return tf.cast(mean, dtype), tf.cast(error, dtype)
 
@@ -83,6 +78,27 @@ def kernel_classifier_distance(
     )[0]
 
 
+def measure(sets: Sets) -> dict[str, Any]:
+    # Blocks of data that is sorted by class would each hold one class, so their rows are drawn at
+    # random. Each block needs two rows of the smaller set, which can limit the larger.
+    both, random = (sets.samples.features, sets.real.features), np.random.RandomState(sets.seed)
+    blocks = min(-(-max(map(len, both)) // 1024), min(map(len, both)) // 2)
+    x, y = (tf.constant(z[random.permutation(len(z))[: blocks * 1024][::-1]]) for z in both)
+    mean, error = _over_blocks(x, y, blocks)
+    return {"kernel_distance": mean} | ({"kernel_distance_std": error} if blocks > 1 else {})
+
+
+def _over_blocks(x: tf.Tensor, y: tf.Tensor, blocks: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    estimates = tf.map_fn(
+        lambda index: _squared_mmd(_block(x, index, blocks), _block(y, index, blocks)),
+        tf.range(blocks),
+        fn_output_signature=tf.float64,
+        parallel_iterations=1,
+    )
+    mean, variance = tf.nn.moments(estimates, [0])
+    return mean, tf.sqrt(variance / tf.cast(blocks - 1, tf.float64))
+
+
 def _block(rows: tf.Tensor, index: tf.Tensor, blocks: tf.Tensor) -> tf.Tensor:
     """One of `blocks` nearly equal slices. The longer ones come last, as in TF-GAN."""
     size, longer = tf.shape(rows)[0] // blocks, tf.shape(rows)[0] % blocks
@@ -90,7 +106,7 @@ def _block(rows: tf.Tensor, index: tf.Tensor, blocks: tf.Tensor) -> tf.Tensor:
     return tf.cast(rows[start:stop], tf.float64)
 
 
-def squared_mmd(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
+def _squared_mmd(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
     return _mean_within(x) + _mean_within(y) - 2 * tf.reduce_mean(_kernel(x, y))
 
 

@@ -4,8 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gantrain.eval._checks import Array, feature_arrays
-from gantrain.eval._distances import nearest_neighbors
+from gantrain._base.files import digest
+from gantrain.eval._numerics.checks import Array, feature_arrays
+from gantrain.eval._numerics.distances import nearest_neighbors
+from gantrain.eval._statistics import Sets, Statistics
 
 
 class Memorization(NamedTuple):
@@ -35,15 +37,24 @@ def memorization(
     train, held_out, generated = feature_arrays(
         2, train=train, held_out=held_out, generated=generated
     )
-    return compare_gaps(gaps(generated, train, progress), gaps(held_out, train, progress))
+    return _compare(_gaps(generated, train, progress), _gaps(held_out, train, progress))
 
 
-def gaps(features: Array, train: Array, progress: bool) -> Array:
+def measure(sets: Sets) -> dict[str, Any]:
+    def gaps(of: Statistics) -> Array:
+        train = sets.real.features
+        return of.once(f"gaps-{digest(train)}", lambda: [_gaps(of.features, train, of.progress)])[0]
+
+    found = _compare(gaps(sets.samples), gaps(sets.held_out))._asdict() if sets.held_out else {}
+    return {f"memorization_{name}": value for name, value in found.items()}
+
+
+def _gaps(features: Array, train: Array, progress: bool) -> Array:
     """The distance from each row to the nearest training example."""
     return nearest_neighbors(features, train, progress=progress)[0][:, 0]
 
 
-def compare_gaps(generated: Array, held_out: Array) -> Memorization:
+def _compare(generated: Array, held_out: Array) -> Memorization:
     n, m = len(generated), len(held_out)
     held_out = np.sort(held_out)
     nearer = np.searchsorted(held_out, generated, "left")

@@ -4,9 +4,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gantrain._checks import check_count
-from gantrain.eval._checks import Array, feature_arrays
-from gantrain.eval._distances import squared_distances, squared_radii
+from gantrain._base.checks import check_count
+from gantrain.eval._numerics.checks import Array, feature_arrays
+from gantrain.eval._numerics.distances import squared_distances, squared_radii
+from gantrain.eval._statistics import Sets
 
 
 class PrecisionRecall(NamedTuple):
@@ -38,10 +39,16 @@ def precision_recall(
     """
     check_count("k", k)
     real, generated = feature_arrays(k + 1, real=real, generated=generated)
-    return within_radii(real, squared_radii(real, k, progress), generated, k, progress)
+    return _within_radii(real, squared_radii(real, k, progress), generated, k, progress)
 
 
-def within_radii(
+def measure(sets: Sets) -> dict[str, Any]:
+    samples, real, _, k, _ = sets
+    (radii,) = real.once(f"radii-{k}", lambda: [squared_radii(real.features, k, real.progress)])
+    return _within_radii(real.features, radii, samples.features, k, samples.progress)._asdict()
+
+
+def _within_radii(
     real: Array, real_radii: Array, generated: Array, k: int, progress: bool
 ) -> PrecisionRecall:
     """`precision_recall`, given the real set's `squared_radii`."""

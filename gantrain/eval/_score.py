@@ -1,22 +1,26 @@
 """One call that scores samples against real data."""
 
+import importlib
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from gantrain._checks import check_count
-from gantrain.eval._cache import cache_folder
-from gantrain.eval._checks import Array, feature_arrays
+from gantrain._base.checks import check_count
+from gantrain.eval._classes import class_coverage
 from gantrain.eval._extraction import declared_range, require_eager
+from gantrain.eval._extraction.pixels import PixelRange
+from gantrain.eval._extraction.sources import Source, from_array, from_generator
 from gantrain.eval._extractor import Extractor, as_extractor
 from gantrain.eval._frechet import warn_if_few
-from gantrain.eval._measure import METRICS, class_shares, measure
-from gantrain.eval._pixels import PixelRange
+from gantrain.eval._numerics.cache import cache_folder
+from gantrain.eval._numerics.checks import Array, feature_arrays
 from gantrain.eval._scores import Scores
-from gantrain.eval._sources import Source, from_array, from_generator
-from gantrain.eval._statistics import Statistics
+from gantrain.eval._statistics import Sets, Statistics
+
+# Each names a file beside this one, whose `measure(sets)` gives the numbers to report.
+METRICS = ("frechet", "kernel", "precision_recall", "classes", "memorization")
 
 
 def score(
@@ -101,13 +105,18 @@ def score(
     if "frechet" in metrics:
         warn_if_few(**features)
 
-    values = measure(generated, reference, unseen, metrics, k, seed)
+    def measure(samples: Statistics, held_out: Statistics | None) -> dict[str, float]:
+        files = (importlib.import_module(f"gantrain.eval._{m}") for m in METRICS if m in metrics)
+        found = (file.measure(Sets(samples, reference, held_out, k, seed)) for file in files)
+        return {f"{extractor.name}/{name}": float(x) for each in found for name, x in each.items()}
+
+    values = measure(generated, unseen)
     baseline, cut = {}, None
     if unseen is not None:
         # Most metrics depend on the number of samples, so the baseline gets no more.
         rows = np.random.RandomState(seed).permutation(len(unseen))[: len(generated)]
         cut = unseen.subset(rows)
-        baseline = measure(cut, reference, None, set(metrics) - {"memorization"}, k, seed)
+        baseline = measure(cut, None)
     size = extractor.image_size
     protocol = {
         "extractor": extractor.name,
@@ -123,12 +132,10 @@ def score(
         "k": int(k),
         "seed": int(seed),
     }
-    return Scores(
-        {f"{extractor.name}/{name}": value for name, value in values.items()},
-        protocol,
-        {f"{extractor.name}/{name}": value for name, value in baseline.items()},
-        class_shares(generated) if "classes" in metrics else None,
-    )
+    shares = None
+    if "classes" in metrics and (logits := generated.logits) is not None:
+        shares = class_coverage(logits.argmax(axis=1), logits.shape[1]).shares
+    return Scores(values, protocol, baseline, shares)
 
 
 def _check_metrics(metrics: Collection[str] | None, held_out: Any) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gantrain.eval._checks import Array
+from gantrain.eval._numerics.checks import Array
 
 
 class Scores(dict[str, float]):

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain.eval._checks import as_floats, require
+from gantrain._base.checks import check_count
+from gantrain.eval._numerics.checks import as_floats, require
 
 _BINOMIAL = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]) / 256
 

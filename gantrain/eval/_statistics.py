@@ -2,20 +2,17 @@
 
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
-from gantrain.eval._cache import cached, digest
-from gantrain.eval._checks import Array
-from gantrain.eval._distances import squared_radii
+from gantrain._base.files import digest
 from gantrain.eval._extraction import Features, apply, extract
+from gantrain.eval._extraction.sources import Source
 from gantrain.eval._extractor import Extractor
-from gantrain.eval._memorization import gaps
-from gantrain.eval._moments import Moments
-from gantrain.eval._progress import batches
-from gantrain.eval._sources import Source
+from gantrain.eval._numerics.cache import cached
+from gantrain.eval._numerics.checks import Array
+from gantrain.eval._numerics.progress import batches
 
 
 class Statistics:
@@ -47,21 +44,21 @@ class Statistics:
         logits = None if self.logits is None else self.logits[rows]
         return Statistics(Features(self.features[rows], logits), self.progress)
 
-    def moments(self) -> Moments:
-        arrays = self._once("moments", lambda: Moments.of(self.features))
-        return Moments(*map(tf.constant, arrays))
-
-    def radii(self, k: int) -> Array:
-        return self._once(f"radii-{k}", lambda: [squared_radii(self.features, k, self.progress)])[0]
-
-    def gaps_to(self, train: "Statistics") -> Array:
-        name = f"gaps-{digest(train.features)}"
-        return self._once(name, lambda: [gaps(self.features, train.features, self.progress)])[0]
-
-    def _once(self, name: str, compute: Callable[[], Iterable[Any]]) -> list[Array]:
+    def once(self, name: str, compute: Callable[[], Iterable[Any]]) -> list[Array]:
+        """The arrays that `compute` gives for this set, which are kept under `name`."""
         if name not in self._known:
             self._known[name] = cached(self._folder and self._folder / f"{name}.npz", compute)
         return self._known[name]
+
+
+class Sets(NamedTuple):
+    """What `score` hands to the function `measure` in each metric's file."""
+
+    samples: Statistics
+    real: Statistics
+    held_out: Statistics | None
+    k: int
+    seed: int
 
 
 def _key(source: Source, extractor: Extractor) -> str:

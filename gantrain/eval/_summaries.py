@@ -10,9 +10,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain._graph import in_scope
-from gantrain._network import scopes_of
+from gantrain._base.checks import check_count
+from gantrain._graph.network import scopes_of
+from gantrain._steps.loss import regularizers
 from gantrain._tuples import CycleGANModel
 from gantrain.eval._grids import image_batch_shape, image_reshaper
 
@@ -112,11 +112,9 @@ def add_regularization_loss_summaries(gan_model: Any) -> None:
             add_regularization_loss_summaries, gan_model, "regularization_loss_summaries"
         )
         return
-    collection = tf.compat.v1.get_collection(tf.compat.v1.GraphKeys.REGULARIZATION_LOSSES)
     for player in ("generator", "discriminator"):
-        if scopes := scopes_of(gan_model, player):
-            parts = [part for scope in scopes for part in collection if in_scope(part, scope)]
-            total = sum(tf.cast(part, tf.float32) for part in parts)
+        if scopes_of(gan_model, player):
+            total = sum(tf.cast(part, tf.float32) for part in regularizers(gan_model, player))
             tf.compat.v1.summary.scalar(f"{player}_regularization_loss", total)
 
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain import _counters
-from gantrain._graph import v1
+from gantrain._base.graphs import v1
+from gantrain._graph import counters
 from gantrain.features._checks import as_floats, check_range
 
 Transform = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -70,7 +70,7 @@ def _key(seed: Any) -> Any:
         return [seed, 0] if isinstance(seed, numbers.Integral) else seed
     if v1.executing_eagerly_outside_functions():
         return tf.random.uniform([2], 0, 2**31 - 1, tf.int32)
-    return _counters.seed()
+    return counters.seed()
 
 
 def _color(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:

@@ -6,8 +6,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gantrain import _optimizers
-from gantrain._graph import per_graph, v1
+from gantrain._base.graphs import per_graph, v1
+from gantrain._graph.optimizers import as_v1
 from gantrain._keras.mirrors import Mirrors
 from gantrain._keras.optimizers import Gradients
 from gantrain._tuples import directions
@@ -43,7 +43,7 @@ class VariableClippingOptimizer(v1.train.Optimizer):
     ) -> None:
         super().__init__(use_locking, name)
         check_range("max_norm", max_norm, 0)
-        self._opt = _optimizers.as_v1(opt, "opt")
+        self._opt = as_v1(opt, "opt")
         self._max_norm, self._colocate = max_norm, colocate_clip_ops_with_vars
         given = vars_to_clip_dims
         self._clipped = list(given.items() if isinstance(given, Mapping) else given)
@@ -106,7 +106,7 @@ def clip_variables(
     """
     check_range("weight_clip", weight_clip, 0)
     return VariableClippingOptimizer(
-        _optimizers.as_v1(optimizer),
+        as_v1(optimizer),
         [(variable, []) for variable in variables],
         weight_clip,
         use_locking=True,

@@ -20,7 +20,7 @@ class ConditionalBatchNorm(keras.Layer):
 
     Args:
         momentum: As in `keras.layers.BatchNormalization`.
-        epsilon: Likewise.
+        epsilon: Added to the variance.
     """
 
     def __init__(self, *, momentum: float = 0.99, epsilon: float = 1e-3, **kwargs: Any) -> None:

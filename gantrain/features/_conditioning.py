@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain._graph import v1
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import v1
 from gantrain.features._checks import as_floats, known_size
 from gantrain.losses._reporting import precise
 

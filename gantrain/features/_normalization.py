@@ -5,8 +5,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain._graph import v1
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import v1
 from gantrain.features._checks import as_floats, check_axis, known_size
 from gantrain.losses._reporting import precise
 
@@ -107,7 +107,7 @@ def group_norm(
         channels_axis: The axis of the channels.
         reduction_axes: The other axes that the moments are taken over: the spatial ones.
         center: Whether to add `beta`, a variable with a value for each channel.
-        scale: Whether to multiply by `gamma`, likewise.
+        scale: Whether to multiply by `gamma`, another such variable.
         epsilon: Added to the variance.
         activation_fn: Applied to the result.
         param_initializers: Initializers under `"beta"` and `"gamma"`, by default zeros and ones.

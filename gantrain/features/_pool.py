@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain._counters import seed
-from gantrain._graph import at_root, new_variable, root_graph
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import at_root, new_variable, root_graph
+from gantrain._base.roles import Role
+from gantrain._graph.counters import seed
 from gantrain.features._checks import check_range
 
 
@@ -41,7 +42,7 @@ def tensor_pool(
     graph = root_graph()
     values = [tf.stop_gradient(leaf) for leaf in leaves if leaf is not None]
     with at_root():
-        scope = graph.unique_name(f"pools/{name}")
+        scope = graph.unique_name(Role.POOL + name)
     with tf.name_scope(name):
         results = iter(_Pool(scope, pool_size, values).exchange(values, pooling_probability))
     return tf.nest.map_structure(lambda leaf: None if leaf is None else next(results), input_values)

@@ -6,18 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._checks import check_count
-from gantrain._graph import at_root, per_graph, v1
-from gantrain._network import stateless_calls
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import shared_read, v1
+from gantrain._graph.network import stateless_calls
 from gantrain.features._checks import as_floats, check_range
 from gantrain.features._power_iteration import divided, first_vector, power_iteration, vector_shape
 from gantrain.losses._reporting import precise
 
 _VECTOR = "spectral_norm_u"
-
-
-class _Reads(dict[str, tf.Tensor]):
-    """One read of each vector, so that all passes in a run start from the same value."""
 
 
 def compute_spectral_norm(
@@ -42,20 +38,14 @@ def compute_spectral_norm(
         vector = v1.get_variable(
             _VECTOR, shape, kernel.dtype, first_vector, v1.no_regularizer, trainable=False
         )
-        norm, moved = power_iteration(kernel, _read(vector), power_iteration_rounds)
+        # All passes in a run start from the same value.
+        start = (
+            vector.read_value() if v1.executing_eagerly_outside_functions() else shared_read(vector)
+        )
+        norm, moved = power_iteration(kernel, start, power_iteration_rounds)
         moves = training and stateless_calls.get() is None
         with tf.control_dependencies([vector.assign(moved, read_value=False)] if moves else []):
             return tf.identity(tf.cast(norm, w_tensor.dtype))
-
-
-def _read(vector: tf.Variable) -> tf.Tensor:
-    if v1.executing_eagerly_outside_functions():
-        return vector.read_value()
-    reads = per_graph(_Reads)
-    if vector.name not in reads:
-        with at_root():
-            reads[vector.name] = vector.read_value()
-    return reads[vector.name]
 
 
 def spectral_normalize(

@@ -5,7 +5,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gantrain._checks import check_count
+from gantrain._base.checks import check_count
 from gantrain.features._power_iteration import divided, first_vector, power_iteration, vector_shape
 
 

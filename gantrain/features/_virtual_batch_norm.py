@@ -4,7 +4,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._graph import v1
+from gantrain._base.graphs import v1
 from gantrain.features._checks import as_floats, check_axis, known_size
 from gantrain.features._normalization import Affine
 from gantrain.losses._reporting import precise
@@ -23,12 +23,12 @@ class VBN:
         axis: The axis of the features, each of which has its own moments.
         epsilon: Added to the variance.
         center: Whether to add `beta`, a variable with a value for each feature.
-        scale: Whether to multiply by `gamma`, likewise.
-        beta_initializer: For `tf.compat.v1.get_variable`.
-        gamma_initializer: Likewise.
-        beta_regularizer: Likewise.
-        gamma_regularizer: Likewise.
-        trainable: Likewise.
+        scale: Whether to multiply by `gamma`, another such variable.
+        beta_initializer: The start of `beta`, as in `tf.compat.v1.get_variable`.
+        gamma_initializer: The start of `gamma`.
+        beta_regularizer: A function from `beta` to a regularization loss.
+        gamma_regularizer: A function from `gamma` to a regularization loss.
+        trainable: Whether the two variables are trainable.
         name: The variable scope, by default `VBN`.
         batch_axis: The axis of the examples.
     """

@@ -1,18 +1,5 @@
 """Hooks for `gan_train`. None of them changes the weights that training reaches."""
 
-from gantrain.hooks._average import AverageWeights
-from gantrain.hooks._metrics import EarlyStopping, KeepBest
-from gantrain.hooks._periodic import SampleGrid, every
-from gantrain.hooks._progress import ProgressBar
-from gantrain.hooks._stopping import StopAfterSeconds, StopAtStepHook
+import lazy_loader
 
-__all__ = [
-    "AverageWeights",
-    "EarlyStopping",
-    "KeepBest",
-    "ProgressBar",
-    "SampleGrid",
-    "StopAfterSeconds",
-    "StopAtStepHook",
-    "every",
-]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -7,12 +7,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gantrain._folder import AVERAGED
-from gantrain._graph import at_root, per_graph, v1
+from gantrain._base.graphs import at_root, keeping, per_graph, v1
+from gantrain._base.roles import Role
+from gantrain._graph.counters import Counters
+from gantrain._graph.network import Networks
 from gantrain._keras.calls import Call, Weights, build_like
 from gantrain._keras.mirrors import Mirror, Mirrors
-from gantrain._network import Networks
-from gantrain._run import Memory, RoundHook
+from gantrain._loop.hook import Memory, RoundHook, Watch
 
 _BATCHES = 16
 
@@ -81,7 +82,7 @@ class AverageWeights(RoundHook):
             mirror = known.get(weight)
             assert mirror
             pairs.append(
-                (mirror, known.get(mean) or known.add(mean, AVERAGED + mirror.variable.op.name))
+                (mirror, known.get(mean) or known.add(mean, Role.AVERAGE + mirror.variable.op.name))
             )
         return pairs
 
@@ -103,10 +104,11 @@ class AverageWeights(RoundHook):
         args, kwargs = keras.tree.map_structure(remembered, (args, kwargs))
         self._sizes = Memory(f"average/{name}/batch_sizes", np.zeros(0, np.int64), [None])
         self._momentum = v1.placeholder(tf.float32, [])
-        call = Call(Weights(f"{AVERAGED}{name}"), training=True, state={})
-        regularizers = v1.get_collection(v1.GraphKeys.REGULARIZATION_LOSSES)
-        call.run_with_momentum(self._momentum, self._averaged, *args, **kwargs)
-        v1.get_collection_ref(v1.GraphKeys.REGULARIZATION_LOSSES)[:] = regularizers
+        call = Call(
+            Weights(Role.AVERAGE + name, per_graph(Counters).keras_seed), training=True, state={}
+        )
+        with keeping(v1.GraphKeys.REGULARIZATION_LOSSES):
+            call.run_with_momentum(self._momentum, self._averaged, *args, **kwargs)
         self._measure = tf.group(call.assignments())
 
     def start(self) -> None:
@@ -115,21 +117,20 @@ class AverageWeights(RoundHook):
             self._started.set(self.session, True)
         self._step_average = self.session.make_callable(self._update)
         self._kept = len(self._sizes.get(self.session)) if self._inputs else _BATCHES
-        self._batch: dict[str, Any] = {}
+        self._watch = Watch(self.run, [tensor for tensor, _ in self._inputs])
 
     def before_run(self, run_context: Any) -> None:
         if self._kept < _BATCHES:
-            tensors = [tensor for tensor, _ in self._inputs]
-            self.run.watchers.request(tensors, lambda t, value: self._batch.update({t.name: value}))
+            self._watch.ask()
 
     def after_round(self) -> None:
         self._step_average()
-        if self._batch:
-            for tensor, memory in self._inputs:
-                new, old = self._batch[tensor.name], memory.get(self.session)
+        if (batch := self._watch.take()) and all(part is not None for part in batch):
+            for new, (_, memory) in zip(batch, self._inputs, strict=True):
+                old = memory.get(self.session)
                 memory.set(self.session, np.concatenate([old, new]) if len(old) else new)
             self._sizes.set(self.session, np.append(self._sizes.get(self.session), len(new)))
-            self._kept, self._batch = self._kept + 1, {}
+            self._kept += 1
 
     def _refresh(self, session: v1.Session) -> None:
         session.run(self._copy_state)

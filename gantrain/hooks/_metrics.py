@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 import keras
 
-from gantrain._checks import check_count, warn
-from gantrain._files import replacing
+from gantrain._base.checks import check_count, warn
+from gantrain._base.files import replacing
 from gantrain._keras.mirrors import outside_graph, sync
-from gantrain._run import Memory, RoundHook
+from gantrain._loop.hook import Memory, RoundHook
 
 
 class _MetricHook(RoundHook):

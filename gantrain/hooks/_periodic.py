@@ -8,12 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gantrain import _images
-from gantrain._checks import check_count
-from gantrain._files import replacing
+from gantrain._base.checks import check_count
+from gantrain._base.files import replacing
+from gantrain._base.images import grid, to_uint8
 from gantrain._keras.mirrors import outside_graph, sync
-from gantrain._run import RoundHook
-from gantrain.debug._events import rewind
+from gantrain._loop.hook import RoundHook
 
 
 class _Every(RoundHook):
@@ -25,7 +24,7 @@ class _Every(RoundHook):
 
     def start(self) -> None:
         if self.step:
-            rewind(self.run, self.step)  # What a crashed session logged after its checkpoint.
+            self.run.rewind(self.step)  # What a crashed session logged after its checkpoint.
 
     def after_round(self) -> None:
         if self.passed(self._steps):
@@ -100,7 +99,7 @@ class SampleGrid(_Every):
         if self.run.is_chief:
             options = {"training": False} if isinstance(self._generator, keras.Layer) else {}
             samples = self._generator(self._inputs, **options)
-            picture = _images.grid(_images.to_uint8(samples, self._value_range), self._columns)
+            picture = grid(to_uint8(samples, self._value_range), self._columns)
             for name in (f"{step:07}.png", "latest.png"):
                 with replacing(self._folder / name) as partial:
                     picture.save(partial)

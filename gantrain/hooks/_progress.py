@@ -6,9 +6,7 @@ from typing import Any
 
 from tqdm import tqdm
 
-from gantrain._graph import per_graph
-from gantrain._players import Players
-from gantrain._run import RoundHook
+from gantrain._loop.hook import RoundHook
 
 
 class ProgressBar(RoundHook):
@@ -21,7 +19,6 @@ class ProgressBar(RoundHook):
         self._seconds = seconds
 
     def build(self) -> None:
-        self._players = per_graph(Players)
         self.run.on_close(self._close)
         self._began: tuple[int, float] | None = None
         self._bar: tqdm[Any] | None = None
@@ -49,7 +46,7 @@ class ProgressBar(RoundHook):
             f"step {self.step}" + (f"/{last_step}" if last_step else ""),
             f"{rate:.1f} steps/s",
         ]
-        for name, player in self._players.items():
+        for name, player in self.run.players.items():
             losses = [
                 self.run.results[id(op)] for op in player.train_ops if id(op) in self.run.results
             ]

@@ -3,8 +3,8 @@
 import math
 import time
 
-from gantrain._checks import check_count
-from gantrain._run import Memory, RoundHook
+from gantrain._base.checks import check_count
+from gantrain._loop.hook import Memory, RoundHook
 
 
 class StopAtStepHook(RoundHook):

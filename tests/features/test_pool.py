@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from gantrain import features
-from gantrain._graph import upstream
+from gantrain._base.graphs import upstream
 from tests.features import helpers
 from tests.features.helpers import session, v1, variable_shapes
 

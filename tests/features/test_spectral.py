@@ -4,7 +4,7 @@ import tensorflow as tf
 
 import gantrain
 from gantrain import features
-from gantrain._graph import upstream
+from gantrain._base.graphs import upstream
 from tests.features import helpers
 from tests.features.helpers import (
     assert_matches,

@@ -1,0 +1,1 @@
+"""What every layer uses: argument checks, files, pictures, graph tools and variables' roles."""

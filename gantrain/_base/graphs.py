@@ -1,0 +1,121 @@
+"""Small tools for working with the `tf.Graph` that the four steps build."""
+
+import contextlib
+from collections.abc import Container, Iterator
+from typing import Any, TypeVar
+
+import tensorflow as tf
+
+v1 = tf.compat.v1
+eagerly = tf.__internal__.eager_context.eager_mode
+
+T = TypeVar("T")
+
+
+def root_graph() -> tf.Graph:
+    """The graph being built, also from inside one of its functions or `tf.cond` branches."""
+    if tf.executing_eagerly():
+        raise RuntimeError(
+            "gantrain builds a tf.Graph, but eager execution is on. Put the inputs and all four "
+            "steps inside `with tf.Graph().as_default():`."
+        )
+    graph = v1.get_default_graph()
+    while graph.building_function:
+        graph = graph.outer_graph
+    return graph
+
+
+def per_graph(cls: type[T], graph: tf.Graph | None = None) -> T:
+    """The graph's one instance of `cls`, which is freed with the graph."""
+    # TensorFlow exports only the collections whose key is a string.
+    instances: list[T] = (graph or root_graph()).get_collection_ref(cls)
+    if not instances:
+        instances.append(cls())
+    return instances[0]
+
+
+@contextlib.contextmanager
+def at_root(name_scope: str = "") -> Iterator[None]:
+    """Leaves any function, control dependency and name scope, for ops that the graph shares."""
+    with tf.init_scope(), v1.get_default_graph().name_scope(name_scope and f"{name_scope}/"):
+        yield
+
+
+@contextlib.contextmanager
+def keeping(*keys: str) -> Iterator[None]:
+    """Leaves these collections of the graph as they were before the block."""
+    graph = v1.get_default_graph()
+    before = {key: graph.get_collection(key) for key in keys}
+    try:
+        yield
+    finally:
+        for key, items in before.items():
+            graph.get_collection_ref(key)[:] = items
+
+
+def new_variable(name: str, initial_value: Any, **options: Any) -> tf.Variable:
+    """A variable, untrainable by default, whose name does not depend on where it was made."""
+    with at_root():
+        return v1.Variable(
+            initial_value, name=name, use_resource=True, **{"trainable": False, **options}
+        )
+
+
+def global_step() -> tf.Variable:
+    root_graph()
+    with at_root(), v1.variable_scope(v1.VariableScope(False, use_resource=True)):
+        return v1.train.get_or_create_global_step()
+
+
+def as_op(element: Any) -> tf.Operation:
+    return element if isinstance(element, tf.Operation) else element.op
+
+
+def upstream(*elements: Any, fed: Container[str] = ()) -> set[tf.Operation]:
+    """Every op that runs when these nests of tensors and ops are fetched, given the `fed` names."""
+    flat = tf.nest.flatten(elements, expand_composites=True)
+    pending = [as_op(element) for element in flat if element is not None]
+    found: set[tf.Operation] = set()
+    while pending:
+        op = pending.pop()
+        if op not in found:
+            found.add(op)
+            pending += [t.op for t in op.inputs if not (fed and t.name in fed)] + op.control_inputs
+    return found
+
+
+def attach(element: Any, note: object) -> None:
+    """Leaves a note on a tensor or op, which then travels with it in any tuple."""
+    vars(as_op(element)).setdefault("_gantrain_notes", []).append(note)
+
+
+def attached(cls: type[T], *elements: Any) -> list[T]:
+    """The notes of one class on all that the elements are computed from, oldest op first."""
+    ops = sorted(upstream(*elements), key=lambda op: op._id)
+    notes = (note for op in ops for note in vars(op).get("_gantrain_notes", ()))
+    return [note for note in notes if isinstance(note, cls)]
+
+
+def shared_read(variable: tf.Variable) -> tf.Tensor:
+    """The variable's one read, through which all its uses in a run see the same value."""
+    if not attached(tf.Tensor, variable.op):
+        with at_root(variable.op.name):
+            attach(variable.op, variable.read_value())
+    return attached(tf.Tensor, variable.op)[0]
+
+
+def in_scope(element: Any, scope: tf.compat.v1.VariableScope) -> bool:
+    """Whether a variable or op is named within `scope`. `G2/w` is not within `G`."""
+    return bool(element.name.startswith(f"{scope.name}/"))
+
+
+def in_this_thread() -> tf.compat.v1.RunOptions:
+    """Options for a run so small that waking TensorFlow's threads would be most of its time."""
+    return v1.RunOptions(inter_op_thread_pool=-1)
+
+
+def raw_session(session: Any) -> tf.compat.v1.Session:
+    """The session inside a monitored one, which runs ops without running the hooks."""
+    if hasattr(session, "run_step_fn"):
+        return session.run_step_fn(lambda step_context: step_context.session)
+    return session

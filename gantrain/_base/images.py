@@ -1,0 +1,45 @@
+"""Batches of images as one picture."""
+
+import io
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+
+def is_images(shape: Any) -> bool:
+    """Whether a shape is `[n, height, width, 1 or 3]`."""
+    return bool(len(shape) == 4 and shape[3] in (1, 3))
+
+
+def to_uint8(images: Any, value_range: tuple[float, float]) -> NDArray[np.uint8]:
+    low, high = value_range
+    scaled = (np.asarray(images, np.float32) - low) * (255 / ((high - low) or 1))
+    pixels: NDArray[np.uint8] = np.nan_to_num(scaled).clip(0, 255).round().astype(np.uint8)
+    return pixels
+
+
+def tile(images: Any, rows: int, columns: int, library: Any = np) -> Any:
+    """`[rows * columns, h, w, c]` as `[rows * h, columns * w, c]`, with NumPy or TensorFlow."""
+    height, width, channels = images.shape[1:]
+    cells = library.reshape(images, [rows, columns, height, width, channels])
+    by_line = library.transpose(cells, [0, 2, 1, 3, 4])
+    return library.reshape(by_line, [rows * height, columns * width, channels])
+
+
+def grid(pixels: NDArray[np.uint8], columns: int | None = None) -> Image.Image:
+    """Lays uint8 `[n, height, width, 1 or 3]` out row by row, by default in a square."""
+    if not is_images(pixels.shape):
+        raise ValueError(f"Images must be [n, height, width, 1 or 3], not {list(pixels.shape)}.")
+    columns = columns or math.ceil(math.sqrt(len(pixels)))
+    padded = np.pad(pixels, [(0, -len(pixels) % columns), (0, 0), (0, 0), (0, 0)])
+    picture = tile(padded, len(padded) // columns, columns)
+    return Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+
+
+def png(picture: Image.Image) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "PNG")
+    return file.getvalue()

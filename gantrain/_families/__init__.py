@@ -1,1 +1,0 @@
-"""Model families. Each builds its own tuple from the parts of the plain GAN."""

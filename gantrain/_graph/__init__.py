@@ -1,0 +1,1 @@
+"""Networks, randomness, update ops, optimizers and workers, as parts of one graph."""

@@ -1,0 +1,86 @@
+"""Checkpointed counters, on which all batches and all randomness are keyed.
+
+A counter only moves when a train op that reads it runs. So any other fetch sees the next
+training batch without using it up, and a restored run goes on with the same draws.
+"""
+
+import collections
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from gantrain._base.graphs import at_root, new_variable, per_graph, root_graph, shared_read
+from gantrain._base.roles import Role
+from gantrain._keras import mirrors
+
+
+class Counters:
+    """A graph's counters, and which replica is being built."""
+
+    def __init__(self) -> None:
+        self.replica, self.replicas = 0, 1
+        self._counters: dict[str, tuple[tf.Variable, tf.Tensor]] = {}
+        self._uses: collections.Counter[str] = collections.Counter()
+        self._keras_seeds: dict[str, tuple[tf.Variable, dict[int, int]]] = {}
+
+    def ordinal(self, kind: str) -> int:
+        """Numbers the uses of `kind` within a replica, from 0."""
+        self._uses[kind] += 1
+        return self._uses[kind] - 1
+
+    def read(self, name: str) -> tf.Tensor:
+        if name not in self._counters:
+            variable = new_variable(Role.COUNTER + name, np.int64(0))
+            self._counters[name] = variable, shared_read(variable)
+        return self._counters[name][1]
+
+    def new(self, kind: str) -> tf.Tensor:
+        """Reads a counter of the caller's own, which its twins in other replicas share."""
+        return self.read(f"{kind}_{self.ordinal(kind)}")
+
+    def stuck(self, ops: set[tf.Operation]) -> bool:
+        """Whether `ops` read a counter that they do not move on."""
+        written = {op.inputs[0].op for op in ops if op.type == "AssignVariableOp"}
+        return any(now.op in ops and v.op not in written for v, now in self._counters.values())
+
+    def advance(self, ops: set[tf.Operation]) -> list[tf.Operation]:
+        """Ops that move on the counters that `ops` read, and the one behind all randomness."""
+        ops = ops | {self.read("random").op}
+        # Not `assign_add`: two train ops in one run share a batch, and move on by one.
+        pairs = self._counters.values()
+        return [v.assign(now + 1, read_value=False) for v, now in pairs if now.op in ops]
+
+    def keras_seed(self, scope: str, state: keras.Variable) -> tf.Tensor:
+        """A fresh seed. One checkpointed number stands for all of a scope's seed generators."""
+        if scope not in self._keras_seeds:
+            seeds: dict[int, int] = {}
+            with at_root(f"{scope}/seed_start"):
+                start = mirrors.from_python(lambda: np.int64(sum(seeds.values())), tf.int64, [])
+            self._keras_seeds[scope] = new_variable(scope + Role.SEED, start), seeds
+        offset, seeds = self._keras_seeds[scope]
+        mirrors.make_eager([state])
+        with mirrors.outside_graph():
+            seeds[id(state)] = int(state.numpy()[0])
+        return tf.cast(seed(), tf.int64) + tf.stack([shared_read(offset), 0])
+
+    def start_replica(self, replica: int, replicas: int) -> None:
+        self.replica, self.replicas = replica, replicas
+        self._uses.clear()
+
+
+def random_seed(*key: int) -> tf.Tensor:
+    """An `int32[2]` seed that is unrelated for each key, and moves on with each train op."""
+    (stream,) = np.random.SeedSequence([part % 2**64 for part in key]).generate_state(1)
+    position = tf.cast(per_graph(Counters).read("random"), tf.int32)
+    return tf.stack([tf.constant(stream.view(np.int32)), position])
+
+
+def seed() -> tf.Tensor:
+    """Returns an `int32[2]` seed for your own stateless random ops.
+
+    It differs for each call, train op run and replica, and repeats exactly when a run resumes.
+    `tf.compat.v1.set_random_seed`, called inside the graph, picks another sequence.
+    """
+    counters = per_graph(Counters)
+    return random_seed(0, root_graph().seed or 0, counters.ordinal("seed"), counters.replica)

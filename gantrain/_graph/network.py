@@ -1,0 +1,170 @@
+"""One way to call every kind of network: Keras models, functions of them, `get_variable` code."""
+
+import contextlib
+import contextvars
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from gantrain._base.checks import warn
+from gantrain._base.graphs import in_scope, keeping, per_graph, root_graph, v1
+from gantrain._graph.counters import Counters
+from gantrain._graph.updates import owned_by
+from gantrain._keras.calls import Call, Weights
+from gantrain._keras.replacements import holding
+
+# The calls made so far in a pass that must leave no state behind; None outside such a pass.
+stateless_calls: contextvars.ContextVar[list[Call] | None] = contextvars.ContextVar(
+    "stateless_calls", default=None
+)
+# True during the discriminator's training pass over real data.
+judging_real_data = contextvars.ContextVar("judging_real_data", default=False)
+
+
+class Networks(list["Network"]):
+    """The networks that have been called in a graph."""
+
+    training = True  # What Keras layers get, unless the caller says otherwise.
+
+
+class Network:
+    """A network in a variable scope. Calls after the first reuse its variables."""
+
+    def __init__(self, fn: Callable[..., Any], scope: Any, training: bool | None = None) -> None:
+        self.training = per_graph(Networks).training if training is None else training
+        if not callable(fn):
+            raise TypeError(f"The network for {scope!r} must be a model or function, not {fn!r}.")
+        with v1.variable_scope(scope, use_resource=True, auxiliary_name_scope=False) as self.scope:
+            self.fn = fn
+        self.weights = Weights(self.scope.name, per_graph(Counters).keras_seed)
+        self.calls: list[Call] = []
+        self.own_variables: list[tf.Variable] = []  # Trainable or not, without optimizer slots.
+        self._state: dict[int, tf.Tensor] = {}
+        self._assignments: list[tf.Operation] = []
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        """The trainable variables, in the graph."""
+        if not self.calls:
+            raise ValueError(f"Call the network in {self.scope.name!r} before using its variables.")
+        return [variable for variable in self.own_variables if variable.trainable]
+
+    @property
+    def update_ops(self) -> list[tf.Operation]:
+        """The ops that move its state, such as batch statistics, for all calls so far."""
+        return owned_by(self.scope)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        # State runs on from call to call, so that the last call's update covers them all.
+        call = Call(self.weights, self.training, dict(self._state))
+        with (
+            v1.variable_scope(self.scope, reuse=self.weights.complete, auxiliary_name_scope=False),
+            v1.get_default_graph().name_scope(f"{self.scope.name}/"),
+        ):
+            outputs = call.run(self.fn, *args, **kwargs)
+            if (unrecorded := stateless_calls.get()) is None:
+                self._record(call)
+            else:
+                unrecorded.append(call)
+        return outputs
+
+    def stateless(self, *args: Any, **kwargs: Any) -> Any:
+        """A further call, which updates no state and adds no regularization loss."""
+        with _stateless():
+            return self(*args, **kwargs)
+
+    def inputs_of(self, layer: Any) -> tuple[Any, Any] | None:
+        """The `(args, kwargs)` that a Keras layer got when this network first called it."""
+        found = (
+            inputs for call in self.calls for known, inputs, _ in call.layers if known is layer
+        )
+        return next(found, None)
+
+    def _record(self, call: Call) -> None:
+        if call.state and v1.get_default_graph() is not root_graph():
+            raise ValueError(
+                f"The network in {self.scope.name!r} updates its state inside a tf.cond, loop or "
+                "function, which would lose the update. Call it outside, or with training=False."
+            )
+        if not self.calls:
+            per_graph(Networks).append(self)
+        self.calls.append(call)
+        mirrored = [mirror.variable for mirror in self.weights.mirrors.values()]
+        scoped = [variable for variable in v1.global_variables() if in_scope(variable, self.scope)]
+        self.own_variables = list({id(v): v for v in mirrored + scoped}.values())
+
+        updates = v1.get_collection_ref(v1.GraphKeys.UPDATE_OPS)
+        updates[:] = [op for op in updates if not any(op is old for old in self._assignments)]
+        self._state, self._assignments = call.state, call.assignments()
+        updates += self._assignments
+
+
+def network(keras_model: Callable[..., Any], scope: Any, *, training: bool = True) -> Network:
+    """Brings another Keras model into the graph: an encoder, a classifier, a perceptual network.
+
+    The result is called like the model. Once called, it has `.variables` (the trainable ones)
+    and `.update_ops`, both for `create_train_op`. Its state is checkpointed and synced.
+
+    Args:
+        keras_model: A Keras model or layer, or a function that calls some.
+        scope: The name that its variables go under.
+        training: What the layers get for `training`. Pass False for a fixed network.
+    """
+    return Network(keras_model, scope, training and per_graph(Networks).training)
+
+
+def scopes_of(model: Any, player: str) -> list[v1.VariableScope]:
+    """A player's scope, and that of each other network whose variables it has been given."""
+    own = getattr(model, f"{player}_scope")
+    trained = set(map(id, getattr(model, f"{player}_variables") or ()))
+    others = [n.scope for n in per_graph(Networks) if not trained.isdisjoint(map(id, n.variables))]
+    return list({scope.name: scope for scope in [own, *others] if scope is not None}.values())
+
+
+def as_discriminator(fn: Callable[..., Any]) -> Callable[..., Any]:
+    """A bare Keras discriminator gets the data alone."""
+    if isinstance(fn, keras.Layer):
+        return lambda data, _: fn(data)
+    return fn
+
+
+@contextlib.contextmanager
+def _stateless() -> Iterator[Any]:
+    keys = v1.GraphKeys.UPDATE_OPS, v1.GraphKeys.REGULARIZATION_LOSSES, v1.GraphKeys.SUMMARIES
+    outer = stateless_calls.get()
+    with keeping(*keys), holding(stateless_calls, [] if outer is None else outer) as calls:
+        yield calls
+
+
+def discriminate(fn: Any, scope: Any, data: Any, inputs: Any, *, penalty: bool = False) -> Any:
+    """Applies a discriminator, perhaps from a hand-built tuple, again. It updates no state."""
+    if fn is None:
+        raise ValueError("This needs to call the model's `discriminator_fn`, which is None.")
+    with v1.variable_scope(scope or v1.get_variable_scope(), reuse=v1.AUTO_REUSE) as reused:
+        again = Network(as_discriminator(fn), reused)
+    with _stateless() as calls:
+        outputs = again(data, inputs)
+    if penalty:
+        _warn_of_batch_norm(calls, again.scope)
+    return outputs
+
+
+def _warn_of_batch_norm(calls: list[Call], scope: v1.VariableScope) -> None:
+    names = [
+        layer.name
+        for call in calls
+        for layer, _, _ in call.layers
+        if isinstance(layer, keras.layers.BatchNormalization)
+        and id(layer.moving_mean) in call.state
+    ] + [
+        variable.op.name.removesuffix("/moving_mean")
+        for variable in root_graph().get_collection(v1.GraphKeys.GLOBAL_VARIABLES)
+        if in_scope(variable, scope) and variable.op.name.endswith("/moving_mean")
+    ]
+    if names:
+        warn(
+            f"The discriminator has batch norm ({', '.join(names)}), which mixes the examples "
+            "that a gradient penalty treats one by one. Use layer norm, or no normalization."
+        )

@@ -1,0 +1,43 @@
+"""Learning rates and loss weights that change as a run goes on."""
+
+from collections.abc import Callable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from gantrain._base.graphs import global_step
+
+
+class _AtGlobalStep(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, schedule: Callable[[tf.Tensor], Any]) -> None:
+        self.schedule = schedule
+
+    def __call__(self, step: Any = None) -> Any:
+        return self.schedule(step if tf.executing_eagerly() else global_step().read_value())
+
+
+def follow_global_step(schedule: Callable[[tf.Tensor], Any]) -> Callable[..., Any]:
+    """Makes a Keras schedule, or any function of a step, count rounds.
+
+    An optimizer counts its own updates, which is five times too fast for a discriminator with
+    five steps a round. Pass the result as a learning rate to either kind of optimizer, or call
+    it with no argument for the current value, to weight a loss.
+    """
+    if not callable(schedule):
+        raise TypeError(f"`schedule` must be a function of the step, not {schedule!r}.")
+    return _AtGlobalStep(schedule)
+
+
+def check_weight(name: str, weight: Any) -> Any:
+    """Returns a loss weight's value. It may be a number, a tensor or a schedule of the step."""
+    if callable(weight):
+        weight = follow_global_step(weight)()
+    message = f"`{name}` must not be negative"
+    if tf.is_tensor(weight):
+        weight = tf.cast(weight, tf.float32)
+        with tf.control_dependencies([tf.raw_ops.Assert(condition=weight >= 0, data=[message])]):
+            return tf.identity(weight)
+    if weight is not None and not weight >= 0:
+        raise ValueError(f"{message}, but is {weight}.")
+    return weight

@@ -1,0 +1,157 @@
+"""The devices and processes that work on one graph. `tf.distribute` does all communication."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from gantrain._base.graphs import at_root, eagerly, raw_session, root_graph, v1
+
+TIMEOUT_SECONDS = 60
+_FLAGS = 3  # The most that workers agree on at once.
+_START_SECONDS = 600  # How long the first worker waits for the last to start.
+
+
+def _default_config() -> v1.ConfigProto:
+    """What `tf.config` has set, with one pass of the graph optimizer."""
+    with eagerly():
+        config = tf.__internal__.eager_context.get_config()
+    # A second pass adds a fifth to the start-up, and makes no step faster.
+    rewriter = config.graph_options.rewrite_options
+    rewriter.meta_optimizer_iterations = rewriter.ONE
+    return config
+
+
+class Workers:
+    """One process, with nobody to agree with."""
+
+    is_chief = True
+    recovers = True  # Whether a session that lost a server may be replaced by a new one.
+
+    def connect(self, master: str, config: Any) -> tuple[str, Any]:
+        """The session's master and configuration."""
+        return master, config or _default_config()
+
+    def align(self, session: v1.Session) -> None:
+        """Gives every worker the chief's variables."""
+
+    def any(self, session: Any, *flags: bool) -> Sequence[bool]:
+        """For each flag, whether any worker has raised it. All workers must ask together."""
+        return flags
+
+    def any_in_graph(self, flags: tf.Tensor) -> tf.Tensor:
+        return flags
+
+
+class Replicas(Workers):
+    """The replicas of a strategy, on the devices of one process or of several."""
+
+    def __init__(self, strategy: tf.distribute.Strategy, timeout_seconds: float) -> None:
+        kinds = tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy
+        if not isinstance(strategy, kinds):
+            raise TypeError(
+                "`strategy` must be a MirroredStrategy or a MultiWorkerMirroredStrategy, not "
+                f"{strategy!r}."
+            )
+        if tf.distribute.has_strategy():
+            raise ValueError("gantrain places the variables itself. Leave `strategy.scope()` out.")
+        self.strategy, self._timeout = strategy, timeout_seconds
+        self.count = strategy.num_replicas_in_sync
+        self.devices = strategy.extended.worker_devices
+        ids = strategy.experimental_distribute_values_from_function(
+            lambda c: c.replica_id_in_sync_group
+        )
+        self.ids = [int(i) for i in strategy.experimental_local_results(ids)]
+        self.is_chief = self.ids[0] == 0
+        self.recovers = self.alone = self.count == len(self.devices)
+        root_graph().get_collection_ref(Workers)[:] = [self]
+        self._alignment: list[tf.Operation] = []
+        with at_root("workers"):
+            self._flags = v1.placeholder(tf.bool, [_FLAGS])
+            self._any = self.any_in_graph(self._flags)
+
+    def _distributed(self, values: Sequence[tf.Tensor]) -> Any:
+        def local(context: Any) -> tf.Tensor:
+            index = self.ids.index(context.replica_id_in_sync_group)
+            with tf.device(self.devices[index]):
+                return tf.identity(tf.convert_to_tensor(values[index]))
+
+        return self.strategy.experimental_distribute_values_from_function(local)
+
+    def reduce(
+        self, op: str, replicas: Sequence[Sequence[tf.Tensor]], timeout: float | None = None
+    ) -> list[tf.Tensor]:
+        """The `"SUM"` or `"MEAN"` over all replicas, given a list of tensors for each local one."""
+        columns = list(zip(*replicas, strict=True))
+        if self.alone:  # Only the first device needs the result.
+            pairs = [(self._distributed(column), self.devices[0]) for column in columns]
+            reduced = tf.distribute.ReductionToOneDevice().batch_reduce(
+                tf.distribute.ReduceOp(op), pairs
+            )
+            return [self.strategy.experimental_local_results(value)[0] for value in reduced]
+        options = tf.distribute.experimental.CommunicationOptions(
+            timeout_seconds=timeout or self._timeout
+        )
+        results: dict[int, Any] = {}
+        # One message carries one dtype.
+        for dtype in dict.fromkeys(column[0].dtype for column in columns):
+            chosen = [i for i, column in enumerate(columns) if column[0].dtype == dtype]
+            values = [self._distributed(columns[i]) for i in chosen]
+            pairs = [(value, value) for value in values]
+            reduced = self.strategy.extended.batch_reduce_to(op, pairs, options)
+            results |= dict(zip(chosen, reduced, strict=True))
+        copies = [self.strategy.experimental_local_results(results[i]) for i in range(len(columns))]
+        # Only the first device's copy is used, but a collective needs every device to run its own.
+        return [tf.tuple([first], control_inputs=others)[0] for first, *others in copies]
+
+    def gather(self, values: Sequence[tf.Tensor]) -> tf.Tensor:
+        """All replicas' batches as one, given a batch for each local one."""
+        return self.strategy.gather(self._distributed(values), axis=0)
+
+    def any_in_graph(self, flags: tf.Tensor) -> tf.Tensor:
+        if self.alone:
+            return flags
+        return self.reduce("SUM", [[tf.cast(flags, tf.float32)]] * len(self.devices))[0] > 0
+
+    def any(self, session: Any, *flags: bool) -> Sequence[bool]:
+        if self.alone:
+            return flags
+        agreed = raw_session(session).run(
+            self._any, {self._flags: (*flags, *[False] * _FLAGS)[:_FLAGS]}
+        )
+        return list(agreed[: len(flags)])
+
+    def share(self, variables: list[tf.Variable]) -> None:
+        """Names the variables that `align` copies from the chief."""
+        if not self.alone:
+            with at_root("workers"):
+                parts = [[v if i == 0 else tf.zeros_like(v) for v in variables] for i in self.ids]
+                values = self.reduce("SUM", parts, _START_SECONDS)
+                self._alignment = [
+                    v.assign(x, read_value=False) for v, x in zip(variables, values, strict=True)
+                ]
+
+    def align(self, session: v1.Session) -> None:
+        session.run(self._alignment)
+
+    def connect(self, master: str, config: Any) -> tuple[str, Any]:
+        merged = _default_config()
+        merged.MergeFrom(config or v1.ConfigProto())
+        merged.allow_soft_placement = True
+        if self.alone:
+            return master, merged
+        merged = self.strategy.update_config_proto(merged)
+        # An evaluation shares the server with training, and must not share its variables.
+        merged.isolate_session_state = True
+        resolver = self.strategy.cluster_resolver
+        cluster, job, task = resolver.cluster_spec(), resolver.task_type, resolver.task_id
+        address = cluster.task_address(job, task)
+        # A strategy that was made eagerly has started this worker's server already.
+        if address not in _servers and not getattr(
+            self.strategy.extended, "_std_server_started", False
+        ):
+            _servers[address] = tf.distribute.Server(cluster, job, task, config=merged)
+        return f"grpc://{address}", merged
+
+
+_servers: dict[str, tf.distribute.Server] = {}  # A server cannot be stopped, so it is used again.

@@ -1,0 +1,94 @@
+"""The base of the library's hooks, and their checkpointed state."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gantrain._base.graphs import global_step, in_this_thread, new_variable, per_graph, v1
+from gantrain._base.roles import Role
+from gantrain._keras.mirrors import Mirrors
+from gantrain._loop.run import Run
+
+
+class RoundHook(v1.train.SessionRunHook):
+    """A hook that knows the run and the global step, and starts afresh in each session."""
+
+    def begin(self) -> None:
+        self.run = per_graph(Run)
+        self._global_step = global_step().read_value()
+        self.build()
+
+    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        self.session = session
+        self.stop: Callable[[], None] = coord.request_stop
+        self._read_step = session.make_callable(self._global_step, accept_options=True)
+        self.step = self.previous_step = int(self._read_step())
+        self.start()
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        if self.run.round[0] is not run_context:  # The first hook reads the step for all.
+            self.run.round = run_context, int(self._read_step(in_this_thread()))
+        self.previous_step, self.step = self.step, self.run.round[1]
+        self.after_round()
+
+    def passed(self, interval: int) -> bool:
+        """Whether the last round reached a multiple of `interval`, or other workers passed one."""
+        return self.step // interval > self.previous_step // interval
+
+    def before_reading(self, refresh: Callable[[v1.Session], None]) -> None:
+        """Has `refresh(session)` called before each sync and each checkpoint of this run."""
+        refreshers = per_graph(Mirrors).refreshers
+        refreshers.append(refresh)
+        self.run.on_close(refreshers.remove, refresh)
+
+    def build(self) -> None:
+        """Adds ops to the graph."""
+
+    def start(self) -> None:
+        """Runs once the variables are initialized or restored."""
+
+    def after_round(self) -> None:
+        """Runs when the global step has been incremented."""
+
+
+class Memory:
+    """A hook's own array, which is checkpointed with the weights."""
+
+    def __init__(self, name: str, initial: Any, shape: Any = None) -> None:
+        name = Role.HOOK + name
+        known = [variable for variable in v1.global_variables() if variable.op.name == name]
+        self.variable = known[0] if known else new_variable(name, np.asarray(initial), shape=shape)
+        self.value = self.variable.read_value()
+        self._new = v1.placeholder(self.variable.dtype, self.variable.shape)
+        self._assign = self.variable.assign(self._new, read_value=False)
+
+    def get(self, session: v1.Session) -> Any:
+        return session.run(self.value)
+
+    def set(self, session: v1.Session, value: Any) -> None:
+        session.run(self._assign, {self._new: value})
+
+
+class Watch:
+    """A nest of tensors, whose values a round delivers if it is asked to."""
+
+    def __init__(self, run: Run, tensors: Any) -> None:
+        self._run, self._tensors = run, tensors
+        self._values: dict[str, Any] | None = None
+
+    def ask(self) -> None:
+        """Call it before the round."""
+        values = self._values = {}
+        wanted = [tensor for tensor in tf.nest.flatten(self._tensors) if tensor is not None]
+        self._run.probes.request(wanted, lambda tensor, x: values.update({tensor.name: x}))
+
+    def take(self) -> Any:
+        """The nest's values, with None for any that cannot be watched. None if nobody asked."""
+        values, self._values = self._values, None
+        if values is None:
+            return None
+        return tf.nest.map_structure(
+            lambda t: t if t is None else values.get(t.name), self._tensors
+        )

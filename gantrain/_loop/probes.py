@@ -1,0 +1,104 @@
+"""Fetches tensors during a round without changing what the round does.
+
+Fetching a tensor along with a train op can stop kernels from fusing, which changes the rounding.
+So a tensor that is a pure function of the variables, as all from `gantrain.data` are, gets a run of
+its own just before a sub-step, and has the value that the sub-step will see. If it needs a draw
+from training's iterators or random ops, only the draw rides along with the sub-step, and the
+tensor is then computed from that draw and the earlier values of the variables.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from gantrain._base.checks import warn
+from gantrain._base.graphs import upstream, v1
+
+# TensorFlow calls these stateful, but running them changes nothing.
+_READS = {
+    "VarHandleOp",
+    "ReadVariableOp",
+    "ResourceGather",
+    "VariableShape",
+    "VariableV2",
+    "Assert",
+}
+
+Deliver = Callable[[tf.Tensor, Any], None]
+
+
+class _Plan(NamedTuple):
+    sub_step: object
+    before: list[tf.Tensor]  # Fetched before the sub-step.
+    along: list[tf.Tensor]  # Fetched with it.
+
+
+def _has_effect(op: tf.Operation) -> bool:
+    return bool(op._is_stateful and op.type not in _READS)
+
+
+class Probes:
+    """The tensors that hooks have asked the coming round for."""
+
+    def __init__(self) -> None:
+        self._sub_steps: dict[object, set[tf.Operation]] = {}
+        self._plans: dict[str, _Plan | None] = {}
+        self._waiting: dict[object, list[tuple[tf.Tensor, _Plan, Deliver]]] = {}
+
+    def add_sub_step(self, key: object, ops: set[tf.Operation]) -> None:
+        self._sub_steps[key] = ops
+
+    def request(self, tensors: Iterable[tf.Tensor], deliver: Deliver) -> None:
+        """Has the coming round call `deliver(tensor, value)` for each tensor."""
+        for tensor in tensors:
+            if tensor.name not in self._plans:
+                self._plans[tensor.name] = self._plan(tensor)
+            if plan := self._plans[tensor.name]:
+                self._waiting.setdefault(plan.sub_step, []).append((tensor, plan, deliver))
+
+    def _plan(self, tensor: tf.Tensor) -> _Plan | None:
+        needed = upstream(tensor)
+        steps = self._sub_steps
+        draws = {
+            op for op in needed if _has_effect(op) and any(op in ops for ops in steps.values())
+        }
+        harmless = [key for key, ops in steps.items() if draws <= ops]
+        if not harmless:
+            warn(f"{tensor.name} is not watched: no sub-step draws all the inputs that it needs.")
+            return None
+        closest = min(harmless, key=lambda key: len(needed - steps[key]))
+        if not draws:
+            return _Plan(closest, [tensor], [])
+
+        reads = [op for op in needed if op.type == "ReadVariableOp" and not op.control_inputs]
+        along = [t for op in draws for t in op.outputs if t.dtype not in (tf.resource, tf.variant)]
+        before = [op.outputs[0] for op in reads]
+        rest = upstream(tensor, fed={t.name for t in before + along})
+        # State that cannot be fed, as in a pool or a branch that reads a variable, has to be
+        # seen as the sub-step runs.
+        hidden = not all(op.graph.is_fetchable(op) for op in draws)
+        if hidden or any(op._is_stateful and op.type != "Assert" for op in rest):
+            return _Plan(closest, [], [tensor])
+        return _Plan(closest, before, along)
+
+    def wait_for(self, key: object) -> bool:
+        return key in self._waiting
+
+    def run(self, key: object, session: v1.Session, fetches: Any) -> Any:
+        """Runs a sub-step's `fetches`, and delivers what was waiting for it."""
+        waiting = self._waiting.pop(key)
+        try:
+            values = session.run({t.name: t for _, plan, _ in waiting for t in plan.before})
+        except tf.errors.InvalidArgumentError:
+            session.run(fetches)  # If the cause is a NaN, the train op has the better message.
+            raise
+        along = {t.name: t for _, plan, _ in waiting for t in plan.along}
+        results, drawn = session.run([fetches, along])
+        values |= drawn
+        if later := {t.name: t for t, _, _ in waiting if t.name not in values}:
+            sources = {t.name for x, p, _ in waiting if x.name in later for t in p.before + p.along}
+            values |= session.run(later, {name: values[name] for name in sources})
+        for tensor, _, deliver in waiting:
+            deliver(tensor, values[tensor.name])
+        return results

@@ -1,0 +1,107 @@
+"""The one training loop."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from gantrain._base.graphs import global_step, in_this_thread, keeping, per_graph, raw_session, v1
+from gantrain._graph.workers import Workers
+from gantrain._keras.mirrors import sync
+from gantrain._loop.run import Run
+from gantrain._loop.session import Starter
+from gantrain._steps.train_op import brief_when_not_finite
+from gantrain._store.checkpoints import Checkpoints
+
+# A scaffold caches its ops in these collections, where they would miss a later run's variables.
+_SCAFFOLD = "init_op", "local_init_op", "ready_op", "ready_for_local_init_op", "summary_op"
+
+
+def train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
+    """Runs `increment` under the hooks, which hold the sub-steps. Returns the last global step."""
+    graph, run = v1.get_default_graph(), starter.run
+    graph.get_collection_ref(Run)[:] = [run]
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(keeping(*_SCAFFOLD, v1.GraphKeys.SAVERS))
+        if starter.folder and run.is_chief:
+            stack.enter_context(starter.folder.locked())
+        signals = stack.enter_context(_deferred_signals())
+        stack.callback(run.close)
+        step = global_step().read_value()
+
+        # A SyncReplicasOptimizer's thread never ends, and by default is awaited for two minutes.
+        session = v1.train.MonitoredSession(starter, hooks, stop_grace_period_secs=2)
+        for context in (session, _synced(session), brief_when_not_finite()):
+            stack.enter_context(context)
+        checkpoints = starter.checkpoints if any(starter.saving[:2]) else None
+        _run_rounds(session, increment, step, checkpoints, signals)
+        return int(raw_session(session).run(step))
+
+
+def _run_rounds(
+    session: v1.train.MonitoredSession,
+    increment: Any,
+    step: tf.Tensor,
+    checkpoints: Checkpoints | None,
+    signals: list[int],
+) -> None:
+    workers, run = per_graph(Workers), per_graph(Run)
+    counted = increment if tf.is_tensor(increment) else [increment, step]
+    reached, signalled = raw_session(session).run(step), False
+    with contextlib.suppress(tf.errors.OutOfRangeError):  # The data has ended.
+        while True:
+            due = bool(checkpoints and run.is_chief and checkpoints.due(reached))
+            signalled, stop, due = workers.any(session, bool(signals), session.should_stop(), due)
+            if signalled or stop:
+                break
+            if checkpoints and due:
+                checkpoints.save(raw_session(session), run.before_checkpoint, last=False)
+            else:
+                reached = tf.nest.flatten(session.run(counted, options=in_this_thread()))[-1]
+    if checkpoints:
+        if signalled:
+            run.before_checkpoint.clear()  # There may be no time for an evaluation.
+        checkpoints.save(raw_session(session), run.before_checkpoint, last=True)
+
+
+@contextlib.contextmanager
+def _synced(session: v1.train.MonitoredSession) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        # A session that lost its server has no values to give, and the first error says why.
+        with contextlib.suppress(tf.errors.OpError, ConnectionError):
+            sync(session)
+        raise
+    sync(session)
+
+
+@contextlib.contextmanager
+def _deferred_signals() -> Iterator[list[int]]:
+    """Holds back the first Ctrl-C or SIGTERM until the block ends. A second one acts at once."""
+    received: list[int] = []
+    previous: dict[int, Any] = {}
+
+    def restore() -> None:
+        for number, handler in previous.items():
+            signal.signal(number, handler)
+
+    def defer(number: int, _: Any) -> None:
+        received.append(number)
+        restore()
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if signal.getsignal(number) not in (signal.SIG_IGN, None):
+                previous[number] = signal.signal(number, defer)
+    try:
+        yield received
+    finally:
+        restore()
+    for first in received:
+        if previous[first] is signal.SIG_DFL:
+            raise SystemExit(128 + first)  # Unlike the default action, this runs `finally` blocks.
+        signal.raise_signal(first)

@@ -1,0 +1,73 @@
+"""The loop's whole protocol: a watcher is a `SessionRunHook`, and what it may know is a `Run`."""
+
+import contextlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gantrain._base.graphs import v1
+from gantrain._loop.probes import Probes
+from gantrain._steps.train_op import Player
+from gantrain._store import events
+from gantrain._store.checkpoints import Listener
+
+T = TypeVar("T")
+
+
+class Run:
+    """One call of `gan_train`. A hook's `begin` takes no arguments, so it asks `per_graph(Run)`."""
+
+    def __init__(
+        self,
+        logdir: Path | None = None,
+        is_chief: bool = True,
+        players: Mapping[str, Player] | None = None,
+        mode: str = "train",
+    ) -> None:
+        self.logdir, self.is_chief = logdir, is_chief
+        self.players = players or {}
+        self.mode = mode  # In "eval", a round is one batch, and the global step stands still.
+        self.probes = Probes()
+        self.results: dict[int, Any] = {}  # The latest value of each train op, by its `id`.
+        self.round: tuple[Any, int] = None, 0  # The last one's context, and the step after it.
+        self.last_step: int | None = None
+        self.seconds_left: float | None = None
+        self.listeners: list[Callable[[int, Mapping[str, float]], None]] = []
+        self.before_checkpoint: list[Listener] = []
+        self._shared: dict[Any, Any] = {}
+        self._writer: v1.summary.FileWriter | None = None
+        self._cleanup = contextlib.ExitStack()
+        self.on_close, self.close = self._cleanup.callback, self._cleanup.close
+
+    def shared(self, make: Callable[["Run"], T]) -> T:
+        """The run's one `make(run)`, for hooks that work together."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        return self._shared[make]  # type: ignore[no-any-return]
+
+    def folder(self, given: Any, default: str) -> Path:
+        """Where a hook writes: the path that it was given, or else one in the run folder."""
+        if given is not None:
+            return Path(given).expanduser()
+        if self.logdir is None:
+            raise ValueError(f"There is no `logdir` to hold {default!r}. Give the hook a path.")
+        return self.logdir / default
+
+    @property
+    def writer(self) -> v1.summary.FileWriter | None:
+        if self._writer is None and self.logdir and self.is_chief:
+            self._writer = events.event_writer(self.logdir)
+            self.on_close(self._writer.close)
+        return self._writer
+
+    def rewind(self, step: int) -> None:
+        """Tells every reader of the events that the rounds from `step` on are done anew."""
+        if self.logdir and self.writer:
+            events.rewind(self.logdir, self.writer, step)
+
+    def log(self, step: int, scalars: Mapping[str, float]) -> None:
+        """Sends metrics to TensorBoard, and to the hooks that steer by them."""
+        if self.writer:
+            self.writer.add_summary(events.scalar_summary(scalars), step)
+        for listener in self.listeners:
+            listener(step, scalars)

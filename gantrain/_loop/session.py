@@ -1,0 +1,81 @@
+"""Starts the monitored session: from a checkpoint, from another run's weights, or afresh."""
+
+import dataclasses
+from typing import Any
+
+import tensorflow as tf
+
+from gantrain._base.graphs import at_root, per_graph, v1
+from gantrain._graph.workers import Workers
+from gantrain._keras.mirrors import Mirrors, bound
+from gantrain._loop.run import Run
+from gantrain._store.checkpoints import Checkpoints, Loader, Saving, load_weights, network_variables
+from gantrain._store.folder import RunFolder
+from gantrain._store.manifest import describe
+
+
+@dataclasses.dataclass
+class Starter(v1.train.SessionCreator):
+    """Called once the hooks have added their variables, and again if a server was lost."""
+
+    run: Run
+    folder: RunFolder | None
+    warm_start: RunFolder | None
+    scaffold: v1.train.Scaffold
+    saving: Saving
+    master: str
+    config: Any
+    wait_seconds: float | None  # For a worker whose variables another one initializes.
+
+    def __post_init__(self) -> None:
+        self.workers = per_graph(Workers)
+        self.master, self.config = self.workers.connect(self.master, self.config)
+        self.checkpoints: Checkpoints | None = None
+        self._started = False
+
+    def _finish_graph(self) -> None:
+        given = self.scaffold.saver or next(iter(v1.get_collection(v1.GraphKeys.SAVERS)), None)
+        with at_root("checkpoints"):
+            if self.folder and self.wait_seconds is None:
+                self.checkpoints = Checkpoints(self.folder, given, self.saving, self.run.is_chief)
+            if self.warm_start:
+                self._weights = Loader(network_variables())
+        with bound(mirror[:2] for mirror in per_graph(Mirrors) if self._saves_objects()):
+            self.scaffold.finalize()
+
+    def _saves_objects(self) -> bool:
+        return isinstance(self.scaffold.saver, tf.train.Checkpoint)
+
+    def create_session(self) -> v1.Session:
+        if not self._started:
+            self._finish_graph()
+        elif not self.workers.recovers:
+            raise ConnectionError("Lost another worker. Restart them all to resume the run.")
+        self._started = True
+        scaffold, checkpoints = self.scaffold, self.checkpoints
+        manager = v1.train.SessionManager(
+            local_init_op=scaffold.local_init_op,
+            local_init_feed_dict=scaffold.local_init_feed_dict,
+            ready_op=scaffold.ready_op,
+            ready_for_local_init_op=scaffold.ready_for_local_init_op,
+            recovery_wait_secs=1,
+        )
+        if self.wait_seconds is not None:
+            return manager.wait_for_session(self.master, self.config, self.wait_seconds)
+        newest = self.folder and self.folder.newest()
+
+        def start(session: v1.Session) -> None:
+            if checkpoints and newest:
+                checkpoints.restore(session, *newest)
+                return
+            session.run(scaffold.init_op, scaffold.init_feed_dict)
+            if self.warm_start:
+                load_weights(self.warm_start, self._weights, session)
+            if scaffold.init_fn:
+                scaffold.init_fn(session)
+
+        session = manager.prepare_session(self.master, init_fn=start, config=self.config)
+        self.workers.align(session)
+        if self.folder and self.workers.is_chief:
+            self.folder.open_for_writing(describe(self.run.players.values()))
+        return session

@@ -1,0 +1,153 @@
+"""Step two: each player's loss."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from gantrain import losses
+from gantrain._base.graphs import in_scope, v1
+from gantrain._graph.network import discriminate, scopes_of
+from gantrain._graph.weighting import check_weight
+from gantrain._tuples import GANLoss
+from gantrain.losses._reporting import precise, report
+
+LossFn = Callable[..., tf.Tensor]
+_CODES = "predicted_distributions"
+# The loss that each of `gan_loss`'s weights is for, and a field that its model must have.
+_TERMS: dict[str, tuple[LossFn, str]] = {
+    "gradient_penalty_weight": (losses.wasserstein_gradient_penalty, "real_data"),
+    "mutual_information_penalty_weight": (losses.mutual_information_penalty, _CODES),
+    "aux_cond_generator_weight": (losses.acgan_generator_loss, "one_hot_labels"),
+    "aux_cond_discriminator_weight": (losses.acgan_discriminator_loss, "one_hot_labels"),
+}
+
+
+def gan_loss(
+    model: Any,
+    generator_loss_fn: LossFn = losses.wasserstein_generator_loss,
+    discriminator_loss_fn: LossFn = losses.wasserstein_discriminator_loss,
+    gradient_penalty_weight: Any = None,
+    gradient_penalty_epsilon: float = 1e-10,
+    gradient_penalty_target: float = 1.0,
+    gradient_penalty_one_sided: bool = False,
+    mutual_information_penalty_weight: Any = None,
+    aux_cond_generator_weight: Any = None,
+    aux_cond_discriminator_weight: Any = None,
+    tensor_pool_fn: Callable[[Any], Any] | None = None,
+    reduction: str = v1.losses.Reduction.SUM_BY_NONZERO_WEIGHTS,
+    add_summaries: bool = True,
+) -> GANLoss:
+    """Adds up each player's adversarial loss, weighted extra terms and regularization losses.
+
+    A weight is a number, a scalar tensor or a schedule of the global step. None or 0 leaves its
+    term out.
+
+    Args:
+        model: A `GANModel`, `InfoGANModel` or `ACGANModel`.
+        generator_loss_fn: A function of the model that returns a scalar.
+        discriminator_loss_fn: The discriminator's function of that kind.
+        gradient_penalty_weight: For `losses.wasserstein_gradient_penalty`.
+        gradient_penalty_epsilon: Its `epsilon`.
+        gradient_penalty_target: Its `target`.
+        gradient_penalty_one_sided: Its `one_sided`.
+        mutual_information_penalty_weight: For InfoGAN's term, in both losses.
+        aux_cond_generator_weight: For ACGAN's class loss, in the generator's loss.
+        aux_cond_discriminator_weight: The same, in the discriminator's.
+        tensor_pool_fn: Swaps in earlier samples for the discriminator; see `features.tensor_pool`.
+        reduction: A `tf.compat.v1.losses.Reduction`, for the loss functions that take one.
+        add_summaries: Whether to add a summary for each term.
+    """
+    if hasattr(model, "model_x2y"):
+        raise ValueError("A CycleGANModel has two pairs of players. Use `cyclegan_loss`.")
+    options = {"reduction": reduction, "add_summaries": add_summaries}
+
+    def term(argument: str, weight: Any, of: Any, **kwargs: Any) -> Any:
+        loss_fn, field = _TERMS[argument]
+        weight = check_weight(argument, weight)
+        if not tf.is_tensor(weight) and not weight:
+            return 0.0
+        if not hasattr(of, field):
+            raise ValueError(
+                f"`{argument}` needs a model with `{field}`, not a {type(of).__name__}."
+            )
+        value = loss_fn(of, **kwargs, **options)
+        return tf.cast(weight, value.dtype) * value
+
+    pooled = tensor_pool_adjusted_model(model, tensor_pool_fn)
+    generator = call_loss("generator_loss_fn", generator_loss_fn, model, **options)
+    discriminator = call_loss("discriminator_loss_fn", discriminator_loss_fn, pooled, **options)
+    discriminator += term(
+        "gradient_penalty_weight",
+        gradient_penalty_weight,
+        pooled,
+        epsilon=gradient_penalty_epsilon,
+        target=gradient_penalty_target,
+        one_sided=gradient_penalty_one_sided,
+    )
+    information = "mutual_information_penalty_weight", mutual_information_penalty_weight
+    generator += (shared := term(*information, model))
+    discriminator += shared if pooled is model else term(*information, pooled)
+    generator += term("aux_cond_generator_weight", aux_cond_generator_weight, model)
+    discriminator += term("aux_cond_discriminator_weight", aux_cond_discriminator_weight, pooled)
+    return regularized(model, GANLoss(generator, discriminator), add_summaries)
+
+
+def call_loss(argument: str, loss_fn: LossFn, model: Any, **options: Any) -> tf.Tensor:
+    """Calls a loss with those options that it takes, and that a `partial` has not fixed."""
+    if not callable(loss_fn):
+        raise TypeError(f"`{argument}` must be a function of the model, not {loss_fn!r}.")
+    parameters = inspect.signature(loss_fn).parameters
+    if next(iter(parameters), "").endswith("_outputs"):
+        raise TypeError(
+            f"`{argument}` must take the model, not tensors. Use the loss of the same name in "
+            "`gantrain.losses`, or wrap it in `losses.args_to_gan_model`."
+        )
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+    taken = {
+        name: value
+        for name, value in options.items()
+        if (takes_any or name in parameters) and name not in getattr(loss_fn, "keywords", ())
+    }
+    if (loss := loss_fn(model, **taken)) is None:
+        raise TypeError(f"`{argument}` must return a scalar tensor, but returned None.")
+    return precise(loss)
+
+
+def regularized(model: Any, loss: GANLoss, add_summaries: bool) -> GANLoss:
+    """Adds the regularization losses of each player's scope."""
+    totals = []
+    for player, total in zip(("generator", "discriminator"), loss, strict=True):
+        if parts := [tf.cast(part, total.dtype) for part in regularizers(model, player)]:
+            total += report(f"{player}_regularization", tf.add_n(parts), add_summaries)
+        totals.append(total)
+    return GANLoss(*totals)
+
+
+def regularizers(model: Any, player: str) -> list[tf.Tensor]:
+    collection = v1.get_collection(v1.GraphKeys.REGULARIZATION_LOSSES)
+    return [p for scope in scopes_of(model, player) for p in collection if in_scope(p, scope)]
+
+
+def tensor_pool_adjusted_model(model: Any, tensor_pool_fn: Callable[[Any], Any] | None) -> Any:
+    """Returns the model with pooled samples, and the discriminator's outputs for them.
+
+    `tensor_pool_fn` gets and returns `(generator_inputs, generated_data)`, with the structured
+    inputs third for InfoGAN. ACGAN's class logits stay those of the fresh samples, since its
+    labels belong to them.
+    """
+    if tensor_pool_fn is None:
+        return model
+    if not hasattr(model, "generator_inputs"):
+        raise ValueError(f"`tensor_pool_fn` does not work on a {type(model).__name__}.")
+    fields = ["generator_inputs", "generated_data", "structured_generator_inputs"]
+    fields = [field for field in fields if hasattr(model, field)]
+    values = tensor_pool_fn(tuple(getattr(model, field) for field in fields))
+    model = model._replace(**dict(zip(fields, values, strict=True)))
+    fn = getattr(model, "discriminator_and_aux_fn", model.discriminator_fn)
+    outputs = discriminate(fn, model.discriminator_scope, model.generated_data, values[0])
+    if hasattr(model, "predicted_distributions"):
+        model = model._replace(predicted_distributions=outputs[1])
+    has_head = hasattr(model, "predicted_distributions") or hasattr(model, "one_hot_labels")
+    return model._replace(discriminator_gen_outputs=outputs[0] if has_head else outputs)

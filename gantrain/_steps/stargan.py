@@ -1,0 +1,140 @@
+"""StarGAN: one generator that translates between many domains. Choi et al. 2018."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from gantrain import losses
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import v1
+from gantrain._graph.counters import seed
+from gantrain._graph.network import Network, as_discriminator, judging_real_data
+from gantrain._graph.weighting import check_weight
+from gantrain._keras.replacements import holding
+from gantrain._steps.heads import two_heads
+from gantrain._steps.loss import LossFn, call_loss, regularized
+from gantrain._steps.model import NetworkFn, as_tensors, player_fields
+from gantrain._tuples import GANLoss, StarGANModel
+from gantrain.losses._reporting import precise, report
+
+
+def generate_stargan_random_domain_target(batch_size: Any, num_domains: int) -> tf.Tensor:
+    """Returns uniformly random one-hot labels, float32 `[batch_size, num_domains]`."""
+    check_count("num_domains", num_domains)
+    key = tf.random.uniform([2], 0, 2**31 - 1, tf.int32) if tf.executing_eagerly() else seed()
+    labels = tf.random.stateless_uniform([batch_size], key, 0, num_domains, tf.int32)
+    return tf.one_hot(labels, num_domains)
+
+
+def stargan_model(
+    generator_fn: NetworkFn,
+    discriminator_fn: NetworkFn,
+    input_data: tf.Tensor,
+    input_data_domain_label: tf.Tensor,
+    generator_scope: Any = "Generator",
+    discriminator_scope: Any = "Discriminator",
+) -> StarGANModel:
+    """Translates a batch to random domains and back, and judges the batch and its translation.
+
+    Args:
+        generator_fn: Called as `generator_fn(data, one_hot_targets)`. A bare Keras model gets the
+            two as a list.
+        discriminator_fn: Called as `discriminator_fn(data, num_domains)`. A bare Keras model gets
+            the data alone. It returns `(source_logits, domain_logits)`.
+        input_data: A batch.
+        input_data_domain_label: Its one-hot domains, `[batch, num_domains]`.
+        generator_scope: The generator's variable scope, or its name.
+        discriminator_scope: The discriminator's.
+    """
+    data = as_tensors("input_data", input_data)
+    labels = as_tensors("input_data_domain_label", input_data_domain_label)
+    if labels.shape.rank != 2 or labels.shape.as_list()[1] is None:
+        raise ValueError(
+            "`input_data_domain_label` must be one-hot, [batch, num_domains] with a known number "
+            f"of domains, not {labels.shape}. Use `tf.one_hot`."
+        )
+    batch_size, domains = labels.shape.as_list()
+    generator = Network(as_translator(generator_fn), generator_scope)
+    discriminator = Network(as_discriminator(discriminator_fn), discriminator_scope)
+
+    targets = generate_stargan_random_domain_target(batch_size or tf.shape(labels)[0], domains)
+    generated = generator(data, targets)
+    reconstructed = generator(generated, labels)
+    with holding(judging_real_data, True):
+        real_source, real_domain = two_heads(discriminator(data, domains), "domain logits")
+    source, domain = two_heads(discriminator(generated, domains), "domain logits")
+    return StarGANModel(
+        *(data, labels, generated, targets, reconstructed),
+        *(real_source, source, real_domain, domain),
+        **player_fields(generator, discriminator),
+    )
+
+
+def as_translator(fn: NetworkFn) -> NetworkFn:
+    """A bare Keras generator gets the data and the targets as one list."""
+    return (lambda *pair: fn(list(pair))) if isinstance(fn, keras.Layer) else fn
+
+
+def stargan_loss(
+    model: StarGANModel,
+    generator_loss_fn: LossFn = losses.wasserstein_generator_loss,
+    discriminator_loss_fn: LossFn = losses.wasserstein_discriminator_loss,
+    gradient_penalty_weight: Any = 10.0,
+    gradient_penalty_epsilon: float = 1e-10,
+    gradient_penalty_target: float = 1.0,
+    gradient_penalty_one_sided: bool = False,
+    reconstruction_loss_fn: LossFn = v1.losses.absolute_difference,
+    reconstruction_loss_weight: Any = 10.0,
+    classification_loss_fn: LossFn = v1.losses.softmax_cross_entropy,
+    classification_loss_weight: Any = 1.0,
+    classification_one_hot: bool = True,
+    add_summaries: bool = True,
+) -> GANLoss:
+    """The adversarial losses, with StarGAN's terms and each scope's regularization losses.
+
+    The generator gets `reconstruction_loss_fn(data, reconstruction)` and the classification loss
+    of its translations. The discriminator gets the gradient penalty and the classification loss
+    of real data. `classification_loss_fn(labels, logits)` gets integer labels unless
+    `classification_one_hot`. The weights are as in `gan_loss`.
+    """
+    if not isinstance(model, StarGANModel):
+        raise ValueError(f"`model` must be a StarGANModel, not {type(model).__name__}.")
+    summaries = {"add_summaries": add_summaries}
+    generator = call_loss("generator_loss_fn", generator_loss_fn, model, **summaries)
+    discriminator = call_loss("discriminator_loss_fn", discriminator_loss_fn, model, **summaries)
+
+    weight = check_weight("gradient_penalty_weight", gradient_penalty_weight)
+    if tf.is_tensor(weight) or weight:
+        discriminator += weight * losses.wasserstein_gradient_penalty(
+            model,
+            epsilon=gradient_penalty_epsilon,
+            target=gradient_penalty_target,
+            one_sided=gradient_penalty_one_sided,
+            **summaries,
+        )
+
+    if (
+        weight := check_weight("reconstruction_loss_weight", reconstruction_loss_weight)
+    ) is not None:
+        error = reconstruction_loss_fn(model.input_data, precise(model.reconstructed_data))
+        generator += weight * report("reconstruction_loss", error, add_summaries)
+
+    def classification(name: str, one_hot: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+        labels = one_hot if classification_one_hot else tf.argmax(one_hot, axis=1)
+        return report(name, classification_loss_fn(labels, precise(logits)), add_summaries)
+
+    if (
+        weight := check_weight("classification_loss_weight", classification_loss_weight)
+    ) is not None:
+        generator += weight * classification(
+            "generator_classification_loss",
+            model.generated_data_domain_target,
+            model.discriminator_generated_data_domain_predication,
+        )
+        discriminator += weight * classification(
+            "discriminator_classification_loss",
+            model.input_data_domain_label,
+            model.discriminator_input_data_domain_predication,
+        )
+    return regularized(model, GANLoss(generator, discriminator), add_summaries)

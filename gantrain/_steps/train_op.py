@@ -1,0 +1,247 @@
+"""A train op for any loss: propose a step, check that it is finite, apply it."""
+
+import contextlib
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from gantrain._base import graphs
+from gantrain._base.graphs import attach, attached, per_graph, upstream, v1
+from gantrain._graph import optimizers, updates
+from gantrain._graph.counters import Counters
+from gantrain._keras.mirrors import Mirrors, refuse_direct_calls
+from gantrain._keras.optimizers import Gradients
+from gantrain.losses._reporting import Term
+
+GATE_OP = v1.train.Optimizer.GATE_OP
+THE_GLOBAL_STEP: Any = object()
+_NOT_FINITE = "is not finite at global step"
+
+
+class Proposal(NamedTuple):
+    """All that a step would change, computed but not yet applied."""
+
+    losses: list[tf.Tensor]
+    gradients: Gradients
+    assignments: list[tf.Operation]
+    values: list[tf.Tensor]  # What each assignment writes.
+    other_updates: list[tf.Operation]
+    terms: list[Term]
+
+
+class Player(NamedTuple):
+    """What travels with a train op for hooks to know. The lists have two entries for CycleGAN."""
+
+    role: str  # "generator" or "discriminator", or "total" from `create_train_op`.
+    losses: list[tf.Tensor]
+    terms: list[Term]
+    models: Sequence[Any] = ()
+    train_ops: Sequence[tf.Tensor] = ()
+    gradients: Sequence[tuple[Any, tf.Variable]] = ()
+    optimizer: v1.train.Optimizer = None
+
+
+def propose(
+    name: str,
+    objectives: Sequence[tuple[tf.Tensor, Iterable[Any]]],
+    optimizer: v1.train.Optimizer,
+    update_ops: Iterable[Any],
+    **gradient_options: Any,
+) -> Proposal:
+    """Differentiates each loss with respect to its own variables."""
+    checked = [(_scalar(name, loss), _trainable(name, group)) for loss, group in objectives]
+    update_ops = list(update_ops)
+    refuse_direct_calls([loss for loss, _ in checked], update_ops)
+    optimizers.build(optimizer, [variable for _, group in checked for variable in group])
+    gradients: Gradients = []
+    for loss, variables in checked:
+        pairs = optimizer.compute_gradients(loss, variables, **gradient_options)
+        if all(gradient is None for gradient, _ in pairs):
+            raise ValueError(
+                f"The {name} loss depends on none of the variables that it should train "
+                f"({', '.join(v.op.name for v in variables[:3])}, ...). Look for swapped losses, "
+                "or a `stop_gradient`, rounding or `argmax` on the way."
+            )
+        gradients += [pair for pair in pairs if pair[0] is not None]
+    losses = [loss for loss, _ in checked]
+    assignments, others = updates.split(update_ops, losses)
+    values = [op.inputs[1] for op in assignments]
+    return Proposal(losses, gradients, assignments, values, others, attached(Term, losses))
+
+
+def apply(
+    name: str,
+    proposal: Proposal,
+    optimizer: v1.train.Optimizer,
+    *,
+    global_step: tf.Variable | None = None,
+    rivals: Any = (),
+    models: Sequence[Any] = (),
+    transform_grads_fn: Callable[[Gradients], Gradients] | None = None,
+    summarize_gradients: bool = False,
+    check_numerics: bool = True,
+) -> list[tf.Tensor]:
+    """Returns a train op for each loss. Any of them applies all the gradients.
+
+    `rivals` are the losses of train ops that may share a run with these.
+    """
+    losses, gradients, assignments, values, other_updates, terms = proposal
+    if transform_grads_fn is not None:
+        gradients = [pair for pair in transform_grads_fn(gradients) if pair[0] is not None]
+    if summarize_gradients:
+        add_gradients_summaries(gradients)
+
+    tensors = [getattr(gradient, "values", gradient) for gradient, _ in gradients]
+    needed = upstream(losses, tensors, values, other_updates)
+    # No variable changes until everything in the run has read it.
+    written = {v.op for _, v in gradients} | {op.inputs[0].op for op in assignments}
+    readers = [op for op in upstream(rivals) if any(t.op in written for t in op.inputs)]
+    # A `tf.cond` that reads a variable is only known to be done when its outputs are.
+    reads = [tf.identity(t) for op in sorted(readers, key=lambda op: op.name) for t in op.outputs]
+    ready = [*losses, *tensors, *values, *reads]
+    if check_numerics:
+        watched = [] if optimizers.skips_overflow(optimizer) else tensors
+        ready.append(_assert_finite(name, losses, watched + values))
+
+    with tf.control_dependencies(ready + other_updates):
+        updated = updates.assign(assignments, values) + per_graph(Counters).advance(needed)
+        with tf.control_dependencies(updated):
+            applied = optimizer.apply_gradients(gradients, global_step=global_step)
+    with tf.control_dependencies([applied]):
+        train_ops = [tf.identity(loss, name="train_op") for loss in losses]
+    v1.get_collection_ref(v1.GraphKeys.TRAIN_OP).extend(train_ops)
+    player = Player(name, losses, terms, models, train_ops, gradients, optimizer)
+    for train_op in train_ops:
+        attach(train_op, player)
+    return train_ops
+
+
+def create_train_op(
+    total_loss: tf.Tensor,
+    optimizer: Any,
+    global_step: Any = THE_GLOBAL_STEP,
+    update_ops: Iterable[Any] | None = None,
+    variables_to_train: Iterable[Any] | None = None,
+    transform_grads_fn: Callable[[Gradients], Gradients] | None = None,
+    summarize_gradients: bool = False,
+    gate_gradients: int = GATE_OP,
+    aggregation_method: Any = None,
+    colocate_gradients_with_ops: bool = False,
+    check_numerics: bool = True,
+) -> tf.Tensor:
+    """Returns a tensor that runs the update ops, applies the gradients and evaluates to the loss.
+
+    Args:
+        total_loss: The scalar to minimize.
+        optimizer: A Keras 3 optimizer or a `tf.compat.v1.train.Optimizer`.
+        global_step: The variable to increment, by default the global step. None for no increment.
+        update_ops: By default the `UPDATE_OPS` collection. `[]` for none.
+        variables_to_train: Graph or Keras variables. By default all trainable ones.
+        transform_grads_fn: Maps a list of `(gradient, variable)` pairs to another.
+        summarize_gradients: Whether to add a histogram and a norm for each gradient.
+        gate_gradients: As in `tf.compat.v1.train.Optimizer.compute_gradients`.
+        aggregation_method: How gradients are summed, as in `tf.gradients`.
+        colocate_gradients_with_ops: Whether each gradient op runs on its forward op's device.
+        check_numerics: Whether a non-finite loss, gradient or state raises
+            `tf.errors.InvalidArgumentError`, before any variable changes.
+    """
+    graphs.root_graph()
+    optimizer = optimizers.as_v1(optimizer)
+    variables = v1.trainable_variables() if variables_to_train is None else variables_to_train
+    proposal = propose(
+        "total",
+        [(total_loss, variables)],
+        optimizer,
+        v1.get_collection(v1.GraphKeys.UPDATE_OPS) if update_ops is None else update_ops,
+        gate_gradients=gate_gradients,
+        aggregation_method=aggregation_method,
+        colocate_gradients_with_ops=colocate_gradients_with_ops,
+    )
+    (train_op,) = apply(
+        "total",
+        proposal,
+        optimizer,
+        global_step=graphs.global_step() if global_step is THE_GLOBAL_STEP else global_step,
+        transform_grads_fn=transform_grads_fn,
+        summarize_gradients=summarize_gradients,
+        check_numerics=check_numerics,
+    )
+    return train_op
+
+
+def add_gradients_summaries(grads_and_vars: Gradients) -> list[tf.Tensor]:
+    """Adds, and returns, summaries of each gradient's histogram and L2 norm."""
+    summaries = []
+    for gradient, variable in grads_and_vars:
+        if gradient is not None:
+            values = tf.reshape(tf.cast(getattr(gradient, "values", gradient), tf.float32), [-1])
+            finite = tf.boolean_mask(values, tf.math.is_finite(values))  # Histograms refuse NaN.
+            with graphs.at_root():
+                summaries += [
+                    v1.summary.histogram(f"{variable.op.name}_gradient", finite),
+                    v1.summary.scalar(f"{variable.op.name}_gradient_norm", tf.norm(values)),
+                ]
+    return summaries
+
+
+def _scalar(name: str, loss: Any) -> tf.Tensor:
+    if not tf.is_tensor(loss):
+        raise TypeError(f"The {name} loss must be a scalar tensor, not {loss!r}.")
+    if not loss.shape.is_compatible_with([]):
+        raise ValueError(
+            f"The {name} loss must be a scalar, but has shape {loss.shape}. Reduce it, for "
+            "example with `tf.reduce_mean`."
+        )
+    return tf.convert_to_tensor(loss)
+
+
+def _trainable(name: str, variables: Iterable[Any] | None) -> list[tf.Variable]:
+    found = {}
+    for variable in variables or ():
+        if isinstance(variable, keras.Variable):
+            if (mirror := per_graph(Mirrors).get(variable)) is None:
+                raise ValueError(
+                    f"The Keras variable {variable.path!r} is not in the graph. Call its model "
+                    "through `gantrain.network(model, scope)` first."
+                )
+            variable = mirror.variable
+        if not variable.trainable:
+            raise ValueError(f"{variable.op.name!r} is not trainable. Leave it out, or thaw it.")
+        found[id(variable)] = variable
+    if not found:
+        raise ValueError(
+            f"The {name} loss has no variables to train. Thaw a layer, or to hold a player still, "
+            "give it 0 steps in `GANTrainSteps`."
+        )
+    return list(found.values())
+
+
+def _assert_finite(name: str, losses: list[tf.Tensor], others: list[tf.Tensor]) -> tf.Operation:
+    # A sum of squares is one kernel a tensor, and also catches what would overflow inside Adam.
+    squares = [tf.nn.l2_loss(tf.cast(t, tf.float32)) for t in others if t.dtype.is_floating]
+    loss = tf.add_n([tf.cast(loss, tf.float32) for loss in losses])
+    what = tf.where(tf.math.is_finite(loss), "gradient or layer state", "loss")
+    step = v1.train.get_global_step()
+    message = tf.strings.join(
+        [f"The {name} ", what, f" {_NOT_FINITE} ", "0" if step is None else tf.as_string(step), "."]
+    )
+    return tf.raw_ops.Assert(
+        condition=tf.math.is_finite(tf.add_n([loss, *squares])), data=[message]
+    )
+
+
+@contextlib.contextmanager
+def brief_when_not_finite() -> Iterator[None]:
+    """Takes TensorFlow's pages about the assertion's own op off that error."""
+    try:
+        yield
+    except tf.errors.InvalidArgumentError as error:
+        if not (found := re.search(rf"The [\w ]+ {_NOT_FINITE} \d+\.", error.message)):
+            raise
+        advice = (
+            "The step was not applied. Check the data, lower the learning rate, or add a penalty."
+        )
+        raise tf.errors.InvalidArgumentError(None, None, f"{found[0]} {advice}") from None

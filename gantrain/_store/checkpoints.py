@@ -1,0 +1,171 @@
+"""Saving a graph's variables to a run folder, and starting a session from one."""
+
+import time
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import tensorflow as tf
+
+from gantrain._base.checks import warn
+from gantrain._base.graphs import per_graph, v1
+from gantrain._base.roles import OPTIONAL, Role, role_of
+from gantrain._graph.network import Networks
+from gantrain._graph.updates import targets
+from gantrain._keras.mirrors import Mirrors, bound
+from gantrain._store.folder import RunFolder, log
+
+# Gets a function that reads the values to be saved, and whether they are the run's last.
+Listener = Callable[[Callable[[], dict[str, Any]], bool], None]
+
+
+class Loader:
+    """Gives variables values from NumPy."""
+
+    def __init__(self, variables: Iterable[tf.Variable]) -> None:
+        self.variables = {variable.op.name: variable for variable in variables}
+        self._inputs = {k: v1.placeholder(v.dtype.base_dtype) for k, v in self.variables.items()}
+        self._assigns = {
+            k: v.assign(self._inputs[k], read_value=False) for k, v in self.variables.items()
+        }
+
+    def load(self, session: v1.Session, values: dict[str, Any]) -> None:
+        names = [name for name in self.variables if name in values]
+        session.run([self._assigns[n] for n in names], {self._inputs[n]: values[n] for n in names})
+
+
+def check_fit(folder: RunFolder, saved: dict[str, Any], shapes: dict[str, tf.TensorShape]) -> None:
+    """Refuses another architecture, by variable name and shape."""
+    faults = [
+        f"{name} has shape {shape} here, and "
+        + (f"{np.shape(saved[name])} there" if name in saved else "is not there")
+        for name, shape in shapes.items()
+        if name not in saved or not shape.is_compatible_with(np.shape(saved[name]))
+    ] + [
+        f"{name} of shape {np.shape(saved[name])} is only there"
+        for name in sorted(saved.keys() - shapes.keys())
+    ]
+    if faults:
+        more = f"; and {len(faults) - 4} more" if len(faults) > 4 else ""
+        raise ValueError(
+            f"The checkpoint in {folder.path} is of other networks or optimizers: "
+            f"{'; '.join(faults[:4])}{more}. Build the same ones, or use another folder."
+        )
+
+
+def network_variables() -> list[tf.Variable]:
+    """The networks' weights and state, without the optimizers', the hooks' or any step."""
+    variables = v1.trainable_variables() + [v for n in per_graph(Networks) for v in n.own_variables]
+    wanted = {variable.op for variable in variables}
+    wanted |= targets(v1.get_collection(v1.GraphKeys.UPDATE_OPS))
+    return [v for v in v1.global_variables() if v.op in wanted and role_of(v.op.name) == Role.MODEL]
+
+
+def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None:
+    """Starts the loader's variables from another run. Networks that it lacks start fresh."""
+    step, saved = folder.read()
+    theirs = {name.partition("/")[0] for name in saved}
+    shapes = {
+        name: variable.shape
+        for name, variable in loader.variables.items()
+        if name.partition("/")[0] in theirs
+    }
+    check_fit(
+        folder,
+        {k: saved[k] for k in shapes if k in saved},
+        shapes or {name: variable.shape for name, variable in loader.variables.items()},
+    )
+    loader.load(session, {name: saved[name] for name in shapes})
+    scopes = sorted({name.partition("/")[0] for name in shapes})
+    log.warning("Starting %s from the weights in %s.", ", ".join(scopes), folder.prefix(step))
+
+
+class Saving(NamedTuple):
+    """The seconds and the steps between checkpoints, and how many of them stay."""
+
+    seconds: float | None
+    steps: int | None
+    keep: int | None
+
+
+class Checkpoints:
+    """Restores and saves everything in the graph. Make it when no more variables will be added."""
+
+    def __init__(self, folder: RunFolder, saver: Any, saving: Saving, is_chief: bool) -> None:
+        self.folder, self.saving, self.keep = folder, saving, saving.keep
+        self._is_chief = is_chief
+        self._mirrors = per_graph(Mirrors)
+        self._loader = Loader(v1.global_variables())
+        self._step = v1.train.get_global_step().read_value()
+        self._saved_at = time.monotonic()
+        self.saved_step: int | None = None
+
+        objects = v1.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS)
+        if isinstance(saver, tf.train.Checkpoint):
+            with bound(mirror[:2] for mirror in self._mirrors):
+                objects += tf.__internal__.tracking.ObjectGraphView(saver).frozen_saveable_objects()
+        elif saver is not None:
+            by_the_hour = saver.saver_def.keep_checkpoint_every_n_hours < 10000
+            self.keep = None if by_the_hour else saver.saver_def.max_to_keep
+        specs = [spec for saveable in objects for spec in saveable.specs]
+        self._object_keys = {spec.name for spec in specs}
+        self._objects = v1.train.Saver(objects) if objects else None
+        # Not a Saver, which refuses a variable that a `tf.train.Checkpoint` names a second time.
+        entries = [(name, "", variable) for name, variable in self._loader.variables.items()]
+        entries += [(spec.name, spec.slice_spec, spec.tensor) for spec in specs]
+        names, slices, tensors = map(list, zip(*entries, strict=True))
+        self._prefix = v1.placeholder(tf.string, [])
+        self._write = tf.raw_ops.SaveV2(
+            prefix=self._prefix, tensor_names=names, shape_and_slices=slices, tensors=tensors
+        )
+        weights = [tf.reduce_all(tf.math.is_finite(v)) for v in v1.trainable_variables()]
+        self._finite = tf.reduce_all(tf.stack([True, *weights]))
+
+    def restore(self, session: v1.Session, step: int, values: dict[str, Any]) -> None:
+        variables = self._loader.variables
+        saved = {
+            name: value
+            for name, value in values.items()
+            if name not in self._object_keys and "ATTRIBUTES" not in name and name[0] != "_"
+        }
+        loose = {name for name in saved.keys() ^ variables.keys() if role_of(name) in OPTIONAL}
+        check_fit(
+            self.folder,
+            {name: value for name, value in saved.items() if name not in loose},
+            {name: variable.shape for name, variable in variables.items() if name not in loose},
+        )
+        if dropped := sorted({"/".join(name.split("/")[:2]) for name in loose & saved.keys()}):
+            warn(f"Nothing here uses the checkpoint's {', '.join(dropped)}. New ones will lack it.")
+        session.run([variables[name].initializer for name in loose & variables.keys()])
+        self._loader.load(session, saved)
+        if (
+            self._objects
+            and self._object_keys <= dict(tf.train.list_variables(self.folder.prefix(step))).keys()
+        ):
+            self._objects.restore(session, self.folder.prefix(step))
+        self.saved_step = step
+        log.warning("Restored %s, in place of the networks' own weights.", self.folder.prefix(step))
+
+    def due(self, step: int) -> bool:
+        seconds, steps, _ = self.saving
+        if self.saved_step is None:
+            return True
+        by_time = seconds and time.monotonic() - self._saved_at >= seconds
+        return step != self.saved_step and bool(
+            by_time or (steps and step // steps > self.saved_step // steps)
+        )
+
+    def save(self, session: v1.Session, listeners: Iterable[Listener], last: bool) -> None:
+        """All workers call this together, and the chief writes."""
+        step = int(session.run(self._step))
+        if not session.run(self._finite):
+            raise FloatingPointError(f"The weights are not finite at global step {step}.")
+        self._mirrors.refresh(session)
+        try:
+            for listener in listeners:
+                listener(lambda: session.run(self._loader.variables), last)
+        finally:
+            if self._is_chief and step != self.saved_step:
+                with self.folder.saving(step, self.keep) as prefix:
+                    session.run(self._write, {self._prefix: prefix})
+            self.saved_step, self._saved_at = step, time.monotonic()

@@ -1,0 +1,54 @@
+"""What `gantrain.json` says about a run's networks."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from gantrain._base.graphs import per_graph
+from gantrain._graph.network import Networks
+from gantrain._steps.train_op import Player
+
+
+def describe(players: Iterable[Player]) -> dict[str, Any]:
+    """Which scopes the players have, and what `load_generator` needs to rebuild a Keras model."""
+    scopes: dict[str, list[str]] = {}
+    for player in players:
+        scopes.setdefault(player.role, []).extend(_scopes(player))
+    models: dict[str, Any] = {}
+    for network in per_graph(Networks):
+        if network.scope.name in scopes.get("generator", ()) and len(network.weights.models) == 1:
+            (model,) = network.weights.models
+            if inputs := network.inputs_of(model):
+                models.setdefault(
+                    network.scope.name,
+                    {"config": _serialized(model), "inputs": _serialized(_specs(inputs[0]))},
+                )
+    return {"scopes": scopes, "models": models}
+
+
+def _scopes(player: Player) -> list[str]:
+    """Its models' scopes. An op from `create_train_op` has those of the networks that it trains."""
+    trained = {id(variable) for _, variable in player.gradients}
+    scopes = [getattr(model, f"{player.role}_scope") for model in player.models] or [
+        n.scope for n in per_graph(Networks) if trained & set(map(id, n.variables))
+    ]
+    return list(dict.fromkeys(scope.name for scope in scopes if scope))
+
+
+def _specs(args: Any) -> Any:
+    def spec(value: Any) -> Any:
+        if not tf.is_tensor(value):
+            return value
+        return keras.KerasTensor((None, *value.shape[1:]) if value.shape else (), value.dtype)
+
+    return keras.tree.map_structure(spec, list(args))
+
+
+def _serialized(value: Any) -> Any:
+    try:
+        return json.loads(json.dumps(keras.saving.serialize_keras_object(value)))
+    except (NotImplementedError, TypeError, ValueError):
+        return None  # Training does not need it; `load_generator` then asks for the model.

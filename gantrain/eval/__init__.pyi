@@ -1,0 +1,35 @@
+# isort: skip_file
+# fmt: off
+from ._classes import class_coverage as class_coverage
+from ._classes import classifier_score as classifier_score
+from ._classes import classifier_score_from_logits as classifier_score_from_logits
+from ._extractor import Extractor as Extractor
+from ._frechet import diagonal_only_frechet_classifier_distance_from_activations as diagonal_only_frechet_classifier_distance_from_activations
+from ._frechet import frechet_classifier_distance as frechet_classifier_distance
+from ._frechet import frechet_classifier_distance_from_activations as frechet_classifier_distance_from_activations
+from ._frechet import mean_only_frechet_classifier_distance_from_activations as mean_only_frechet_classifier_distance_from_activations
+from ._grids import image_grid as image_grid
+from ._grids import image_reshaper as image_reshaper
+from ._grids import python_image_grid as python_image_grid
+from ._kernel import kernel_classifier_distance as kernel_classifier_distance
+from ._kernel import kernel_classifier_distance_and_std as kernel_classifier_distance_and_std
+from ._kernel import kernel_classifier_distance_and_std_from_activations as kernel_classifier_distance_and_std_from_activations
+from ._kernel import kernel_classifier_distance_from_activations as kernel_classifier_distance_from_activations
+from ._memorization import memorization as memorization
+from ._numerics.classifier_fn import run_classifier_fn as run_classifier_fn
+from ._numerics.classifier_fn import sample_and_run_classifier_fn as sample_and_run_classifier_fn
+from ._numerics.distances import nearest_neighbors as nearest_neighbors
+from ._precision_recall import precision_recall as precision_recall
+from ._score import score as score
+from ._scores import Scores as Scores
+from ._sliced_wasserstein import sliced_wasserstein_distance as sliced_wasserstein_distance
+from ._streaming import classifier_score_from_logits_streaming as classifier_score_from_logits_streaming
+from ._streaming import classifier_score_streaming as classifier_score_streaming
+from ._streaming import frechet_classifier_distance_from_activations_streaming as frechet_classifier_distance_from_activations_streaming
+from ._streaming import frechet_classifier_distance_streaming as frechet_classifier_distance_streaming
+from ._summaries import add_cyclegan_image_summaries as add_cyclegan_image_summaries
+from ._summaries import add_gan_model_image_summaries as add_gan_model_image_summaries
+from ._summaries import add_gan_model_summaries as add_gan_model_summaries
+from ._summaries import add_image_comparison_summaries as add_image_comparison_summaries
+from ._summaries import add_regularization_loss_summaries as add_regularization_loss_summaries
+from ._summaries import add_stargan_image_summaries as add_stargan_image_summaries

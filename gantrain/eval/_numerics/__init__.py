@@ -1,0 +1,1 @@
+"""The arithmetic and the checks that the metrics share."""

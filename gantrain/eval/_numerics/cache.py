@@ -1,0 +1,40 @@
+"""Arrays kept on disk under a digest of all that determines them."""
+
+import zipfile
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+
+from gantrain._base.checks import warn
+from gantrain._base.files import replacing, user_cache
+from gantrain.eval._numerics.checks import Array
+
+
+def cache_folder(cache: bool | str | Path) -> Path | None:
+    if isinstance(cache, bool):
+        return user_cache("eval") if cache else None
+    return Path(cache).expanduser()
+
+
+def cached(path: Path | None, compute: Callable[[], Iterable[Any]]) -> list[Array]:
+    """The arrays at `path`; if they are missing or damaged, `compute`'s, which are then saved."""
+    if path is None:
+        return list(map(np.asarray, compute()))
+    with (
+        suppress(OSError, EOFError, ValueError, zipfile.BadZipFile),
+        path.open("rb") as file,
+        np.load(file) as npz,
+    ):
+        return list(npz.values())
+    arrays = list(map(np.asarray, compute()))
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name("lock")), replacing(path) as partial:
+            np.savez(partial, *arrays)
+    except OSError as error:
+        warn(f"The statistics were not cached ({error}). Set `cache` to a folder or to False.")
+    return arrays

@@ -1,0 +1,64 @@
+"""Applying a classifier to tensors, one batch at a time."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from gantrain._base.checks import check_count
+
+ClassifierFn = Callable[[Any], Any]
+
+
+def run_classifier_fn(
+    input_tensor: Any,
+    classifier_fn: ClassifierFn,
+    num_batches: int = 1,
+    dtypes: Any = None,
+    name: str = "RunClassifierFn",
+) -> Any:
+    """Applies `classifier_fn` to `num_batches` slices of `input_tensor` and joins the results.
+
+    The slices run one after another, which bounds the memory, and need not be equally long.
+    The function may return a tensor or a nest of them. `dtypes` is accepted for TF-GAN's sake;
+    the types are taken from the outputs.
+    """
+    check_count("num_batches", num_batches)
+    inputs = tf.convert_to_tensor(input_tensor)
+    if num_batches == 1:
+        with tf.name_scope(name):
+            return classifier_fn(inputs)
+    size = tf.shape(inputs)[0] if inputs.shape[0] is None else inputs.shape[0]
+
+    def batch(index: int) -> tf.Tensor:
+        return inputs[size * index // num_batches : size * (index + 1) // num_batches]
+
+    return sample_and_run_classifier_fn(batch, range(num_batches), classifier_fn, dtypes, name)
+
+
+def sample_and_run_classifier_fn(
+    sample_fn: Callable[[Any], Any],
+    sample_inputs: Sequence[Any],
+    classifier_fn: ClassifierFn,
+    dtypes: Any = None,
+    name: str = "SampleAndRunClassifierFn",
+) -> Any:
+    """Joins `classifier_fn(sample_fn(x))` over each `x` in `sample_inputs`.
+
+    One batch of samples exists at a time. `dtypes` is as in `run_classifier_fn`.
+    """
+    if len(sample_inputs) == 0:
+        raise ValueError("`sample_inputs` needs one entry for each batch; got none.")
+    scope = tf.compat.v1.get_variable_scope()
+    outputs: list[Any] = []
+    with tf.name_scope(name):
+        # Unrolled, since a network cannot create its variables inside a while loop.
+        for inputs in sample_inputs:
+            reuse = True if outputs else None
+            with (
+                tf.control_dependencies(tf.nest.flatten(outputs[-1:])),
+                tf.compat.v1.variable_scope(scope, reuse=reuse, auxiliary_name_scope=False),
+            ):
+                output = classifier_fn(sample_fn(inputs))
+                outputs.append(tf.nest.map_structure(tf.convert_to_tensor, output))
+        return tf.nest.map_structure(lambda *parts: tf.concat(parts, axis=0), *outputs)

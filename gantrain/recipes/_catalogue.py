@@ -1,0 +1,93 @@
+"""Recipes by name, and in a run folder's `settings.json`."""
+
+import dataclasses
+import os
+from pathlib import Path
+from typing import Any
+
+from gantrain import recipes
+from gantrain._base.files import read_versioned, write_versioned
+from gantrain.recipes._recipe import Recipe
+
+_FIRST = "dcgan-1"  # A folder that names no recipe has this one.
+_MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps"  # The fingerprint guards the data.
+
+
+def catalogue() -> dict[str, type[Recipe]]:
+    """The library's recipes by their names, the later versions last."""
+    classes = [getattr(recipes, name) for name in dir(recipes) if name[0].isupper()]
+    ordered = sorted(classes, key=lambda recipe: (len(recipe.name), recipe.name))
+    return {recipe.name: recipe for recipe in ordered if recipe is not Recipe}
+
+
+def get(name: str) -> type[Recipe]:
+    """Returns the class of a recipe, such as "dcgan-1". A name alone means its newest version."""
+    found = [recipe for known, recipe in catalogue().items() if is_named(known, name)]
+    if not found:
+        raise ValueError(f"`recipe` cannot be {name!r}; choose from {', '.join(catalogue())}")
+    return found[-1]
+
+
+def is_named(versioned: str, name: str) -> bool:
+    return name in (versioned, versioned.rpartition("-")[0])
+
+
+def stored(logdir: str | os.PathLike[str]) -> Recipe:
+    """Returns the library's recipe that trained a run folder, with its settings."""
+    fields = read(Path(logdir).expanduser())
+    if (name := fields.pop("recipe")) not in catalogue():
+        raise ValueError(
+            f"{logdir} was trained with the recipe {name!r}, which this gantrain does not have; "
+            "resume it with the script or the version that began it"
+        )
+    return _made(catalogue()[name], fields, logdir)
+
+
+def stored_basics(logdir: Path) -> Recipe:
+    """The settings that every recipe has, for a run of any."""
+    names = {field.name for field in dataclasses.fields(Recipe)}
+    return _made(Recipe, {k: x for k, x in read(logdir).items() if k in names}, logdir)
+
+
+def _made(recipe: type[Recipe], fields: dict[str, Any], logdir: Any) -> Recipe:
+    try:
+        return recipe(**fields)
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{Path(logdir, 'settings.json')} is damaged: {error}") from error
+
+
+def read(logdir: Path) -> dict[str, Any]:
+    if not (fields := read_versioned(logdir / "settings.json")):
+        raise FileNotFoundError(f"{logdir} is not a run of a recipe: it has no settings.json")
+    return {"recipe": _FIRST} | fields
+
+
+def write(recipe: Recipe, logdir: Path) -> None:
+    write_versioned(logdir / "settings.json", as_json(recipe))
+
+
+def as_json(recipe: Recipe) -> dict[str, Any]:
+    fields = {field.name: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
+    data = recipe.data if isinstance(recipe.data, str) else None  # Arrays stay with the script.
+    return {"recipe": recipe.name, **fields, "data": data}
+
+
+def resuming(recipe: Recipe, logdir: Path) -> Recipe:
+    """The recipe with its open choices taken from the run in `logdir`, if there is one."""
+    if logdir.exists() and not logdir.is_dir():
+        raise NotADirectoryError(f"`logdir` {logdir} is a file, not a folder")
+    there = read(logdir) if (logdir / "settings.json").exists() else {}
+    here = as_json(recipe)
+    conflicts = [
+        f"`{name}` is {there[name]} there, not {here[name]}"
+        for name in sorted(here.keys() & there.keys() - {*_MAY_CHANGE, "classes", "fingerprint"})
+        if here[name] not in (None, there[name])
+    ]
+    if conflicts:
+        raise ValueError(f"{logdir} holds another run ({'; '.join(conflicts)}); use a new `logdir`")
+    chosen = {name: x for name, x in there.items() if getattr(recipe, name, 0) is None}
+    if (recipe.steps, recipe.seconds) != (None, None):  # A new budget replaces all of the old.
+        chosen |= {"steps": recipe.steps, "seconds": recipe.seconds}
+    elif not there:
+        chosen["steps"] = recipe.default_steps
+    return dataclasses.replace(recipe, **chosen)

@@ -1,0 +1,82 @@
+"""The protocol by which a recipe's generator is scored."""
+
+import importlib.util
+import sys
+from typing import Any
+
+import numpy as np
+
+import gantrain
+from gantrain.recipes._dataset import Dataset
+from gantrain.recipes._sampling import typical
+
+# For each extractor, the most real images and the most samples that are scored by default.
+_COUNTS = {"mnist": (60_000, 10_000), "dinov2": (2000, 1000), "raw": (2000, 1000)}
+
+
+def _is_mnist(dataset: Dataset) -> bool:
+    images = dataset.images
+    return images.shape[1:] == (28, 28, 1) and np.array_equal(
+        images[0], gantrain.data.mnist()[0][0]
+    )
+
+
+def scores(
+    generator: Any, dataset: Dataset, extractor: str | None, count: int | None
+) -> "gantrain.eval.Scores":
+    if extractor is None:
+        has_dinov2 = all(map(importlib.util.find_spec, ["huggingface_hub", "safetensors"]))
+        extractor = "mnist" if _is_mnist(dataset) else "dinov2" if has_dinov2 else "raw"
+    most_real, most_samples = _COUNTS[extractor]
+    held_out = (
+        dataset.held_out if dataset.held_out is not None and len(dataset.held_out) >= 10 else None
+    )
+    # As many samples as held-out images, where there are enough, so that the two scores compare.
+    count = count or int(np.clip(0 if held_out is None else len(held_out), 1000, most_samples))
+    return _score(
+        generator,
+        dataset,
+        extractor,
+        count,
+        most_real,
+        None if held_out is None else held_out[:count],
+    )
+
+
+def check_extractor(dataset: Dataset, extractor: str | None) -> None:
+    """Fails now, where `scores` would fail after training."""
+    if extractor not in (None, "raw"):
+        getattr(gantrain.eval.Extractor, extractor)().extract(dataset.images[:2], progress=False)
+
+
+def quick_scores(generator: Any, dataset: Dataset) -> dict[str, float]:
+    """A rough measure, cheap enough to follow during training."""
+    if len(dataset.rows) < 2:
+        return {}
+    if _is_mnist(dataset):
+        return _score(generator, dataset, "mnist", 500, 2000, None, ["frechet", "classes"])
+    return _score(generator, dataset, "raw", 256, 256, None, ["kernel"])
+
+
+def _score(
+    generator: Any,
+    dataset: Dataset,
+    extractor: str,
+    count: int,
+    real: int,
+    held_out: Any,
+    metrics: list[str] | None = None,
+) -> "gantrain.eval.Scores":
+    quick = metrics is not None
+    if extractor == "raw" and not quick:  # A covariance matrix of all pixels would be too large.
+        metrics = ["kernel", "precision_recall"] + ([] if held_out is None else ["memorization"])
+    return gantrain.eval.score(
+        typical(generator, count, dataset.labels),
+        real=dataset.images[dataset.some(real)],
+        held_out=held_out,
+        extractor=gantrain.eval.Extractor.raw(pixel_range=(-1, 1))
+        if extractor == "raw"
+        else extractor,
+        metrics=metrics,
+        progress=not quick and sys.stderr.isatty(),
+    )
