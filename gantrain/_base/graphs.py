@@ -86,13 +86,14 @@ def upstream(*elements: Any, fed: Container[str] = ()) -> set[tf.Operation]:
 
 def attach(element: Any, note: object) -> None:
     """Leaves a note on a tensor or op, which then travels with it in any tuple."""
-    vars(as_op(element)).setdefault("_gantrain_notes", []).append(note)
+    op = as_op(element)
+    op._gantrain_notes = (*getattr(op, "_gantrain_notes", ()), note)
 
 
 def attached(cls: type[T], *elements: Any) -> list[T]:
     """The notes of one class on all that the elements are computed from, oldest op first."""
     ops = sorted(upstream(*elements), key=lambda op: op._id)
-    notes = (note for op in ops for note in vars(op).get("_gantrain_notes", ()))
+    notes = (note for op in ops for note in getattr(op, "_gantrain_notes", ()))
     return [note for note in notes if isinstance(note, cls)]
 
 

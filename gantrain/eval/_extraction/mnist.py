@@ -14,7 +14,7 @@ from gantrain._base.files import digest
 
 def load_mnist_classifier() -> tuple[Callable[[tf.Tensor], dict[str, tf.Tensor]], str]:
     """A function of digits `[n, 28, 28, 1]` in [-1, 1], and a digest of its weights."""
-    path = resources.files(__package__) / "mnist_classifier.npz"
+    path = resources.files("gantrain.eval") / "mnist_classifier.npz"
     with path.open("rb") as file, np.load(file) as npz:
         weights = dict(npz)
 
