@@ -7,38 +7,27 @@ the value that came closest to each rule's limit, of those that lasted as long a
 """
 
 import argparse
-import runpy
 import sys
 import tempfile
 import warnings
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-import gantrain
-from gantrain import debug
+from gantrain import debug, recipes
 from gantrain.debug._rules import RULES
 
 ROOT = Path(__file__).parents[1]
 PATIENCE = 5
 
 
-def train(logdir: Path, options: list[str]) -> None:
+def train(logdir: Path, seed: int, steps: int) -> None:
     digits = np.load(ROOT / "tests/eval/mnist_test.npz")["x_test"]
     watchdog = debug.Watchdog(held_out=digits[..., None] / 127.5 - 1, stop=True)
-    gan_train = gantrain.gan_train
-
-    def watched(*args, hooks, **kwargs):
-        return gan_train(*args, hooks=[*hooks, watchdog], **kwargs)
-
-    with (
-        mock.patch.object(gantrain, "gan_train", watched),
-        mock.patch.object(sys, "argv", ["mnist.py", f"--logdir={logdir}", *options]),
-    ):
-        runpy.run_path(str(ROOT / "examples/mnist.py"))
+    recipe = recipes.DCGAN1(data="mnist", held_out=0, steps=steps, seed=seed)
+    recipes.train(recipe, logdir, hooks=[watchdog])
 
 
 def closest(logdir: Path) -> dict[str, float]:
@@ -56,7 +45,7 @@ def closest(logdir: Path) -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-    parser.add_argument("--steps", type=int, help="by default, the example's own")
+    parser.add_argument("--steps", type=int, default=5500)
     parser.add_argument("--logdir", type=Path, help="keeps the runs")
     args = parser.parse_args()
     warnings.simplefilter("always", UserWarning)
@@ -65,7 +54,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as temporary:
         for seed in args.seeds:
             logdir = (args.logdir or Path(temporary)) / f"seed_{seed}"
-            train(logdir, [f"--seed={seed}", *([f"--steps={args.steps}"] if args.steps else [])])
+            train(logdir, seed, args.steps)
             # The watchdog stops at the first fault, so that any fault is there at the end.
             diagnosis = debug.diagnose(logdir, patience=PATIENCE)
             print(f"Seed {seed}\n{diagnosis}", flush=True)

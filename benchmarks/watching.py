@@ -7,22 +7,19 @@ do only once.
 
 import argparse
 import functools
-import runpy
 import statistics
-import sys
 import tempfile
-from pathlib import Path
 from unittest import mock
 
 from turns import take_turns
 
 import gantrain
+from gantrain import recipes
 
-EXAMPLE = Path(__file__).parents[1] / "examples/mnist.py"
 TURN = 25  # In rounds.
 
 
-def seconds(watching, options, turns):
+def seconds(watching, steps, turns):
     gan_train = gantrain.gan_train
     off = {} if watching else {"save_summaries_steps": None}
 
@@ -33,20 +30,18 @@ def seconds(watching, options, turns):
     with (
         tempfile.TemporaryDirectory() as logdir,
         mock.patch.object(gantrain, "gan_train", timed),
-        mock.patch.object(sys, "argv", ["mnist.py", f"--logdir={logdir}", *options]),
     ):
-        runpy.run_path(str(EXAMPLE))
+        recipes.train(recipes.DCGAN1(data="mnist", held_out=0, steps=steps), logdir)
     return sum(turns.seconds)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, default=3)
-    parser.add_argument("--steps", type=int, help="by default, the example's own")
+    parser.add_argument("--steps", type=int, default=5500)
     args = parser.parse_args()
-    options = [] if args.steps is None else [f"--steps={args.steps}"]
 
-    runs = [functools.partial(seconds, watching, options) for watching in (True, False)]
+    runs = [functools.partial(seconds, watching, args.steps) for watching in (True, False)]
     costs = []
     for _ in range(args.pairs):
         on, off = take_turns(*runs, TURN)

@@ -6,6 +6,7 @@ from . import features as features
 from . import hooks as hooks
 from . import losses as losses
 from . import networks as networks
+from . import recipes as recipes
 from ._graph.network import network as network
 from ._graph.variables import get_trainable_variables as get_trainable_variables
 from ._graph.variables import get_variables as get_variables

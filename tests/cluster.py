@@ -8,9 +8,10 @@ import json
 import os
 import pickle
 import socket
-import subprocess
 import sys
 from pathlib import Path
+
+from tests.processes import Process
 
 
 @contextlib.contextmanager
@@ -24,10 +25,9 @@ def started(folder, tasks, module=("tests.cluster",)):
     processes = []
     for number, (job, arguments) in enumerate(tasks):
         task = {"type": job, "index": [job for job, _ in tasks[:number]].count(job)}
-        env = {**os.environ, "TF_CONFIG": json.dumps({"cluster": cluster, "task": task})}
-        env |= {"no_grpc_proxy": "127.0.0.1"}
-        command = [sys.executable, "-m", *module, *map(str, [folder, *arguments])]
-        processes.append(subprocess.Popen(command, env=env))
+        config = json.dumps({"cluster": cluster, "task": task})
+        env = {"TF_CONFIG": config, "no_grpc_proxy": "127.0.0.1"}
+        processes.append(Process(*module, folder, *arguments, **env))
     try:
         yield processes
     finally:

@@ -12,6 +12,26 @@ tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
 
+# Taken before gantrain is imported, so that no earlier test can have changed them.
+_CLASSES = keras.Layer, keras.layers.BatchNormalization, tf.Tensor, tf.__internal__.EagerTensor
+_PRISTINE = {cls: dict(vars(cls)) for cls in _CLASSES}
+
+
+def _replaced_methods():
+    return [
+        f"{cls.__name__}.{name}"
+        for cls, methods in _PRISTINE.items()
+        for name, method in vars(cls).items()
+        if callable(method) and method is not methods.get(name)
+    ]
+
+
+@pytest.fixture(autouse=True)
+def replaced_methods():
+    """Fails any test that leaves Keras or TensorFlow changed."""
+    yield _replaced_methods
+    assert not _replaced_methods()
+
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection walks all of TensorFlow's modules again.

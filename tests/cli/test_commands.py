@@ -268,7 +268,7 @@ def test_large_photos_of_one_size_are_scaled_down_for_training(tmp_path, capsys)
         ("export run --out run", "not an earlier export"),
         ("evaluate empty", "no settings.json"),
         ("report run --out tiny.npy", "--out tiny.npy"),
-        ("compare --logdir new --losses hinge,nope", "unknown loss 'nope'"),
+        ("compare --logdir new --losses hinge,nope", "cannot be 'nope'"),
         ("data tiny.npy --out tiny.npy", "would overwrite"),
     ],
 )

@@ -208,15 +208,15 @@ def test_state_runs_on_from_the_generated_pass_to_the_real_one(graph):
     assert mean == (0 / 2 + 4 / 2) / 2 + 8 / 2  # The penalty's pass adds nothing.
 
 
-def test_keras_is_left_as_it_was():
-    before = keras.Layer.__call__, tf.Tensor.__eq__, dict(vars(tf.__internal__.EagerTensor))
+def test_keras_is_left_as_it_was_when_a_network_fails(replaced_methods):
+    def fail(x):
+        during.extend(replaced_methods())
+        raise ZeroDivisionError
+
+    during = []
     with pytest.raises(ZeroDivisionError):
-        in_graph(layers.Lambda(lambda x: 1 / 0, output_shape=[1]))
-    assert before == (
-        keras.Layer.__call__,
-        tf.Tensor.__eq__,
-        dict(vars(tf.__internal__.EagerTensor)),
-    )
+        in_graph(layers.Lambda(fail, output_shape=[1]))
+    assert (len(during), replaced_methods()) == (5, [])
 
 
 class RawVariable(layers.Layer):

@@ -266,3 +266,17 @@ def test_a_stored_run_of_format_1_resumes_and_samples(tmp_path):
         np.testing.assert_allclose(
             final["Generator/0/0_kernel"], expected["kernel_at_8"], atol=1e-4
         )
+
+
+def test_of_two_gans_in_a_graph_the_run_describes_the_one_that_trains(tmp_path):
+    generators = zoo.sequential(2, 3), zoo.sequential(2, 3)
+    with tf.Graph().as_default():
+        both = []
+        for number, generator in enumerate(generators):
+            real, _, noise = zoo.inputs()
+            scopes = f"G{number}", f"D{number}"
+            model = gantrain.gan_model(generator, zoo.sequential(3, 1), real, noise, *scopes)
+            both.append(zoo.train_ops(model, gantrain.gan_loss(model)))
+        zoo.train(both[0], 2, tmp_path)
+    loaded = gantrain.load_generator(tmp_path)
+    np.testing.assert_equal(loaded.get_weights(), generators[0].get_weights())

@@ -1,10 +1,9 @@
 """Real processes that are killed, signalled and run out of disk."""
 
+import functools
 import glob
 import resource
 import signal
-import subprocess
-import sys
 import time
 
 import numpy as np
@@ -12,16 +11,9 @@ import pytest
 import tensorflow as tf
 
 from tests import worker, zoo
+from tests.processes import Process
 
-
-def start(*args, **options):
-    command = [sys.executable, "-m", "tests.worker", *map(str, args)]
-    return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, **options)
-
-
-def finish(process):
-    error = process.communicate(timeout=300)[1]
-    return process.returncode, error
+start = functools.partial(Process, "tests.worker")
 
 
 def saved(logdir):
@@ -37,13 +29,13 @@ def test_sigkills_and_resumes_change_no_bit(recipe, tmp_path):
 
     # The first kill comes in mid-round, some steps past a checkpoint.
     first = start(recipe, killed, 200, "--every", 5, "--signal", "SIGKILL", 7)
-    assert finish(first)[0] == -signal.SIGKILL
+    assert first.wait() == -signal.SIGKILL
     # The second comes from outside, while a checkpoint is being written.
     second = start(recipe, killed, 200, "--seed", 1)
-    while second.poll() is None and not glob.glob(f"{killed}/.saving/model.ckpt-[2-9]?.*"):  # noqa: PTH207
+    while second.is_alive() and not glob.glob(f"{killed}/.saving/model.ckpt-[2-9]?.*"):  # noqa: PTH207
         time.sleep(0.0005)
     second.kill()
-    assert finish(second)[0] == -signal.SIGKILL
+    assert second.wait() == -signal.SIGKILL
     assert 5 < saved(killed)["global_step"] < 200
 
     worker.train(worker.RECIPES[recipe], killed, 200, seed=2)
@@ -52,10 +44,8 @@ def test_sigkills_and_resumes_change_no_bit(recipe, tmp_path):
 
 
 def test_sigterm_finishes_the_round_and_saves(tmp_path):
-    status, _ = finish(
-        start("without_batch_norm", tmp_path, 50, "--every", 99, "--signal", "SIGTERM", 3)
-    )
-    assert status == 128 + signal.SIGTERM
+    process = start("without_batch_norm", tmp_path, 50, "--every", 99, "--signal", "SIGTERM", 3)
+    assert process.wait() == 128 + signal.SIGTERM
     assert not zoo.changed(worker.train(worker.without_batch_norm, None, 4), saved(tmp_path))
 
 

@@ -1,0 +1,50 @@
+"""Short runs from the first step, whose samples pin what each recipe trains.
+
+For a new recipe: python -m tests.recipes.pinning NAME
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+import gantrain
+from gantrain.cli import main
+
+STORED = Path(__file__).parents[1] / "stored" / "recipes"
+# Nine steps include a second lazy penalty.
+FLAGS = {
+    "dcgan-1": [
+        "--steps 9 --width 2 --batch-size 8 --no-augment",
+        "--steps 3 --width 2 --batch-size 8 --conditional --loss wasserstein",
+    ],
+}
+
+
+def run(folder, flags):
+    """The settings that the command chose, and four samples of its generator."""
+    digits, labels = (part[:40] for part in gantrain.data.mnist())
+    colours = np.concatenate([digits, digits[::-1], 255 - digits], 3)[:, 4:24, 6:22]
+    np.savez(folder / "data.npz", images=colours, labels=labels % 2)
+    places = ["--data", str(folder / "data.npz"), "--logdir", str(folder / "run")]
+    assert main(["train", *places, *flags.split()]) == 0
+    generator = gantrain.load_generator(folder / "run")
+    latents = np.random.RandomState(0).randn(4, *generator.inputs[0].shape[1:]).astype("float32")
+    samples = generator([latents, np.arange(4) % 2] if "--conditional" in flags else latents)
+    settings = json.loads((folder / "run" / "settings.json").read_bytes())
+    about_the_data = {"data", "fingerprint", "format", "recipe"}
+    return {k: x for k, x in settings.items() if k not in about_the_data}, samples.numpy()
+
+
+if __name__ == "__main__":
+    arrays = {}
+    for number, flags in enumerate(FLAGS[sys.argv[1]]):
+        with tempfile.TemporaryDirectory() as folder:
+            settings, arrays[f"samples_{number}"] = run(
+                Path(folder), f"--recipe {sys.argv[1]} {flags}"
+            )
+        arrays[f"settings_{number}"] = json.dumps(settings)
+    with (STORED / f"{sys.argv[1]}.npz").open("xb") as file:
+        np.savez_compressed(file, **arrays)

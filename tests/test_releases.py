@@ -1,0 +1,31 @@
+"""A program that was written for a release keeps working."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests import interface
+
+RELEASES = sorted((Path(__file__).parent / "stored" / "interface").glob("*.json"))
+
+
+def fits(released, now):
+    """Whether every released call still means the same. New arguments must be optional."""
+    positional = [argument for argument in released if not argument.startswith(("keyword ", "**"))]
+    added = [argument for argument in now if argument not in released]
+    return (
+        now[: len(positional)] == positional
+        and set(released) <= set(now)
+        and all("=" in argument or argument[0] == "*" for argument in added)
+    )
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
+def test_every_released_name_argument_default_and_flag_is_still_there(release):
+    released, now = json.loads(release.read_bytes()), interface.describe()
+    assert len(released) > 200
+    assert not released.keys() - now.keys()
+    assert not {
+        name: (was, now[name]) for name, was in released.items() if not fits(was, now[name])
+    }
