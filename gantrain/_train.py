@@ -1,10 +1,10 @@
 """Step four: `gan_train` checks its arguments, and hands the loop its default watchers."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gantrain._base.checks import check_count
+from gantrain._base.checks import check_count, check_number
 from gantrain._base.graphs import as_op, per_graph, v1
 from gantrain._graph.workers import Workers
 from gantrain._loop import rounds
@@ -61,6 +61,21 @@ def gan_train(
         warm_start_from: A run folder whose networks' weights start this run, if `logdir` has no
             checkpoint yet. The step and the optimizers start fresh.
     """
+    check_number("save_checkpoint_secs", save_checkpoint_secs or 0)
+    check_number("max_wait_secs", max_wait_secs)
+    for name, value, kind in [
+        ("logdir", logdir, str | os.PathLike),
+        ("warm_start_from", warm_start_from, str | os.PathLike),
+        ("master", master, str | bytes),
+        ("scaffold", scaffold, v1.train.Scaffold),
+        ("config", config, v1.ConfigProto),
+    ]:
+        if value is not None and not isinstance(value, kind):
+            wanted = (
+                "a path" if kind == str | os.PathLike else f"a {getattr(kind, '__name__', 'str')}"
+            )
+            raise TypeError(f"`{name}` must be {wanted}, not {value!r}.")
+    hooks, chief_only_hooks = _hooks("hooks", hooks), _hooks("chief_only_hooks", chief_only_hooks)
     saves = bool(save_checkpoint_secs or save_checkpoint_steps)
     if logdir is None and (saves or save_summaries_steps):
         raise ValueError(
@@ -81,7 +96,7 @@ def gan_train(
         is_chief = is_chief and per_graph(Workers).is_chief
         run = Run(folder.path if folder else None, is_chief, players_of(train_ops))
         scaffold = scaffold or v1.train.Scaffold()
-        watchers = [*(hooks or ()), *((is_chief and chief_only_hooks) or ())]
+        watchers = [*hooks, *(chief_only_hooks if is_chief else ())]
         if folder and is_chief and save_summaries_steps:
             watchers.append(Summaries(save_summaries_steps, scaffold))
         watchers += _schedule(get_hooks_fn, train_ops)
@@ -90,8 +105,26 @@ def gan_train(
 
 
 def _schedule(get_hooks_fn: HooksFn, train_ops: GANTrainOps) -> list[Any]:
+    if not callable(get_hooks_fn):
+        raise TypeError(
+            f"`get_hooks_fn` must be a schedule such as `get_joint_train_hooks()`, not "
+            f"{get_hooks_fn!r}. Your own hooks go in `hooks=`."
+        )
     if getattr(get_hooks_fn, "__name__", "").endswith("_train_hooks") and getattr(
         get_hooks_fn, "__module__", ""
     ).startswith("gantrain."):
         raise TypeError(f"`get_hooks_fn` needs the result of `{get_hooks_fn.__name__}()`: call it.")
-    return list(get_hooks_fn(train_ops))
+    return _hooks("get_hooks_fn(train_ops)", get_hooks_fn(train_ops))
+
+
+def _hooks(name: str, hooks: Any) -> list[Any]:
+    if hooks is not None and not isinstance(hooks, Iterable):
+        raise TypeError(f"`{name}` must be a list of hooks, not {hooks!r}.")
+    listed = list(hooks or ())
+    for hook in listed:
+        if isinstance(hook, type) or not hasattr(hook, "before_run"):
+            raise TypeError(
+                f"`{name}` holds {hook!r}, which is not a hook. Make one from its class, or wrap "
+                "a function in `hooks.every`."
+            )
+    return listed

@@ -20,6 +20,7 @@ class Counters:
 
     def __init__(self) -> None:
         self.replica, self.replicas = 0, 1
+        self.moving: set[str] = set()  # The names of those that a train op moves on.
         self._counters: dict[str, tuple[tf.Variable, tf.Tensor]] = {}
         self._uses: collections.Counter[str] = collections.Counter()
         self._keras_seeds: dict[str, tuple[tf.Variable, dict[int, int]]] = {}
@@ -48,8 +49,9 @@ class Counters:
         """Ops that move on the counters that `ops` read, and the one behind all randomness."""
         ops = ops | {self.read("random").op}
         # Not `assign_add`: two train ops in one run share a batch, and move on by one.
-        pairs = self._counters.values()
-        return [v.assign(now + 1, read_value=False) for v, now in pairs if now.op in ops]
+        pairs = [(v, now) for v, now in self._counters.values() if now.op in ops]
+        self.moving |= {v.op.name for v, _ in pairs}
+        return [v.assign(now + 1, read_value=False) for v, now in pairs]
 
     def keras_seed(self, scope: str, state: keras.Variable) -> tf.Tensor:
         """A fresh seed. One checkpointed number stands for all of a scope's seed generators."""

@@ -11,6 +11,7 @@ import tensorflow as tf
 from gantrain._base.checks import warn
 from gantrain._base.graphs import in_scope, keeping, per_graph, root_graph, v1
 from gantrain._graph.counters import Counters
+from gantrain._graph.effects import with_effects
 from gantrain._graph.updates import owned_by
 from gantrain._keras.calls import Call, Weights
 from gantrain._keras.replacements import holding
@@ -38,6 +39,7 @@ class Network:
             raise TypeError(f"The network for {scope!r} must be a model or function, not {fn!r}.")
         with v1.variable_scope(scope, use_resource=True, auxiliary_name_scope=False) as self.scope:
             self.fn = fn
+        self._reuses = any(scope is known.scope for known in per_graph(Networks))
         self.weights = Weights(self.scope.name, per_graph(Counters).keras_seed)
         self.calls: list[Call] = []
         self.own_variables: list[tf.Variable] = []  # Trainable or not, without optimizer slots.
@@ -59,11 +61,12 @@ class Network:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # State runs on from call to call, so that the last call's update covers them all.
         call = Call(self.weights, self.training, dict(self._state))
+        reuse = self.weights.complete or self._reuses
         with (
-            v1.variable_scope(self.scope, reuse=self.weights.complete, auxiliary_name_scope=False),
+            v1.variable_scope(self.scope, reuse=reuse, auxiliary_name_scope=False),
             v1.get_default_graph().name_scope(f"{self.scope.name}/"),
         ):
-            outputs = call.run(self.fn, *args, **kwargs)
+            outputs = with_effects(call.run, self.fn, *args, **kwargs)
             if (unrecorded := stateless_calls.get()) is None:
                 self._record(call)
             else:

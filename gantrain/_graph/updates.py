@@ -27,22 +27,21 @@ def _parts(update: Any) -> list[tf.Operation]:
     return parts if parts and seen_through else [op]
 
 
+def made_in(scope: v1.VariableScope, element: Any) -> bool:
+    """Entering the scope `G` again names ops `G_1/...`, unless `G_1` is a scope of its own."""
+    again = re.match(rf"{re.escape(scope.name)}_\d+/", as_op(element).name)
+    return in_scope(as_op(element), scope) or bool(
+        again and not any(v.op.name.startswith(again[0]) for v in v1.global_variables())
+    )
+
+
 def owned_by(scope: v1.VariableScope, updates: Iterable[Any] | None = None) -> list[Any]:
     """The updates (by default, all) that write a variable of the scope, or were made in it."""
     updates = v1.get_collection(v1.GraphKeys.UPDATE_OPS) if updates is None else updates
-    scopes = {variable.op.name.rpartition("/")[0] + "/" for variable in v1.global_variables()}
-
-    def made_in_scope(update: Any) -> bool:
-        # Entering the scope `G` again names ops `G_1/...`, unless `G_1` is a scope of its own.
-        again = re.match(rf"{re.escape(scope.name)}_\d+/", as_op(update).name)
-        return in_scope(as_op(update), scope) or bool(
-            again and not any(other.startswith(again[0]) for other in scopes)
-        )
-
     return [
         update
         for update in updates
-        if made_in_scope(update) or any(in_scope(target, scope) for target in targets([update]))
+        if made_in(scope, update) or any(in_scope(target, scope) for target in targets([update]))
     ]
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from gantrain._base.graphs import global_step
@@ -38,6 +39,8 @@ def check_weight(name: str, weight: Any) -> Any:
         weight = tf.cast(weight, tf.float32)
         with tf.control_dependencies([tf.raw_ops.Assert(condition=weight >= 0, data=[message])]):
             return tf.identity(weight)
-    if weight is not None and not weight >= 0:
-        raise ValueError(f"{message}, but is {weight}.")
+    if weight is not None and np.asarray(weight).dtype.kind not in "biuf":
+        raise TypeError(f"`{name}` must be a number, a tensor or a schedule, not {weight!r}.")
+    if weight is not None and not 0 <= weight < np.inf:
+        raise ValueError(f"{message}, NaN or infinite, but is {weight}.")
     return weight

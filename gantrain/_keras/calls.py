@@ -62,7 +62,7 @@ class Call(keras.StatelessScope):
         self._depth = 0
 
     def run(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with replaced(*_METHODS), fused.fusable_leaky_relu(), self:
+        with replaced(*_METHODS), elementwise_equality(True), fused.fusable_leaky_relu(), self:
             outputs = fn(*args, **kwargs)
         self.weights.complete = True
         return outputs

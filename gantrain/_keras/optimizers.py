@@ -1,11 +1,13 @@
 """A Keras optimizer behind the `tf.compat.v1.train.Optimizer` interface."""
 
-from typing import Any
+import collections
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
-from gantrain._base.graphs import per_graph, v1
+from gantrain._base.checks import warn
+from gantrain._base.graphs import attach, per_graph, v1
 from gantrain._base.roles import Role
 from gantrain._keras import mirrors
 from gantrain._keras.equality import elementwise_equality
@@ -14,8 +16,14 @@ from gantrain._keras.fused import fused_adam
 Gradients = list[tuple[Any, tf.Variable]]
 
 
-class _Claims(dict[int, list[tuple[keras.Variable, tf.Variable]]]):
+class _Claims(dict[keras.Optimizer, list[tuple[keras.Variable, tf.Variable]]]):
     """The variables that each Keras optimizer trains in a graph, with their Keras twins."""
+
+
+class Slot(NamedTuple):
+    """The note on a Keras optimizer's variable."""
+
+    owner: str  # The name of the variable that it is kept for, if there is one.
 
 
 class KerasOptimizer(v1.train.Optimizer):
@@ -27,9 +35,9 @@ class KerasOptimizer(v1.train.Optimizer):
 
     def build(self, variables: list[tf.Variable]) -> None:
         claims = per_graph(_Claims)
-        if id(self.optimizer) not in claims:
-            claims[id(self.optimizer)] = self._build(variables, f"{Role.OPTIMIZER}{len(claims)}")
-        claimed = {variable.ref() for _, variable in claims[id(self.optimizer)]}
+        if self.optimizer not in claims:
+            claims[self.optimizer] = self._build(variables, f"{Role.OPTIMIZER}{len(claims)}")
+        claimed = {variable.ref() for _, variable in claims[self.optimizer]}
         if not claimed.issuperset(variable.ref() for variable in variables):
             raise self._shared()
 
@@ -48,14 +56,24 @@ class KerasOptimizer(v1.train.Optimizer):
                 optimizer.built = True
             if not {*map(id, sources)} <= {*map(id, optimizer._trainable_variables)}:
                 raise self._shared()
-        position = 0
+        inner = getattr(optimizer, "inner_optimizer", optimizer)
+        if inner.use_ema and not inner.ema_overwrite_frequency:
+            warn(
+                "With `use_ema`, the optimizer keeps an average that no model or export gets. Use "
+                "`hooks.AverageWeights`, or call its `finalize_variable_values` after training."
+            )
+        position, owners = (
+            0,
+            _owners(optimizer, dict(zip(map(id, sources), variables, strict=True))),
+        )
         for variable in optimizer.variables:
             if variable.name == "learning_rate":
                 # A setting, not state: a resumed run takes it from the script.
                 local = [v1.GraphKeys.LOCAL_VARIABLES]
                 known.add(variable, f"{scope}/rate_{position}", collections=local)
             else:
-                known.add(variable, f"{scope}/{position}_{variable.name.rpartition('_')[2]}")
+                name = f"{scope}/{position}_{variable.name.rpartition('_')[2]}"
+                attach(known.add(variable, name).variable, Slot(owners.get(id(variable), "")))
                 position += 1
         return list(zip(sources, variables, strict=True))
 
@@ -68,11 +86,12 @@ class KerasOptimizer(v1.train.Optimizer):
     def _bound(self) -> Any:
         known = per_graph(mirrors.Mirrors)
         own = [m[:2] for variable in self.optimizer.variables if (m := known.get(variable))]
-        return mirrors.bound(own + per_graph(_Claims)[id(self.optimizer)])
+        return mirrors.bound(own + per_graph(_Claims)[self.optimizer])
 
-    def learning_rate(self) -> tf.Tensor:
+    def learning_rate(self) -> tf.Tensor | None:
         with self._bound():
-            return tf.convert_to_tensor(self.optimizer.learning_rate)
+            rate = getattr(self.optimizer, "learning_rate", None)  # A MultiOptimizer has none.
+            return None if rate is None else tf.convert_to_tensor(rate)
 
     def _loss_scale(self) -> Any:
         with self._bound():
@@ -92,7 +111,7 @@ class KerasOptimizer(v1.train.Optimizer):
     ) -> tf.Operation:
         gradients, variables = zip(*grads_and_vars, strict=True)
         self.build(list(variables))
-        twins = {v.ref(): source for source, v in per_graph(_Claims)[id(self.optimizer)]}
+        twins = {v.ref(): source for source, v in per_graph(_Claims)[self.optimizer]}
         scale = self._loss_scale()
         gradients = tuple(_times(gradient, scale) for gradient in gradients)
 
@@ -106,6 +125,21 @@ class KerasOptimizer(v1.train.Optimizer):
 
         with self._bound(), elementwise_equality(), fused_adam(self.optimizer):
             return tf.group(apply(), name=name)
+
+
+def _owners(optimizer: keras.Optimizer, trained: dict[int, tf.Variable]) -> dict[int, str]:
+    """For each slot's `id`, the graph variable that it is for. Keras starts its name with theirs."""
+    by_path = collections.defaultdict(list)
+    for source in optimizer._trainable_variables:
+        by_path[source.path.replace("/", "_") + "_"].append(trained.get(id(source)))
+    owners, seen = {}, collections.Counter[str]()
+    for slot in optimizer.variables:
+        if path := max(filter(slot.name.startswith, by_path), key=len, default=None):
+            # Two layers may have one name, and then their slots come in their own order.
+            owner = by_path[path][seen[slot.name] % len(by_path[path])]
+            owners[id(slot)] = "" if owner is None else owner.op.name
+            seen[slot.name] += 1
+    return owners
 
 
 def _times(value: Any, scale: Any) -> Any:

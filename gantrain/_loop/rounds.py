@@ -9,10 +9,11 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._base.graphs import global_step, in_this_thread, keeping, per_graph, raw_session, v1
+from gantrain._graph.failures import Failures
 from gantrain._graph.workers import Workers
 from gantrain._keras.mirrors import sync
 from gantrain._loop.run import Run
-from gantrain._loop.session import Starter
+from gantrain._loop.session import Session, Starter
 from gantrain._steps.train_op import brief_when_not_finite
 from gantrain._store.checkpoints import Checkpoints
 
@@ -22,6 +23,17 @@ _SCAFFOLD = "init_op", "local_init_op", "ready_op", "ready_for_local_init_op", "
 
 def train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
     """Runs `increment` under the hooks, which hold the sub-steps. Returns the last global step."""
+    failures = per_graph(Failures)
+    failures.clear()
+    try:
+        return _train(starter, increment, hooks)
+    except (RuntimeError, tf.errors.OpError):
+        if not failures:
+            raise
+    raise failures.pop()
+
+
+def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
     graph, run = v1.get_default_graph(), starter.run
     graph.get_collection_ref(Run)[:] = [run]
     with contextlib.ExitStack() as stack:
@@ -32,8 +44,7 @@ def train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         stack.callback(run.close)
         step = global_step().read_value()
 
-        # A SyncReplicasOptimizer's thread never ends, and by default is awaited for two minutes.
-        session = v1.train.MonitoredSession(starter, hooks, stop_grace_period_secs=2)
+        session = Session(starter, hooks)
         for context in (session, _synced(session), brief_when_not_finite()):
             stack.enter_context(context)
         checkpoints = starter.checkpoints if any(starter.saving[:2]) else None
@@ -51,7 +62,7 @@ def _run_rounds(
     workers, run = per_graph(Workers), per_graph(Run)
     counted = increment if tf.is_tensor(increment) else [increment, step]
     reached, signalled = raw_session(session).run(step), False
-    with contextlib.suppress(tf.errors.OutOfRangeError):  # The data has ended.
+    with contextlib.suppress(tf.errors.OutOfRangeError, StopIteration):  # The data has ended.
         while True:
             due = bool(checkpoints and run.is_chief and checkpoints.due(reached))
             signalled, stop, due = workers.any(session, bool(signals), session.should_stop(), due)

@@ -1,6 +1,7 @@
 """Starts the monitored session: from a checkpoint, from another run's weights, or afresh."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -9,9 +10,22 @@ from gantrain._base.graphs import at_root, per_graph, v1
 from gantrain._graph.workers import Workers
 from gantrain._keras.mirrors import Mirrors, bound
 from gantrain._loop.run import Run
+from gantrain._store.changes import describe_graph, extended
 from gantrain._store.checkpoints import Checkpoints, Loader, Saving, load_weights, network_variables
 from gantrain._store.folder import RunFolder
 from gantrain._store.manifest import describe
+
+_TRIES = 5
+
+
+class Session(v1.train.MonitoredSession):
+    """Starts again after losing a server. With no server to lose, every error is the caller's."""
+
+    def __init__(self, starter: "Starter", hooks: Sequence[Any]) -> None:
+        # A SyncReplicasOptimizer's thread never ends, and by default is awaited for two minutes.
+        super(v1.train.MonitoredSession, self).__init__(
+            starter, hooks, should_recover=bool(starter.master), stop_grace_period_secs=2
+        )
 
 
 @dataclasses.dataclass
@@ -31,7 +45,7 @@ class Starter(v1.train.SessionCreator):
         self.workers = per_graph(Workers)
         self.master, self.config = self.workers.connect(self.master, self.config)
         self.checkpoints: Checkpoints | None = None
-        self._started = False
+        self._starts: list[int] = []  # The step that the run had reached at each.
 
     def _finish_graph(self) -> None:
         given = self.scaffold.saver or next(iter(v1.get_collection(v1.GraphKeys.SAVERS)), None)
@@ -47,11 +61,16 @@ class Starter(v1.train.SessionCreator):
         return isinstance(self.scaffold.saver, tf.train.Checkpoint)
 
     def create_session(self) -> v1.Session:
-        if not self._started:
+        if not self._starts:
             self._finish_graph()
         elif not self.workers.recovers:
             raise ConnectionError("Lost another worker. Restart them all to resume the run.")
-        self._started = True
+        self._starts.append(max([self.run.round[1], *self._starts]))
+        if self._starts.count(self._starts[-1]) > _TRIES:
+            raise ConnectionError(
+                f"The session on {self.master} failed {_TRIES} times in a row, without passing "
+                f"step {self._starts[-1]}. TensorFlow's log has the errors."
+            )
         scaffold, checkpoints = self.scaffold, self.checkpoints
         manager = v1.train.SessionManager(
             local_init_op=scaffold.local_init_op,
@@ -62,11 +81,12 @@ class Starter(v1.train.SessionCreator):
         )
         if self.wait_seconds is not None:
             return manager.wait_for_session(self.master, self.config, self.wait_seconds)
-        newest = self.folder and self.folder.newest()
+        newest = self.folder.newest() if self.folder else None
+        now = describe_graph(self.run.players) if self.folder else {}
 
         def start(session: v1.Session) -> None:
             if checkpoints and newest:
-                checkpoints.restore(session, *newest)
+                checkpoints.restore(session, *newest, now)
                 return
             session.run(scaffold.init_op, scaffold.init_feed_dict)
             if self.warm_start:
@@ -77,5 +97,7 @@ class Starter(v1.train.SessionCreator):
         session = manager.prepare_session(self.master, init_fn=start, config=self.config)
         self.workers.align(session)
         if self.folder and self.workers.is_chief:
-            self.folder.open_for_writing(describe(self.run.players.values()))
+            history = self.folder.manifest.get("history", [])
+            history = extended(history, newest[0] if newest else -1, now)
+            self.folder.open_for_writing(describe(self.run.players.values()) | {"history": history})
         return session

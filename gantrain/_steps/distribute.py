@@ -85,8 +85,8 @@ def each_replica(replicas: Replicas, build: Build) -> Iterator[tuple[Any, Any]]:
             _check(model, earlier, len(graph.get_collection("train_op")) > train_ops)
             yield model, loss
         graph.clear_collection(v1.GraphKeys.UPDATE_OPS)
-        # Penalties on weights are made once, and stay. Those on activations are this replica's.
-        regularizers[:] = [term for term in regularizers if upstream(term).isdisjoint(_data(model))]
+        # A weight's regularizer is made once, with the weight. The next replica makes all others.
+        regularizers[:] = [r for r in regularizers if r.op in earlier or "/Regularizer" in r.name]
 
 
 def _data(model: Any) -> list[tf.Operation]:

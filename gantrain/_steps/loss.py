@@ -7,8 +7,9 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain import losses
-from gantrain._base.graphs import in_scope, v1
+from gantrain._base.graphs import v1
 from gantrain._graph.network import discriminate, scopes_of
+from gantrain._graph.updates import made_in
 from gantrain._graph.weighting import check_weight
 from gantrain._tuples import GANLoss
 from gantrain.losses._reporting import precise, report
@@ -127,7 +128,7 @@ def regularized(model: Any, loss: GANLoss, add_summaries: bool) -> GANLoss:
 
 def regularizers(model: Any, player: str) -> list[tf.Tensor]:
     collection = v1.get_collection(v1.GraphKeys.REGULARIZATION_LOSSES)
-    return [p for scope in scopes_of(model, player) for p in collection if in_scope(p, scope)]
+    return [p for scope in scopes_of(model, player) for p in collection if made_in(scope, p)]
 
 
 def tensor_pool_adjusted_model(model: Any, tensor_pool_fn: Callable[[Any], Any] | None) -> Any:

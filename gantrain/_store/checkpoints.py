@@ -13,6 +13,7 @@ from gantrain._base.roles import OPTIONAL, Role, role_of
 from gantrain._graph.network import Networks
 from gantrain._graph.updates import targets
 from gantrain._keras.mirrors import Mirrors, bound
+from gantrain._store.changes import adapted
 from gantrain._store.folder import RunFolder, log
 
 # Gets a function that reads the values to be saved, and whether they are the run's last.
@@ -121,20 +122,23 @@ class Checkpoints:
         weights = [tf.reduce_all(tf.math.is_finite(v)) for v in v1.trainable_variables()]
         self._finite = tf.reduce_all(tf.stack([True, *weights]))
 
-    def restore(self, session: v1.Session, step: int, values: dict[str, Any]) -> None:
+    def restore(self, session: v1.Session, step: int, values: dict[str, Any], now: Any) -> None:
+        """`now` is what `describe_graph` says of this graph."""
         variables = self._loader.variables
         saved = {
             name: value
             for name, value in values.items()
             if name not in self._object_keys and "ATTRIBUTES" not in name and name[0] != "_"
         }
-        loose = {name for name in saved.keys() ^ variables.keys() if role_of(name) in OPTIONAL}
+        saved, loose = adapted(saved, self.folder.manifest.get("history", []), step, now)
+        loose |= {name for name in saved.keys() ^ variables.keys() if role_of(name) in OPTIONAL}
         check_fit(
             self.folder,
             {name: value for name, value in saved.items() if name not in loose},
             {name: variable.shape for name, variable in variables.items() if name not in loose},
         )
-        if dropped := sorted({"/".join(name.split("/")[:2]) for name in loose & saved.keys()}):
+        unused = [name for name in loose & saved.keys() if np.size(saved[name])]
+        if dropped := sorted({"/".join(name.split("/")[:2]) for name in unused}):
             warn(f"Nothing here uses the checkpoint's {', '.join(dropped)}. New ones will lack it.")
         session.run([variables[name].initializer for name in loose & variables.keys()])
         self._loader.load(session, saved)
