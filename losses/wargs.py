@@ -38,7 +38,7 @@ def cycle_consistency_loss(
     """(mean |x - F(G(x))| + mean |y - G(F(y))|) / 2. Zhu et al. 2017, CycleGAN."""
     with v1.name_scope(scope, "cycle_consistency_loss"):
         x_loss, y_loss = (
-            v1.losses.absolute_difference(data, reconstruction, loss_collection=None)
+            v1.losses.absolute_difference(data, reconstruction)
             for data, reconstruction in [
                 (data_x, reconstructed_data_x),
                 (data_y, reconstructed_data_y),
@@ -63,34 +63,48 @@ def combine_adversarial_loss(
 
     Give exactly one of `weight_factor`, which is c, and `gradient_ratio`. That sets c so that the
     norm of the main loss's gradient is this many times that of the weighted adversarial one, both
-    with respect to `variables` (by default, all trainable ones).
+    with respect to `variables` (by default, all trainable ones). A 0 for either leaves the main
+    loss alone. Losses that share only their first dimension are averaged for each example.
     """
     if (weight_factor is None) == (gradient_ratio is None):
         raise ValueError("Give exactly one of `weight_factor` and `gradient_ratio`.")
-    if isinstance(gradient_ratio, int | float) and gradient_ratio <= 0:
-        raise ValueError(f"`gradient_ratio` must be above 0, not {gradient_ratio}.")
+    name = "weight_factor" if gradient_ratio is None else "gradient_ratio"
+    given = check_weight(name, weight_factor if gradient_ratio is None else gradient_ratio)
+    if not tf.is_tensor(gradient_ratio_epsilon):
+        check_weight("gradient_ratio_epsilon", gradient_ratio_epsilon)
+    is_off = not tf.is_tensor(given) and given == 0
+    follows_gradients = gradient_ratio is not None and not is_off
     with v1.name_scope(scope, "combine_adversarial_loss"):
-        parts = {"main_loss": precise(main_loss), "adversarial_loss": precise(adversarial_loss)}
+        main, adversarial = _aligned(precise(main_loss), precise(adversarial_loss))
+        parts = {"main_loss": main, "adversarial_loss": tf.cast(adversarial, main.dtype)}
         summaries = {name: tf.reduce_mean(part) for name, part in parts.items()}
         norms = {}
-        if gradient_ratio is not None or (gradient_summaries and not tf.executing_eagerly()):
+        if follows_gradients or (gradient_summaries and not tf.executing_eagerly()):
             norms = {f"{name}_gradient": _norm(part, variables) for name, part in parts.items()}
-        if gradient_ratio is None:
-            weight = check_weight("weight_factor", weight_factor)
-        else:
-            main_norm, adversarial_norm = norms.values()
-            ratio = check_weight("gradient_ratio", gradient_ratio)
-            weight = main_norm / (adversarial_norm + gradient_ratio_epsilon) / ratio
-        summaries["adversarial_weight"] = weight
+        weight = tf.cast(tf.convert_to_tensor(given, dtype_hint=main.dtype), main.dtype)
+        if follows_gradients:
+            main_norm, adversarial_norm = (tf.cast(norm, main.dtype) for norm in norms.values())
+            balance = main_norm / (adversarial_norm + gradient_ratio_epsilon)
+            weight = tf.math.divide_no_nan(balance, weight)
+        summaries["adversarial_weight"] = tf.reduce_mean(weight)
         if not tf.executing_eagerly():
             shown = (summaries if scalar_summaries else {}) | (norms if gradient_summaries else {})
             for name, value in shown.items():
                 v1.summary.scalar(name, value)
-        main, adversarial = parts.values()
-        return main + tf.stop_gradient(tf.cast(weight, main.dtype)) * adversarial
+        return main if is_off else main + tf.stop_gradient(weight) * parts["adversarial_loss"]
+
+
+def _aligned(*pair: tf.Tensor) -> Sequence[tf.Tensor]:
+    """Averages unlike shapes for each example. Adding [n] to [n, 1] would give [n, n]."""
+    first, second = (loss.shape for loss in pair)
+    batched = first.rank and second.rank and first[:1].is_compatible_with(second[:1])
+    if not batched or first.is_compatible_with(second):
+        return pair
+    return [tf.reduce_mean(loss, list(range(1, loss.shape.rank))) for loss in pair]
 
 
 def _norm(loss: tf.Tensor, variables: Sequence[tf.Variable] | None) -> tf.Tensor:
-    gradients = tf.gradients(loss, list(variables or v1.trainable_variables()))
+    variables = v1.trainable_variables() if variables is None else variables
+    gradients = tf.gradients(loss, [variables] if tf.is_tensor(variables) else list(variables))
     present = [precise(gradient) for gradient in gradients if gradient is not None]
     return tf.linalg.global_norm(present) if present else tf.zeros([], loss.dtype)

@@ -1,5 +1,7 @@
 """Losses of tensors, against TF-GAN's values and against NumPy."""
 
+import pickle
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -138,7 +140,9 @@ def test_combining_with_another_loss(graph, options, weight):
         {},
         {"weight_factor": 1.0, "gradient_ratio": 1.0},
         {"weight_factor": -1.0},
-        {"gradient_ratio": 0},
+        {"gradient_ratio": -1},
+        {"gradient_ratio": float("nan")},
+        {"weight_factor": 1.0, "gradient_ratio_epsilon": -1.0},
     ],
 )
 def test_combining_needs_one_sound_weight(options):
@@ -157,3 +161,65 @@ def test_any_function_of_the_fields_becomes_a_loss():
         loss(model)
     with pytest.raises(ValueError, match="in the model already"):
         loss(model, scale=1, real_data=3)
+
+
+def test_the_gradient_ratio_of_unlike_shapes_matches_tfgan(graph):
+    w = v1.get_variable("w", initializer=2.0)
+    main, adversarial = w * [[1.0, 2.0], [3.0, -1.0], [0.0, 4.0]], w * w * [[1.0], [2.0], [-1.0]]
+    combined = [
+        wargs.combine_adversarial_loss(main, adversarial, gradient_ratio=ratio, variables=variables)
+        for ratio, variables in [(2.0, None), (2.0, w), (2.0, []), (tf.constant(0.0), None)]
+    ]
+    with v1.Session() as session:
+        session.run(w.initializer)
+        values = session.run(combined)
+    np.testing.assert_allclose(values, [[4.125, 4.25, 2.875]] * 2 + [[3, 2, 4]] * 2, rtol=1e-6)
+
+
+def test_a_term_that_is_off_cannot_spoil_the_main_loss():
+    for option in "weight_factor", "gradient_ratio":
+        assert wargs.combine_adversarial_loss(3.0, float("nan"), **{option: 0}) == 3
+
+
+def test_the_weight_keeps_the_digits_of_float64():
+    assert wargs.combine_adversarial_loss(np.float64(0), np.float32(1), 0.1).numpy() == 0.1
+
+
+def test_each_direction_of_the_cycle_loss_joins_the_collection(graph):
+    wargs.cycle_consistency_loss([1.0], [3.0], [0.0], [5.0])
+    with v1.Session() as session:
+        assert session.run(v1.losses.get_losses()) == [2, 5]
+
+
+@pytest.mark.parametrize("smoothing", [-0.1, float("nan")])
+def test_absurd_smoothing_is_refused(smoothing):
+    with pytest.raises(ValueError, match="`label_smoothing`"):
+        wargs.minimax_discriminator_loss(REAL, GENERATED, smoothing)
+    with pytest.raises(ValueError, match="`label_smoothing`"):
+        wargs.acgan_discriminator_loss(REAL, GENERATED, np.ones([6, 1]), smoothing)
+
+
+@pytest.mark.parametrize("module", [losses, wargs])
+def test_losses_are_pickled_by_their_public_names(module):
+    for name in wargs.__all__:
+        loss = getattr(module, name)
+        stored = pickle.dumps(loss, protocol=0)
+        assert pickle.loads(stored) is loss
+        assert module.__name__.encode() + b"\n" + name.encode() in stored
+
+
+def _scaled(real_data, scale=1):
+    return scale * real_data
+
+
+@losses.args_to_gan_model
+def _decorated(real_data, scale=1):
+    return scale * real_data
+
+
+def test_a_users_loss_can_be_pickled():
+    model = gantrain.GANModel(*[None] * 11)._replace(real_data=2, discriminator_gen_outputs=5)
+    own = losses.args_to_gan_model(_scaled), _decorated
+    assert [loss(model, scale=3) for loss in pickle.loads(pickle.dumps(own))] == [6, 6]
+    by_position = losses.stargan_generator_loss_wrapper(tf.negative)
+    assert pickle.loads(pickle.dumps(by_position))(model) == -5

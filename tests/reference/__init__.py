@@ -1,4 +1,8 @@
-"""Outputs of TF-GAN (commit bc369b7, on TensorFlow 2.15.1) for small seeded inputs."""
+"""Outputs of TF-GAN, on TensorFlow 2.15.1, for small seeded inputs.
+
+The cases before the first `combine_adversarial_loss` are from its commit bc369b7, and the rest from
+its release 2.1.0.
+"""
 
 import json
 from pathlib import Path
