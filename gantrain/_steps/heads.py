@@ -27,7 +27,7 @@ def infogan_model(
     for inputs in (unstructured_generator_inputs, structured_generator_inputs):
         if not isinstance(inputs, list | tuple):
             raise TypeError(f"InfoGAN's generator inputs come as two lists, not {inputs!r}.")
-    inputs = [*unstructured_generator_inputs, *structured_generator_inputs]
+    inputs = [*map(whole, unstructured_generator_inputs), *map(whole, structured_generator_inputs)]
     both = gan_model(
         generator_fn, discriminator_fn, real_data, inputs, generator_scope, discriminator_scope
     )
@@ -58,8 +58,15 @@ def acgan_model(
         generator_fn, discriminator_fn, real_data, generator_inputs, *scopes, check_shapes
     )
     model, real_classes, generated_classes = _split_heads(both, "class logits")
-    labels = as_tensors("one_hot_labels", one_hot_labels)
+    labels = as_tensors("one_hot_labels", whole(one_hot_labels))
     return ACGANModel._make([*model, labels, real_classes, generated_classes])
+
+
+def whole(value: Any) -> Any:
+    """A list of plain numbers, to any depth, is one tensor rather than a nest of scalars."""
+    if isinstance(value, list) and (leaves := tf.nest.flatten(value)):
+        return tf.constant(value) if all(isinstance(x, int | float) for x in leaves) else value
+    return value
 
 
 def two_heads(outputs: Any, second: str) -> tuple[Any, Any]:

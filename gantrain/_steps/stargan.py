@@ -1,5 +1,6 @@
 """StarGAN: one generator that translates between many domains. Choi et al. 2018."""
 
+import inspect
 from typing import Any
 
 import keras
@@ -12,7 +13,7 @@ from gantrain._graph.counters import seed
 from gantrain._graph.network import Network, as_discriminator, judging_real_data
 from gantrain._graph.weighting import check_weight
 from gantrain._keras.replacements import holding
-from gantrain._steps.heads import two_heads
+from gantrain._steps.heads import two_heads, whole
 from gantrain._steps.loss import LossFn, call_loss, regularized
 from gantrain._steps.model import NetworkFn, as_tensors, player_fields
 from gantrain._tuples import GANLoss, StarGANModel
@@ -22,6 +23,8 @@ from gantrain.losses._reporting import precise, report
 def generate_stargan_random_domain_target(batch_size: Any, num_domains: int) -> tf.Tensor:
     """Returns uniformly random one-hot labels, float32 `[batch_size, num_domains]`."""
     check_count("num_domains", num_domains)
+    if not tf.is_tensor(batch_size):
+        check_count("batch_size", batch_size, minimum=0)
     key = tf.random.uniform([2], 0, 2**31 - 1, tf.int32) if tf.executing_eagerly() else seed()
     labels = tf.random.stateless_uniform([batch_size], key, 0, num_domains, tf.int32)
     return tf.one_hot(labels, num_domains)
@@ -30,8 +33,8 @@ def generate_stargan_random_domain_target(batch_size: Any, num_domains: int) -> 
 def stargan_model(
     generator_fn: NetworkFn,
     discriminator_fn: NetworkFn,
-    input_data: tf.Tensor,
-    input_data_domain_label: tf.Tensor,
+    input_data: Any,
+    input_data_domain_label: Any,
     generator_scope: Any = "Generator",
     discriminator_scope: Any = "Discriminator",
 ) -> StarGANModel:
@@ -42,13 +45,12 @@ def stargan_model(
             two as a list.
         discriminator_fn: Called as `discriminator_fn(data, num_domains)`. A bare Keras model gets
             the data alone. It returns `(source_logits, domain_logits)`.
-        input_data: A batch.
-        input_data_domain_label: Its one-hot domains, `[batch, num_domains]`.
+        input_data: A batch, or a list of batches to join, such as one for each domain.
+        input_data_domain_label: Its one-hot domains, `[batch, num_domains]`, or a list of those.
         generator_scope: The generator's variable scope, or its name.
         discriminator_scope: The discriminator's.
     """
-    data = as_tensors("input_data", input_data)
-    labels = as_tensors("input_data_domain_label", input_data_domain_label)
+    data, labels = _one_batch(input_data, input_data_domain_label)
     if labels.shape.rank != 2 or labels.shape.as_list()[1] is None:
         raise ValueError(
             "`input_data_domain_label` must be one-hot, [batch, num_domains] with a known number "
@@ -69,6 +71,19 @@ def stargan_model(
         *(real_source, source, real_domain, domain),
         **player_fields(generator, discriminator),
     )
+
+
+def _one_batch(data: Any, labels: Any) -> tuple[Any, tf.Tensor]:
+    """Joins lists of batches. Data whose parts each have a row for every label stays a nest."""
+    listed = isinstance(labels, list | tuple)
+    data = as_tensors("input_data", [*map(whole, data)] if listed and type(data) is list else data)
+    labels = as_tensors("input_data_domain_label", [*map(whole, labels)] if listed else labels)
+    labels = tf.concat(labels, axis=0) if listed else labels
+    if isinstance(data, list | tuple) and all(map(tf.is_tensor, data)):
+        is_nest = all(part.shape[:1].is_compatible_with(labels.shape[:1]) for part in data)
+        if listed or not is_nest:
+            data = tf.concat(list(data), axis=0)
+    return data, labels
 
 
 def as_translator(fn: NetworkFn) -> NetworkFn:
@@ -122,7 +137,11 @@ def stargan_loss(
 
     def classification(name: str, one_hot: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         labels = one_hot if classification_one_hot else tf.argmax(one_hot, axis=1)
-        return report(name, classification_loss_fn(labels, precise(logits)), add_summaries)
+        given = {"onehot_labels": labels, "logits": precise(logits)}
+        # TF-GAN passes them by keyword, so functions written for it have them in any order.
+        if given.keys() <= inspect.signature(classification_loss_fn).parameters.keys():
+            return report(name, classification_loss_fn(**given), add_summaries)
+        return report(name, classification_loss_fn(*given.values()), add_summaries)
 
     if (
         weight := check_weight("classification_loss_weight", classification_loss_weight)

@@ -141,3 +141,71 @@ def test_a_discriminator_without_its_second_head_is_refused():
     real, labels, noise = zoo.inputs()
     with pytest.raises(ValueError, match=r"must return \(logits, class logits\)"):
         gantrain.acgan_model(zoo.sequential(2, 3), zoo.sequential(3, 1), real, noise, labels)
+
+
+POINTS = [[1.0, 2.0], [3.0, -1.0], [0.0, 4.0]]
+DOMAINS = [[1.0, 0.0], [0.0, 1.0], [0.0, 1.0]]
+
+
+def doubling(x, *_):
+    return tf.nest.flatten(x)[0] * zoo.v1.get_variable("g", initializer=2.0)
+
+
+def summing(x, _):
+    total = tf.reduce_sum(tf.nest.flatten(x)[0], 1, keepdims=True)
+    return total * zoo.v1.get_variable("d", initializer=0.5), tf.fill([3, 2], 0.5)
+
+
+def split(rows):
+    return [tf.constant(rows[:1]), tf.constant(rows[1:])]
+
+
+@pytest.mark.parametrize(
+    "inputs",
+    [
+        lambda: (split(POINTS), split(DOMAINS)),
+        lambda: (tuple(split(POINTS)), tf.constant(DOMAINS)),
+        lambda: (tf.constant(POINTS), split(DOMAINS)),
+        lambda: ([POINTS[:1], POINTS[1:]], [DOMAINS[:1], DOMAINS[1:]]),
+    ],
+)
+def test_stargan_joins_lists_of_batches(inputs):
+    model = gantrain.stargan_model(doubling, summing, *inputs())
+    data, labels = evaluate(model.input_data, model.input_data_domain_label)
+    assert (data.tolist(), labels.tolist()) == (POINTS, DOMAINS)
+
+
+def test_stargan_keeps_a_nest_of_parts_of_one_batch():
+    parts = tf.constant(POINTS), tf.ones([3, 2])
+    assert gantrain.stargan_model(doubling, summing, parts, tf.constant(DOMAINS))[0] == parts
+
+
+def test_stargan_calls_a_users_losses_as_tfgan_does():
+    model = gantrain.stargan_model(doubling, summing, split(POINTS), split(DOMAINS))
+    losses = gantrain.losses
+    loss = gantrain.stargan_loss(
+        model,
+        losses.stargan_generator_loss_wrapper(lambda x, **_: tf.reduce_sum(x)),
+        losses.stargan_discriminator_loss_wrapper(lambda x, y, **_: tf.reduce_sum(x - 3 * y)),
+        classification_loss_fn=lambda logits, onehot_labels: tf.reduce_sum(
+            logits + 10 * onehot_labels
+        ),
+    )
+    np.testing.assert_allclose(evaluate(*loss), [97.0, 11.357864], rtol=1e-6)
+    first = gantrain.stargan_loss(
+        model,
+        gradient_penalty_weight=None,
+        reconstruction_loss_weight=None,
+        generator_loss_fn=lambda _: 0.0,
+        classification_loss_fn=lambda logits, onehot_labels: logits[0, 0],
+    )
+    assert evaluate(first.generator_loss) == (0.5,)
+    given = losses.stargan_gradient_penalty_wrapper(lambda **fields: fields)(model)
+    assert (len(given), given["generator_inputs"]) == (5, 2)
+    assert losses.stargan_generator_loss_wrapper(lambda input_data: input_data)(model) is model[0]
+
+
+def test_a_list_of_numbers_is_one_tensor_of_labels():
+    points = tf.constant(POINTS)
+    model = gantrain.acgan_model(doubling, summing, points, points, [[1, 0.0]] * 3)
+    assert model.one_hot_labels.shape == [3, 2]
