@@ -74,6 +74,8 @@ def image_batch_shape(name: str, images: Any) -> tuple[Any, ...]:
 
 def _check_fills(grid_shape: Sequence[int], count: int | None) -> None:
     rows, columns = grid_shape
+    if any(not tf.is_tensor(side) and side < 1 for side in grid_shape):
+        raise ValueError(f"`grid_shape` must have a row and a column; got {rows} by {columns}.")
     if count not in (None, rows * columns):
         raise ValueError(
             f"`grid_shape` {rows} by {columns} needs {rows * columns} images; got {count}. "

@@ -24,7 +24,8 @@ def kernel_classifier_distance_and_std_from_activations(
 
     Bińkowski et al., "Demystifying MMD GANs", 2018.
     """
-    check_count("max_block_size", max_block_size, minimum=2)
+    if not tf.is_tensor(max_block_size):
+        check_count("max_block_size", max_block_size, minimum=2)
     x, y = feature_tensors(2, activations1=activations1, activations2=activations2)
     sizes = tf.stack([tf.shape(x)[0], tf.shape(y)[0]])
     blocks = (tf.reduce_max(sizes) + max_block_size - 1) // max_block_size

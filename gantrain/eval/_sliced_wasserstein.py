@@ -37,8 +37,9 @@ def sliced_wasserstein_distance(
     check_count("resolution_min", resolution_min)
     check_count("patches_per_image", patches_per_image)
     check_count("patch_size", patch_size)
-    check_count("random_sampling_count", random_sampling_count)
-    check_count("random_projection_dim", random_projection_dim)
+    if not use_svd:
+        check_count("random_sampling_count", random_sampling_count)
+        check_count("random_projection_dim", random_projection_dim)
     real, fake = _checked(real_images, fake_images)
     real_levels, fake_levels = _pyramid(real, resolution_min), _pyramid(fake, resolution_min)
     if patch_size > (smallest := min(real_levels[-1].shape[1:3])):

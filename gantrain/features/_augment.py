@@ -66,6 +66,8 @@ def resolve(transforms: Sequence[str | Transform]) -> list[Transform]:
 
 
 def _key(seed: Any) -> Any:
+    if isinstance(seed, float | str):
+        raise TypeError(f"`seed` must be an integer or an int32[2], not {seed!r}.")
     if seed is not None:
         return [seed, 0] if isinstance(seed, numbers.Integral) else seed
     if v1.executing_eagerly_outside_functions():

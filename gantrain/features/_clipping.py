@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from gantrain._base.graphs import per_graph, v1
@@ -11,7 +12,7 @@ from gantrain._graph.optimizers import as_v1
 from gantrain._keras.mirrors import Mirrors
 from gantrain._keras.optimizers import Gradients
 from gantrain._tuples import directions
-from gantrain.features._checks import check_range
+from gantrain.features._checks import check_axis, check_range
 
 Axes = Sequence[int]
 
@@ -46,10 +47,8 @@ class VariableClippingOptimizer(v1.train.Optimizer):
         self._opt = as_v1(opt, "opt")
         self._max_norm, self._colocate = max_norm, colocate_clip_ops_with_vars
         given = vars_to_clip_dims
-        self._clipped = list(given.items() if isinstance(given, Mapping) else given)
-        for variable, _ in self._clipped:
-            if not isinstance(variable, tf.Variable | keras.Variable):
-                raise TypeError(f"Only graph or Keras variables can be clipped, not {variable!r}.")
+        pairs = given.items() if isinstance(given, Mapping) else given
+        self._clipped = [(variable, _checked_axes(variable, axes)) for variable, axes in pairs]
 
     def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
         return self._opt.compute_gradients(*args, **kwargs)
@@ -84,6 +83,15 @@ class VariableClippingOptimizer(v1.train.Optimizer):
 
     def variables(self) -> Any:
         return self._opt.variables()
+
+
+def _checked_axes(variable: Any, axes: Any) -> Axes:
+    if not isinstance(variable, tf.Variable | keras.Variable):
+        raise TypeError(f"Only graph or Keras variables can be clipped, not {variable!r}.")
+    known = tf.get_static_value(axes)
+    if not np.iterable(known):
+        raise TypeError(f"`vars_to_clip_dims` must give a list of axes, not {axes!r}.")
+    return [check_axis("vars_to_clip_dims", axis, variable) for axis in known]
 
 
 def _in_graph(variable: Any) -> tf.Variable:

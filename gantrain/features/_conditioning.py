@@ -18,7 +18,7 @@ def condition_tensor(tensor: Any, conditioning: Any) -> tf.Tensor:
     `dense/kernel` and `dense/bias`. In Keras, add the output of a `Dense` and a `Reshape`.
     """
     tensor, conditioning = as_floats("tensor", tensor), tf.convert_to_tensor(conditioning)
-    outputs, inputs = _width("tensor", tensor), _width("conditioning", conditioning)
+    outputs, inputs = _width("tensor", tensor, 1), _width("conditioning", conditioning, 2)
     if not tensor.shape[:1].is_compatible_with(conditioning.shape[:1]):
         raise ValueError(
             f"`tensor` and `conditioning` must have one batch size, but their shapes are "
@@ -50,8 +50,10 @@ def condition_tensor_from_onehot(
     return condition_tensor(tensor, tf.gather(embedding, tf.argmax(labels, axis=1)))
 
 
-def _width(name: str, tensor: tf.Tensor) -> int:
+def _width(name: str, tensor: tf.Tensor, rank: int) -> int:
     """How many values an example has."""
-    if (tensor.shape.rank or 0) < 2:
-        raise ValueError(f"`{name}` must be [batch, ...] of rank 2 or more, not {tensor.shape}.")
+    if (tensor.shape.rank or 0) < rank:
+        raise ValueError(
+            f"`{name}` must be [batch, ...] of rank {rank} or more, not {tensor.shape}."
+        )
     return math.prod(known_size(name, tensor.shape, i) for i in range(1, tensor.shape.rank))

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from gantrain._base.checks import check_count
 from gantrain._base.graphs import v1
-from gantrain.features._checks import as_floats, check_axis, known_size
+from gantrain.features._checks import as_floats, check_axis, check_function, check_range, known_size
 from gantrain.losses._reporting import precise
 
 
@@ -122,6 +122,8 @@ def group_norm(
     axes = [check_axis("reduction_axes", other, inputs) for other in reduction_axes]
     channels = known_size("inputs", inputs.shape, axis)
     check_count("groups", groups)
+    check_range("epsilon", epsilon, 0)
+    check_function("activation_fn", activation_fn)
     if channels % groups:
         raise ValueError(f"`groups` must divide the {channels} channels, but is {groups}.")
     if axis in axes:

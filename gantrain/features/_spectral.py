@@ -70,14 +70,15 @@ def spectral_norm_regularizer(
     power_iteration_rounds: int = 1,
     training: bool = True,
     scope: str | None = None,
-) -> Callable[[Any], tf.Tensor | None]:
+) -> Callable[..., tf.Tensor | None]:
     """Returns a `get_variable` regularizer, `scale` * ‖W‖₂. Yoshida and Miyato 2017.
 
     A `scale` of 0 turns it off. `scope` names the loss.
     """
     check_range("scale", scale, 0)
+    check_count("power_iteration_rounds", power_iteration_rounds)
 
-    def regularizer(weights: Any) -> tf.Tensor | None:
+    def regularizer(weights: Any, name: str | None = None) -> tf.Tensor | None:
         if not tf.is_tensor(scale) and scale == 0:
             return None
         # `get_variable` calls this again, from any scope, whenever the loss is used. So the
@@ -85,11 +86,11 @@ def spectral_norm_regularizer(
         owner = "" if tf.executing_eagerly() else f"{weights.op.name}/"
         home = v1.VariableScope(v1.AUTO_REUSE, f"{owner}regularizer")
         with (
-            v1.name_scope(scope, "SpectralNormRegularizer") as name,
+            v1.name_scope(scope, "SpectralNormRegularizer") as own_name,
             v1.variable_scope(home, auxiliary_name_scope=False),
         ):
             norm = compute_spectral_norm(weights, power_iteration_rounds, training, "spectral_norm")
-            return tf.multiply(tf.cast(scale, norm.dtype), norm, name=name)
+            return tf.multiply(tf.cast(scale, norm.dtype), norm, name=name or own_name)
 
     return regularizer
 
@@ -112,6 +113,7 @@ def spectral_normalization_custom_getter(
     """
     if not callable(name_filter):
         raise ValueError(f"`name_filter` must be a function of the name, not {name_filter!r}.")
+    check_count("power_iteration_rounds", power_iteration_rounds)
 
     def custom_getter(getter: Callable[..., Any], name: str, *args: Any, **kwargs: Any) -> Any:
         variable = getter(name, *args, **kwargs)

@@ -5,7 +5,7 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._base.graphs import v1
-from gantrain.features._checks import as_floats, check_axis, known_size
+from gantrain.features._checks import as_floats, check_axis, check_function, check_range, known_size
 from gantrain.features._normalization import Affine
 from gantrain.losses._reporting import precise
 
@@ -48,6 +48,9 @@ class VBN:
         name: str | None = None,
         batch_axis: int = 0,
     ) -> None:
+        check_range("epsilon", epsilon, 0)
+        check_function("beta_regularizer", beta_regularizer)
+        check_function("gamma_regularizer", gamma_regularizer)
         self._reference = reference = as_floats("reference_batch", reference_batch)
         axis = check_axis("axis", axis, reference)
         batch_axis = check_axis("batch_axis", batch_axis, reference)
@@ -83,9 +86,11 @@ class VBN:
         variance = (1 - share) * (variance + share * gap**2) + share * own_variance
         return self._normalize(inputs, mean + share * gap, variance)
 
-    def reference_batch_norm(self) -> tf.Tensor:
+    def reference_batch_normalization(self) -> tf.Tensor:
         """Returns the reference batch, normalized by its own moments, for the next layer's VBN."""
         return self._normalize(self._reference, *self._moments)
+
+    reference_batch_norm = reference_batch_normalization
 
     def _normalize(self, inputs: tf.Tensor, mean: tf.Tensor, variance: tf.Tensor) -> tf.Tensor:
         normalized = (precise(inputs) - mean) * tf.math.rsqrt(variance + self._epsilon)

@@ -1,6 +1,6 @@
 """Applying a classifier to tensors, one batch at a time."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import tensorflow as tf
@@ -20,18 +20,24 @@ def run_classifier_fn(
     """Applies `classifier_fn` to `num_batches` slices of `input_tensor` and joins the results.
 
     The slices run one after another, which bounds the memory, and need not be equally long.
+    `input_tensor` may be a dict of tensors, which are sliced alike.
     The function may return a tensor or a nest of them. `dtypes` is accepted for TF-GAN's sake;
     the types are taken from the outputs.
     """
     check_count("num_batches", num_batches)
-    inputs = tf.convert_to_tensor(input_tensor)
+    if isinstance(input_tensor, Mapping):
+        inputs = {key: tf.convert_to_tensor(value) for key, value in input_tensor.items()}
+    else:
+        inputs = tf.convert_to_tensor(input_tensor)
     if num_batches == 1:
         with tf.name_scope(name):
             return classifier_fn(inputs)
-    size = tf.shape(inputs)[0] if inputs.shape[0] is None else inputs.shape[0]
+    first = tf.nest.flatten(inputs)[0]
+    size = tf.shape(first)[0] if first.shape[0] is None else first.shape[0]
 
-    def batch(index: int) -> tf.Tensor:
-        return inputs[size * index // num_batches : size * (index + 1) // num_batches]
+    def batch(index: int) -> Any:
+        start, stop = (size * i // num_batches for i in (index, index + 1))
+        return tf.nest.map_structure(lambda part: part[start:stop], inputs)
 
     return sample_and_run_classifier_fn(batch, range(num_batches), classifier_fn, dtypes, name)
 
