@@ -1,4 +1,5 @@
 from ._config import EvalSpec as EvalSpec
+from ._config import ModeKeys as ModeKeys
 from ._config import RunConfig as RunConfig
 from ._config import SummaryType as SummaryType
 from ._config import TrainSpec as TrainSpec

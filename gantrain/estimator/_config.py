@@ -2,11 +2,26 @@
 
 import dataclasses
 import enum
+import numbers
 import os
+from collections import namedtuple
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
+import tensorflow as tf
+
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import v1
 from gantrain._graph.workers import TIMEOUT_SECONDS
+from gantrain.features._checks import check_range
+
+
+class ModeKeys:
+    """The values of a network's or an `input_fn`'s `mode` argument."""
+
+    TRAIN = "train"
+    EVAL = "eval"
+    PREDICT = "infer"
 
 
 class SummaryType(enum.IntEnum):
@@ -31,20 +46,65 @@ class RunConfig:
     eval_distribute: Any = None
     timeout_seconds: float = TIMEOUT_SECONDS
 
+    def __post_init__(self) -> None:
+        check_path("model_dir", self.model_dir)
+        check_kind("tf_random_seed", self.tf_random_seed, numbers.Integral, "a whole number")
+        for name in "save_summary_steps", "save_checkpoints_steps", "keep_checkpoint_max":
+            check_count(name, getattr(self, name) or 0, minimum=0)
+        for name in "save_checkpoints_secs", "timeout_seconds":
+            check_range(name, getattr(self, name) or 0, 0)
+        check_kind("session_config", self.session_config, v1.ConfigProto, "a `ConfigProto`")
+        strategies = tf.distribute.Strategy, v1.distribute.Strategy
+        for name in "train_distribute", "eval_distribute":
+            check_kind(name, getattr(self, name) or None, strategies, "a `tf.distribute.Strategy`")
 
-class TrainSpec(NamedTuple):
+    def replace(self, **changes: Any) -> "RunConfig":
+        """Returns a copy with these settings changed."""
+        return dataclasses.replace(self, **changes)
+
+
+class TrainSpec(namedtuple("TrainSpec", "input_fn max_steps hooks")):
     """The arguments of `GANEstimator.train`, for `train_and_evaluate`."""
 
-    input_fn: Any
-    max_steps: int | None = None
-    hooks: Sequence[Any] | None = None
+    def __new__(
+        cls, input_fn: Any, max_steps: int | None = None, hooks: Sequence[Any] | None = None
+    ) -> "TrainSpec":
+        if max_steps is not None:
+            check_count("max_steps", max_steps)
+        return super().__new__(cls, input_fn, max_steps, as_hooks(hooks))
 
 
-class EvalSpec(NamedTuple):
+class EvalSpec(namedtuple("EvalSpec", "input_fn steps name hooks throttle_secs")):
     """The arguments of `GANEstimator.evaluate`, and the least time between two evaluations."""
 
-    input_fn: Any
-    steps: int | None = 100
-    name: str | None = None
-    hooks: Sequence[Any] | None = None
-    throttle_secs: float = 600
+    def __new__(
+        cls,
+        input_fn: Any,
+        steps: int | None = 100,
+        name: str | None = None,
+        hooks: Sequence[Any] | None = None,
+        throttle_secs: float = 600,
+    ) -> "EvalSpec":
+        if steps is not None:
+            check_count("steps", steps)
+        check_range("throttle_secs", throttle_secs, 0)
+        return super().__new__(cls, input_fn, steps, name, as_hooks(hooks), throttle_secs)
+
+
+def check_kind(name: str, value: Any, kinds: Any, wanted: str) -> None:
+    """Checks the type of a setting that may also be None."""
+    if value is not None and not isinstance(value, kinds):
+        raise TypeError(f"`{name}` must be {wanted}, not {value!r}.")
+
+
+def check_path(name: str, value: Any) -> None:
+    check_kind(name, value, str | os.PathLike, "a path")
+
+
+def as_hooks(hooks: Any) -> list[Any] | None:
+    if hooks is None:
+        return None
+    listed = list(hooks) if hasattr(hooks, "__iter__") else None
+    if listed is None or not all(hasattr(hook, "before_run") for hook in listed):
+        raise TypeError(f"`hooks` must be a list of `SessionRunHook`s, not {hooks!r}.")
+    return listed

@@ -6,10 +6,12 @@ import inspect
 import itertools
 import os
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 import gantrain
@@ -21,10 +23,21 @@ from gantrain._steps.model import as_tensors, gan_model
 from gantrain._store.events import event_writer, scalar_summary
 from gantrain._store.folder import RunFolder
 from gantrain._tuples import directions
-from gantrain.estimator._config import EvalSpec, RunConfig, SummaryType, TrainSpec
+from gantrain.estimator._config import (
+    EvalSpec,
+    ModeKeys,
+    RunConfig,
+    SummaryType,
+    TrainSpec,
+    as_hooks,
+    check_kind,
+    check_path,
+)
 from gantrain.estimator._evaluation import EvaluateAtCheckpoints, loss_metrics, scalars_of
 from gantrain.estimator._families import FAMILIES
 from gantrain.estimator._inference import Inference, can_end, is_endless
+from gantrain.estimator._stored import new_folder, saved_values, write_saved_model
+from gantrain.features._checks import check_function
 
 PathLike = str | os.PathLike[str]
 Hooks = Sequence[Any] | None
@@ -40,13 +53,14 @@ class GANEstimator:
     """Trains, evaluates and samples a GAN that lives in a run folder.
 
     An `input_fn` is a `tf.data.Dataset` of `(generator_inputs, real_data)`, or a function that
-    returns such a data set or such tensors. Evaluation, prediction and export use the averaged
-    generator where `hooks.AverageWeights` kept one, and run Keras layers with `training=False`.
+    returns such a data set or such tensors. It may take `mode`, `params` and `config`. Evaluation,
+    prediction and export use the averaged generator where `hooks.AverageWeights` kept one, and
+    run Keras layers with `training=False`.
 
     Args:
         model_dir: The run folder.
-        generator_fn: As in `gan_model`. A function with a `mode` argument gets `"train"`,
-            `"eval"` or `"infer"`.
+        generator_fn: As in `gan_model`. A function with a `mode` argument gets one of the
+            `ModeKeys`.
         discriminator_fn: As in `gan_model`, and it too may take `mode`.
         generator_loss_fn: As in `gan_loss`. By default, the family's own.
         discriminator_loss_fn: The discriminator's, with the same default.
@@ -90,27 +104,36 @@ class GANEstimator:
             )
         if generator_fn is None or discriminator_fn is None:
             raise ValueError("Give both `generator_fn` and `discriminator_fn`.")
-        self.config, self.params = config or RunConfig(), dict(params or {})
+        check_path("model_dir", model_dir)
+        check_path("warm_start_from", warm_start_from)
+        check_kind("config", config, RunConfig, "a `gantrain.estimator.RunConfig`")
+        check_kind("params", params, Mapping, "a dict")
+        check_kind("use_loss_summaries", use_loss_summaries, int | np.bool_, "True or False")
+        check_function("get_hooks_fn", get_hooks_fn)
+        check_function("get_eval_metric_ops_fn", get_eval_metric_ops_fn)
+        config, self.params = config or RunConfig(), dict(params or {})
         self._family = FAMILIES[family]
         losses = {
             "generator_loss_fn": generator_loss_fn,
             "discriminator_loss_fn": discriminator_loss_fn,
         }
+        for name, fn in losses.items():
+            check_function(name, fn)
         self._loss_options = {name: fn for name, fn in losses.items() if fn is not None}
         self._loss_options["add_summaries"] = use_loss_summaries
         known = {*inspect.signature(self._family.loss).parameters, *_GAN_LOSS_OPTIONS}
         self._loss_options |= {name: x for name, x in self.params.items() if name in known}
-        given = [add_summaries] if isinstance(add_summaries, int) else add_summaries or ()
-        self._summaries = [_SUMMARIES[kind] for kind in map(SummaryType, given) if kind]
+        self._summaries = _summaries(add_summaries)
         self._networks = generator_fn, discriminator_fn
         self._optimizers = generator_optimizer, discriminator_optimizer
         self._schedule = get_hooks_fn or gantrain.get_sequential_train_hooks()
         self._metrics_fn = get_eval_metric_ops_fn
         self._warm_start_from, self._is_chief = warm_start_from, is_chief
-        if not (model_dir := model_dir or self.config.model_dir):
+        if not (model_dir := model_dir or config.model_dir):
             model_dir = tempfile.mkdtemp(prefix="gantrain-")
             warn(f"There is no `model_dir`, so the run goes to {model_dir}.")
         self.model_dir = os.fspath(model_dir)
+        self.config = config.replace(model_dir=self.model_dir)
 
     def train(
         self,
@@ -122,12 +145,12 @@ class GANEstimator:
         """Resumes, and trains `steps` more rounds, up to the step `max_steps`, or until the end."""
         if steps is not None and max_steps is not None:
             raise ValueError("Give `steps` or `max_steps`, not both.")
-        hooks, config = list(hooks or ()), self.config
+        hooks, config = as_hooks(hooks) or [], self.config
         if steps is not None or max_steps is not None:
             check_count(*(("steps", steps) if max_steps is None else ("max_steps", max_steps)))
             hooks.append(gantrain.hooks.StopAtStepHook(steps, max_steps))
-        with self._graph("train"):
-            build = functools.partial(self._build, input_fn, "train")
+        with self._graph(ModeKeys.TRAIN):
+            build = functools.partial(self._build, input_fn, ModeKeys.TRAIN)
             optimizers = [each() if callable(each) else each for each in self._optimizers]
             if config.train_distribute:
                 ops = gantrain.distributed_train_ops(
@@ -159,32 +182,33 @@ class GANEstimator:
         input_fn: Any,
         steps: int | None = None,
         hooks: Hooks = None,
-        *,
+        checkpoint_path: PathLike | None = None,
         name: str | None = None,
     ) -> dict[str, Any]:
         """Returns both mean losses, `global_step` and your metrics, over `steps` batches or all.
 
-        They also go to the TensorBoard run `eval`, or `eval_<name>`, in the run folder.
+        `loss` repeats the discriminator's. They also go to the TensorBoard run in `eval_dir(name)`.
+        `checkpoint_path`, such as `run/model.ckpt-100`, is by default the newest checkpoint.
         """
-        return self._evaluate(
-            EvalSpec(input_fn, steps, name, hooks), RunFolder(self.model_dir).read()[1]
-        )
+        spec = EvalSpec(input_fn, steps, name, hooks)
+        return self._evaluate(spec, saved_values(self.model_dir, checkpoint_path))
 
     def _evaluate(self, spec: EvalSpec, saved: dict[str, Any]) -> dict[str, Any]:
-        if spec.steps is not None:
-            check_count("steps", spec.steps)
         config, folder = self.config, RunFolder(self.model_dir)
-        with self._graph("eval"):
+        with self._graph(ModeKeys.EVAL):
             replicas = config.eval_distribute and Replicas(
                 config.eval_distribute, config.timeout_seconds
             )
-            build = functools.partial(self._build, spec.input_fn, "eval", spec.steps is None)
+            build = functools.partial(self._build, spec.input_fn, ModeKeys.EVAL, spec.steps is None)
             model, players, metrics = loss_metrics(build, replicas)
-            metrics |= self._metrics_fn(model) if self._metrics_fn else {}
-            if not all(isinstance(pair, tuple) and len(pair) == 2 for pair in metrics.values()):
+            own = self._metrics_fn(model) if self._metrics_fn else {}
+            if not isinstance(own, Mapping) or not all(
+                isinstance(pair, tuple) and len(pair) == 2 for pair in own.values()
+            ):
                 raise TypeError(
                     "`get_eval_metric_ops_fn` must return a dict of (value, update_op)."
                 )
+            metrics |= own
             values, updates = zip(*metrics.values(), strict=True)
             if spec.steps is None and not can_end(updates):
                 raise ValueError(_ENDLESS)
@@ -195,61 +219,99 @@ class GANEstimator:
                 results = dict(zip(metrics, session.run(values), strict=True))
             results["global_step"] = int(saved["global_step"])
             if inference.run.is_chief:
-                run = folder.path / (f"eval_{spec.name}" if spec.name else "eval")
-                with event_writer(run) as writer:
+                with event_writer(Path(self.eval_dir(spec.name))) as writer:
                     writer.add_summary(scalar_summary(scalars_of(results)), results["global_step"])
         return results
 
-    def predict(self, input_fn: Any, *, hooks: Hooks = None) -> Iterator[Any]:
-        """Yields one generated example at a time. Here `input_fn` gives generator inputs alone."""
-        with self._graph("infer"):
-            outputs, inference = self._generate(self._inputs(input_fn, "infer"))
+    def predict(
+        self,
+        input_fn: Any,
+        predict_keys: Sequence[str] | None = None,
+        hooks: Hooks = None,
+        checkpoint_path: PathLike | None = None,
+        yield_single_examples: bool = True,
+    ) -> Iterator[Any]:
+        """Yields one generated example, or else one batch, at a time.
+
+        Here `input_fn` gives generator inputs alone. `predict_keys` picks among the outputs of a
+        generator that returns a dict. `checkpoint_path` is as in `evaluate`.
+        """
+        hooks = as_hooks(hooks)
+        with self._graph(ModeKeys.PREDICT):
+            outputs, inference = self._generate(
+                self._inputs(input_fn, ModeKeys.PREDICT), checkpoint_path
+            )
+        if predict_keys is not None:
+            if not isinstance(outputs, Mapping) or not set(predict_keys) <= set(outputs):
+                raise ValueError(
+                    f"`predict_keys` must list keys of the generator's output, {outputs!r}, but is "
+                    f"{predict_keys!r}."
+                )
+            outputs = {key: outputs[key] for key in predict_keys}
 
         def examples() -> Iterator[Any]:
             with inference.rounds(tf.nest.flatten(outputs), hooks) as (_, batches):
                 for batch in batches:
-                    for example in zip(*batch, strict=True):
+                    for example in zip(*batch, strict=True) if yield_single_examples else [batch]:
                         yield tf.nest.pack_sequence_as(outputs, example)
 
         return examples()
 
-    def export_saved_model(self, path: PathLike, input_signature: Any) -> None:
+    def export_saved_model(
+        self, path: PathLike, input_signature: Any, *, checkpoint_path: PathLike | None = None
+    ) -> None:
         """Writes any kind of generator as a SavedModel, into a new folder.
 
         `input_signature` has a `tf.TensorSpec` for each generator input. The signature
         `serving_default` takes `input_0`, `input_1`, ... and returns `output_0`, ....
         """
-        if os.path.lexists(path):
-            raise FileExistsError(f"{os.fspath(path)} exists. Choose another path.")
-        with self._graph("infer") as graph:
+        folder = new_folder(path)
+        if not all(hasattr(spec, "dtype") for spec in tf.nest.flatten(input_signature)):
+            raise TypeError(f"`input_signature` must be `tf.TensorSpec`s, not {input_signature!r}.")
+        with self._graph(ModeKeys.PREDICT):
             inputs = tf.nest.map_structure(
                 lambda s: v1.placeholder(s.dtype, s.shape), input_signature
             )
-            outputs, inference = self._generate(inputs)
-            named = [
-                {f"{side}_{i}": tensor for i, tensor in enumerate(tf.nest.flatten(nest))}
-                for side, nest in [("input", inputs), ("output", outputs)]
-            ]
+            outputs, inference = self._generate(inputs, checkpoint_path)
             with inference.create_session() as session:
-                graph._unsafe_unfinalize()  # Saving adds ops.
-                signature = v1.saved_model.predict_signature_def(*named)
-                builder = v1.saved_model.Builder(os.fspath(path))
-                builder.add_meta_graph_and_variables(
-                    session, ["serve"], {"serving_default": signature}
-                )
-                builder.save()
+                write_saved_model(folder, session, inputs, outputs)
+
+    def get_variable_names(self) -> list[str]:
+        """Returns the names in the newest checkpoint, sorted."""
+        return sorted(saved_values(self.model_dir))
+
+    def get_variable_value(self, name: str) -> Any:
+        """Returns a variable's value in the newest checkpoint, as NumPy."""
+        saved = saved_values(self.model_dir)
+        if (key := name.removesuffix(":0")) not in saved:
+            message = f"{self.model_dir} has no variable {name!r}. See `get_variable_names()`."
+            raise tf.errors.NotFoundError(None, None, message)
+        return saved[key]
+
+    def latest_checkpoint(self) -> str | None:
+        """Returns the path of the newest sound checkpoint, or None if there is none yet."""
+        folder = RunFolder(self.model_dir)
+        newest = folder.newest()
+        return folder.prefix(newest[0]) if newest else None
+
+    def eval_dir(self, name: str | None = None) -> str:
+        """Returns the folder of an evaluation's TensorBoard run."""
+        return str(RunFolder(self.model_dir).path / (f"eval_{name}" if name else "eval"))
 
     @contextlib.contextmanager
     def _graph(self, mode: str) -> Iterator[tf.Graph]:
         with tf.Graph().as_default() as graph:
             graph.seed = self.config.tf_random_seed
-            per_graph(Networks).training = mode == "train"
+            per_graph(Networks).training = mode == ModeKeys.TRAIN
             yield graph
 
     def _inputs(self, input_fn: Any, mode: str, must_end: bool = False) -> Any:
-        inputs = (
-            _given(input_fn, mode=mode, params=self.params)() if callable(input_fn) else input_fn
-        )
+        offered = {"mode": mode, "params": self.params, "config": self.config}
+        # A `config` with a default, or one that a `partial` has fixed, is the function's own.
+        own = inspect.signature(input_fn).parameters.get("config") if callable(input_fn) else None
+        if own and own.default is not own.empty:
+            del offered["config"]
+        inputs = _given(input_fn, **offered)() if callable(input_fn) else input_fn
         if not isinstance(inputs, tf.data.Dataset):
             return inputs
         if must_end and is_endless(inputs):
@@ -258,7 +320,11 @@ class GANEstimator:
 
     def _build(self, input_fn: Any, mode: str, must_end: bool = False) -> tuple[Any, Any]:
         read = callable(input_fn) and "params" in inspect.signature(input_fn).parameters
-        if mode == "train" and not read and (unused := self.params.keys() - self._loss_options):
+        if (
+            mode == ModeKeys.TRAIN
+            and not read
+            and (unused := self.params.keys() - self._loss_options)
+        ):
             raise TypeError(
                 f"The loss takes no {sorted(unused)}, and `input_fn` takes no `params`."
             )
@@ -267,15 +333,14 @@ class GANEstimator:
             raise ValueError(f"`input_fn` must give (generator_inputs, real_data), not {inputs!r}.")
         generator, discriminator = (_given(fn, mode=mode) for fn in self._networks)
         model = self._family.model(generator, discriminator, *inputs)
-        if mode == "train":
+        if mode == ModeKeys.TRAIN:
             for summary, side in itertools.product(self._summaries, directions(model)):
                 getattr(gantrain.eval, summary)(side)
         return model, self._family.loss(model, **self._loss_options)
 
-    def _generate(self, inputs: Any) -> tuple[Any, Inference]:
-        folder = RunFolder(self.model_dir)
-        _, saved = folder.read()
-        generator = _given(self._networks[0], mode="infer")
+    def _generate(self, inputs: Any, checkpoint_path: PathLike | None) -> tuple[Any, Inference]:
+        folder, saved = RunFolder(self.model_dir), saved_values(self.model_dir, checkpoint_path)
+        generator = _given(self._networks[0], mode=ModeKeys.PREDICT)
         outputs = self._family.generate(generator, as_tensors("input_fn", inputs))
         return outputs, Inference(folder, saved, self.config.session_config)
 
@@ -292,6 +357,13 @@ def _given(fn: Any, **arguments: Any) -> Any:
     return functools.partial(fn, **arguments) if arguments else fn
 
 
+def _summaries(kinds: Any) -> list[str]:
+    listed = list(kinds) if isinstance(kinds, Iterable) else [kinds or SummaryType.NONE]
+    if not all(kind in list(SummaryType) for kind in listed):
+        raise ValueError(f"`add_summaries` must be one or more `SummaryType`s, not {kinds!r}.")
+    return [_SUMMARIES[kind] for kind in listed if kind]
+
+
 def train_and_evaluate(
     estimator: GANEstimator, train_spec: TrainSpec, eval_spec: EvalSpec
 ) -> dict[str, Any]:
@@ -300,6 +372,8 @@ def train_and_evaluate(
     A checkpoint within `eval_spec.throttle_secs` of the previous evaluation is skipped. The
     metrics reach `hooks.KeepBest` and `hooks.EarlyStopping` among the training hooks.
     """
+    # `_replace` skips a spec's checks, and the first evaluation may be hours away.
+    eval_spec = EvalSpec(*eval_spec)
     hook = EvaluateAtCheckpoints(
         functools.partial(estimator._evaluate, eval_spec), eval_spec.throttle_secs
     )

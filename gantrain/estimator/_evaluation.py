@@ -31,6 +31,8 @@ def loss_metrics(build: Build, replicas: Replicas | None) -> tuple[Any, Any, Any
         for name, total in zip(PLAYERS, totals, strict=True)
     }
 
+    metrics["loss"] = metrics["discriminator_loss"]  # As in TF-GAN.
+
     models, losses = zip(*sides(*built[0]), strict=True)
     players = {
         name: Player(name, list(own), attached(Term, own), models)

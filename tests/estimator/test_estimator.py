@@ -1,3 +1,4 @@
+import functools
 import itertools
 import zipfile
 
@@ -12,6 +13,7 @@ from gantrain import hooks
 from gantrain.estimator import (
     EvalSpec,
     GANEstimator,
+    ModeKeys,
     RunConfig,
     SummaryType,
     TrainSpec,
@@ -63,6 +65,7 @@ def test_evaluation_weights_batches_by_size_and_has_a_run_of_its_own(tmp_path):
     expected = {
         "generator_loss": -made,
         "discriminator_loss": made - x.mean(),
+        "loss": made - x.mean(),
         "made": made,
         "global_step": 3,
     }
@@ -89,7 +92,7 @@ def test_networks_get_their_mode_and_prediction_uses_the_average(tmp_path):
     first = next(predictions)
     assert tf.executing_eagerly()
     np.testing.assert_allclose([first, *predictions], averaged(zoo.DATA[:7, :2]), atol=1e-6)
-    assert modes == ["train", "eval", "infer"]
+    assert modes == [ModeKeys.TRAIN, ModeKeys.EVAL, ModeKeys.PREDICT] == ["train", "eval", "infer"]
 
 
 def test_without_a_checkpoint_there_is_nothing_to_use(tmp_path):
@@ -263,3 +266,92 @@ def test_on_two_devices_hooks_run_once_and_metrics_see_every_batch(tmp_path):
     assert [count.rounds for count in counts] == [3, 5]
     assert results["real"] == pytest.approx(X[:, 1].mean())
     assert results["generator_loss"] == pytest.approx(-3 * X[:, 0].mean())
+
+
+def test_variables_and_earlier_checkpoints_can_be_read(tmp_path):
+    estimator = counting(tmp_path)
+    assert estimator.latest_checkpoint() is None
+    earlier = estimator.train(ones, steps=1).latest_checkpoint()
+    estimator.train(ones, steps=2)
+    assert estimator.latest_checkpoint() == str(tmp_path / "model.ckpt-3")
+    assert {"Generator/g", "Discriminator/d", "global_step"} <= set(estimator.get_variable_names())
+    assert estimator.get_variable_value("Generator/g:0") == 3
+    with pytest.raises(tf.errors.NotFoundError, match="no variable 'g'"):
+        estimator.get_variable_value("g")
+
+    results = estimator.evaluate(ones, 1, None, earlier, "old")
+    assert (results["global_step"], results["generator_loss"]) == (1, -1)
+    assert EventAccumulator(estimator.eval_dir("old")).Reload().Scalars("loss")[0].step == 1
+    batches = estimator.predict(lambda: tf.ones([2, 1]), None, None, earlier, False)
+    assert next(batches).tolist() == [[1], [1]]
+    with pytest.raises(ValueError, match="`checkpoint_path`"):
+        estimator.evaluate(ones, 1, checkpoint_path=tmp_path / "model.ckpt-2")
+
+
+def test_prediction_picks_keys_and_the_input_fn_gets_the_config(tmp_path):
+    counting(tmp_path).train(ones, steps=1)
+    config, seen = RunConfig().replace(tf_random_seed=3), []
+    estimator = counting(tmp_path, lambda z: {"a": scale("g", 0.0)(z), "b": z}, config=config)
+
+    def inputs(config):
+        seen.append((config.model_dir, config.tf_random_seed))
+        return tf.fill([1, 1], 5.0)
+
+    assert next(estimator.predict(inputs, ["a"])) == {"a": 5}
+    assert seen == [(str(tmp_path), 3)]
+    assert next(estimator.predict(lambda config=7.0: tf.fill([1, 1], config)))["b"] == 7
+    with pytest.raises(ValueError, match="`predict_keys`"):
+        estimator.predict(inputs, ["c"])
+
+
+@pytest.mark.parametrize("path", ["mine", "mine/saved_model.pb", "new/../mine", "~/mine", "link"])
+def test_an_export_leaves_what_exists_alone(tmp_path, monkeypatch, path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/saved_model.pb").write_text("mine")
+    (tmp_path / "link").symlink_to("nowhere")
+    with pytest.raises(FileExistsError, match="Choose another path"):
+        counting(tmp_path / "run").export_saved_model(path, tf.TensorSpec([None, 1]))
+    assert [file.read_text() for file in (tmp_path / "mine").iterdir()] == ["mine"]
+
+
+_SETTINGS = {
+    RunConfig: {
+        "model_dir": 3,
+        "tf_random_seed": 0.5,
+        "save_summary_steps": -1,
+        "save_checkpoints_steps": "10",
+        "save_checkpoints_secs": float("nan"),
+        "keep_checkpoint_max": 1.5,
+        "timeout_seconds": -1,
+        "session_config": {"allow_soft_placement": True},
+        "eval_distribute": "mirrored",
+    },
+    functools.partial(TrainSpec, ones): {"max_steps": 0, "hooks": [print]},
+    functools.partial(EvalSpec, ones): {"steps": -1, "throttle_secs": float("nan"), "hooks": 3},
+    functools.partial(counting, "unused"): {
+        "generator_loss_fn": "wasserstein",
+        "get_hooks_fn": [],
+        "get_eval_metric_ops_fn": {},
+        "add_summaries": "images",
+        "use_loss_summaries": "no",
+        "config": {},
+        "params": [1],
+        "warm_start_from": 3,
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("make", "name"), [(make, name) for make, absurd in _SETTINGS.items() for name in absurd]
+)
+def test_absurd_settings_are_refused_by_name(make, name):
+    with pytest.raises((TypeError, ValueError), match=f"`{name}`"):
+        make(**{name: _SETTINGS[make][name]})
+
+
+def test_an_edited_spec_is_refused_before_training(tmp_path):
+    with pytest.raises(ValueError, match="`steps`"):
+        train_and_evaluate(counting(tmp_path), TrainSpec(ones, 1), EvalSpec(ones)._replace(steps=0))
+    assert not list(tmp_path.iterdir())

@@ -1,0 +1,50 @@
+"""The checkpoints that the estimator reads, and the SavedModel that it writes."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from gantrain._base.graphs import v1
+from gantrain._store.folder import RunFolder
+from gantrain.estimator._config import check_path
+
+
+def saved_values(model_dir: str, checkpoint_path: Any = None) -> dict[str, Any]:
+    """The values in the given checkpoint, or else in the run's newest."""
+    check_path("checkpoint_path", checkpoint_path)
+    if not checkpoint_path:
+        return RunFolder(model_dir).read()[1]
+    prefix = Path(checkpoint_path).expanduser()
+    if not Path(f"{prefix}.index").exists():
+        raise ValueError(
+            f"`checkpoint_path` must name a checkpoint, such as {model_dir}/model.ckpt-100, but "
+            f"there is no {prefix}.index."
+        )
+    reader = tf.train.load_checkpoint(str(prefix))
+    dtypes = reader.get_variable_to_dtype_map()
+    return {name: reader.get_tensor(name) for name, dtype in dtypes.items() if dtype != tf.variant}
+
+
+def new_folder(path: str | os.PathLike[str]) -> str:
+    """The place that `path` leads to, which must not exist yet."""
+    given = folder = os.fspath(path)
+    if "://" not in given:
+        # `new/../old` does not exist, and yet leads into `old` once `new` has been made.
+        folder = str(Path(given).expanduser().resolve())
+    if os.path.lexists(given) or tf.io.gfile.exists(folder):
+        raise FileExistsError(f"{folder} exists. Choose another path.")
+    return folder
+
+
+def write_saved_model(folder: str, session: v1.Session, inputs: Any, outputs: Any) -> None:
+    named = [
+        {f"{side}_{i}": tensor for i, tensor in enumerate(tf.nest.flatten(nest))}
+        for side, nest in [("input", inputs), ("output", outputs)]
+    ]
+    session.graph._unsafe_unfinalize()  # Saving adds ops.
+    signature = v1.saved_model.predict_signature_def(*named)
+    builder = v1.saved_model.Builder(folder)
+    builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature})
+    builder.save()
