@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gantrain._base.checks import check_count, check_number
+from gantrain._base.checks import check_count, check_range
 from gantrain._base.graphs import as_op, per_graph, v1
 from gantrain._graph.workers import Workers
 from gantrain._loop import rounds
@@ -61,8 +61,8 @@ def gan_train(
         warm_start_from: A run folder whose networks' weights start this run, if `logdir` has no
             checkpoint yet. The step and the optimizers start fresh.
     """
-    check_number("save_checkpoint_secs", save_checkpoint_secs or 0)
-    check_number("max_wait_secs", max_wait_secs)
+    check_range("save_checkpoint_secs", save_checkpoint_secs or 0, 0)
+    check_range("max_wait_secs", max_wait_secs, 0)
     for name, value, kind in [
         ("logdir", logdir, str | os.PathLike),
         ("warm_start_from", warm_start_from, str | os.PathLike),

@@ -23,13 +23,15 @@ from ._auxiliary import combine_adversarial_loss as combine_adversarial_loss
 from ._auxiliary import cycle_consistency_loss as cycle_consistency_loss
 from ._auxiliary import feature_matching_loss as feature_matching_loss
 from ._auxiliary import mutual_information_penalty as mutual_information_penalty
+from ._lazy import lazy as lazy
 from ._models import args_to_gan_model as args_to_gan_model
 from ._models import stargan_discriminator_loss_wrapper as stargan_discriminator_loss_wrapper
 from ._models import stargan_generator_loss_wrapper as stargan_generator_loss_wrapper
 from ._models import stargan_gradient_penalty_wrapper as stargan_gradient_penalty_wrapper
+from ._owning import owning as owning
 from ._penalties import dragan_penalty as dragan_penalty
-from ._penalties import lazy as lazy
 from ._penalties import lecam_regularizer as lecam_regularizer
 from ._penalties import r1_penalty as r1_penalty
 from ._penalties import r2_penalty as r2_penalty
 from ._penalties import wasserstein_gradient_penalty as wasserstein_gradient_penalty
+from ._reporting import term as term

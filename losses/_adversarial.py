@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from gantrain._base.graphs import v1
 from gantrain.losses._models import args_to_gan_model
-from gantrain.losses._reporting import Terms, logits, report, weighted
+from gantrain.losses._reporting import Terms, logits, paired, report, weighted
 
 
 def check_smoothing(smoothing: Any) -> None:
@@ -167,7 +167,8 @@ def paired_relativistic_generator_loss(
     discriminator_real_outputs: tf.Tensor, discriminator_gen_outputs: tf.Tensor, weights: Any = 1.0
 ) -> Terms:
     """softplus(D(x) - D(G(z))), example by example. RpGAN, as in Huang et al. 2024 (R3GAN)."""
-    return [(tf.nn.softplus(discriminator_real_outputs - discriminator_gen_outputs), weights)]
+    real, generated = paired(discriminator_real_outputs, discriminator_gen_outputs)
+    return [(tf.nn.softplus(real - generated), weights)]
 
 
 @weighted
@@ -175,4 +176,5 @@ def paired_relativistic_discriminator_loss(
     discriminator_real_outputs: tf.Tensor, discriminator_gen_outputs: tf.Tensor, weights: Any = 1.0
 ) -> Terms:
     """softplus(D(G(z)) - D(x)), example by example."""
-    return [(tf.nn.softplus(discriminator_gen_outputs - discriminator_real_outputs), weights)]
+    real, generated = paired(discriminator_real_outputs, discriminator_gen_outputs)
+    return [(tf.nn.softplus(generated - real), weights)]

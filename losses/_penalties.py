@@ -1,32 +1,51 @@
 """Regularizers for the discriminator."""
 
-from collections.abc import Callable
+import contextlib
+import numbers
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.checks import check_count
-from gantrain._base.graphs import per_graph, v1
-from gantrain._graph.counters import Counters, seed
+from gantrain._base.checks import check_range
+from gantrain._base.graphs import outside_graphs, v1
+from gantrain._graph.counters import seed
 from gantrain._graph.network import discriminate
-from gantrain.losses._reporting import Terms, precise, report, weighted
+from gantrain.losses._reporting import Terms, are_alike, paired, precise, weighted
 
 
 def _squared_slopes(data: Any, inputs: Any, discriminator_fn: Any, scope: Any) -> tf.Tensor:
     """‖∇D(x)‖² for each example x, over all the floating-point parts of the data."""
     # A copy, so that no gradient arrives through conditioning that was made from the same data.
-    data = tf.nest.map_structure(tf.identity, data)
-    outputs = discriminate(discriminator_fn, scope, data, inputs, penalty=True)
-    source_logits = outputs[0] if isinstance(outputs, tuple | list) else outputs
-    gradients = tf.gradients(source_logits, _floats(data))
-    squares = [tf.square(precise(gradient)) for gradient in gradients if gradient is not None]
+    data = tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), data)
+    floats = list(filter(_is_floating, tf.nest.flatten(data)))
+    with tf.GradientTape() if outside_graphs() else contextlib.nullcontext() as tape:
+        if tape:
+            tape.watch(floats)
+        scores = _scores(discriminate(discriminator_fn, scope, data, inputs, penalty=True))
+    gradients = tape.gradient(scores, floats) if tape else tf.gradients(scores, floats)
+    dtype = precise(scores[0]).dtype  # That of the adversarial loss, to which it is added.
+    squares = [
+        tf.square(tf.cast(gradient, dtype)) for gradient in gradients if gradient is not None
+    ]
     if not squares:
         raise ValueError("The discriminator has no gradient with respect to its data to penalize.")
     return tf.add_n([tf.reduce_sum(square, tf.range(1, tf.rank(square))) for square in squares])
 
 
-def _floats(data: Any) -> list[tf.Tensor]:
-    return [part for part in tf.nest.flatten(data) if part.dtype.is_floating]
+def _scores(outputs: Any) -> list[tf.Tensor]:
+    """The outputs that tell real from generated. Of unlike ones, that is the first."""
+    if isinstance(outputs, Mapping) and len(outputs) > 1:
+        raise TypeError(
+            f"The discriminator returns {list(outputs)}, and the penalty needs its logits alone. "
+            "Give it `model._replace(discriminator_fn=lambda *x: model.discriminator_fn(*x)[key])`."
+        )
+    is_first = isinstance(outputs, tuple | list) and not are_alike(outputs)
+    return list(tf.nest.flatten(outputs[0] if is_first else outputs))
+
+
+def _is_floating(part: Any) -> bool:
+    return part is not None and bool(part.dtype.is_floating)
 
 
 @weighted
@@ -46,18 +65,27 @@ def wasserstein_gradient_penalty(
     `epsilon` is added under the norm's square root. With `one_sided`, only slopes above the
     target count. Gulrajani et al. 2017, "Improved Training of Wasserstein GANs".
     """
-    pair = tf.nest.map_structure(tf.convert_to_tensor, (real_data, generated_data))
-    if any(part.shape.rank is None for part in tf.nest.flatten(pair)):
+    check_range("epsilon", epsilon, 0)
+    if not tf.is_tensor(target) and not (isinstance(target, numbers.Real) and float(target) > 0):
+        raise ValueError(f"`target` must be above 0, not {target!r}. For 0, use `r1_penalty`.")
+    # The generator may return a list where the data is a tuple.
+    reals, fakes = (
+        [x if x is None else tf.convert_to_tensor(x) for x in tf.nest.flatten(nest)]
+        for nest in (real_data, generated_data)
+    )
+    if any(part is not None and part.shape.rank is None for part in reals + fakes):
         raise ValueError("The gradient penalty needs data of known rank. Use `tf.ensure_shape`.")
-    shares = tf.random.stateless_uniform(tf.shape(tf.nest.flatten(pair)[0])[:1], seed())
+    pairs = [pair if pair[0] is None else paired(*pair) for pair in zip(reals, fakes, strict=True)]
+    first = next(real for real, _ in pairs if real is not None)
+    shares = tf.random.stateless_uniform(tf.shape(first)[:1], seed())
 
     def mix(real: tf.Tensor, generated: tf.Tensor) -> tf.Tensor:
-        if not real.dtype.is_floating:
+        if not _is_floating(real):
             return real
         share = tf.reshape(tf.cast(shares, real.dtype), [-1] + [1] * (real.shape.rank - 1))
         return real + share * (tf.cast(generated, real.dtype) - real)
 
-    mixed = tf.nest.map_structure(mix, *pair)
+    mixed = tf.nest.pack_sequence_as(real_data, [mix(*pair) for pair in pairs])
     squares = _squared_slopes(mixed, generator_inputs, discriminator_fn, discriminator_scope)
     excess = tf.sqrt(squares + epsilon) / target - 1
     return [(tf.square(tf.nn.relu(excess) if one_sided else excess), weights)]
@@ -98,17 +126,28 @@ def dragan_penalty(
     weights: Any = 1.0,
     *,
     noise_scale: float = 0.5,
+    uniform: bool = False,
 ) -> Terms:
     """(‖∇D(x + δ)‖ - 1)², near real data. Kodali et al. 2017, DRAGAN.
 
-    δ is normal, with `noise_scale` times the standard deviation of all the batch's values.
+    δ is normal, with `noise_scale` times the standard deviation of all the batch's values. With
+    `uniform`, as in the authors' program, it is that scale times a uniform number in [0, 1) for
+    each value, times another for each example.
     """
+    check_range("noise_scale", noise_scale, 0)
 
     def perturb(real: tf.Tensor) -> tf.Tensor:
-        if not real.dtype.is_floating:
+        if not _is_floating(real):
             return real
-        noise = tf.random.stateless_normal(tf.shape(real), seed(), dtype=real.dtype)
-        return real + noise_scale * tf.stop_gradient(tf.math.reduce_std(real)) * noise
+        values, shape = precise(real), tf.shape(real)  # Their squares could overflow in 16 bits.
+        sample = tf.random.stateless_uniform if uniform else tf.random.stateless_normal
+        noise = sample(shape, seed(), dtype=values.dtype)
+        if uniform:
+            noise *= sample(
+                tf.concat([shape[:1], tf.ones_like(shape[1:])], 0), seed(), dtype=values.dtype
+            )
+        deviation = tf.stop_gradient(tf.math.reduce_std(values))
+        return tf.cast(values + noise_scale * deviation * noise, real.dtype)
 
     near = tf.nest.map_structure(perturb, real_data)
     squares = _squared_slopes(near, generator_inputs, discriminator_fn, discriminator_scope)
@@ -122,13 +161,27 @@ def lecam_regularizer(
     discriminator_scope: Any,
     *,
     decay: float = 0.99,
+    one_sided: bool = False,
 ) -> Terms:
-    """(D(x) - a_gen)² + (D(G(z)) - a_real)². Tseng et al. 2021, for small data sets.
+    """(D(x) - a_gen)² + (a_real - D(G(z)))². Tseng et al. 2021, for small data sets.
 
-    The anchors a are moving averages of the logits, from 0. They are the discriminator's state.
+    The anchors a are moving averages of the logits, from 0, with this `decay`. They are the
+    discriminator's state. With `one_sided`, as in the authors' program, a difference only counts
+    where it is positive.
     """
+    check_range("decay", decay, 0, 1)
     real, generated = discriminator_real_outputs, discriminator_gen_outputs
-    with v1.variable_scope(discriminator_scope, reuse=v1.AUTO_REUSE, use_resource=True):
+    now = (
+        tf.zeros(2, real.dtype)
+        if outside_graphs()
+        else _anchors(discriminator_scope, real, generated, decay)
+    )
+    gaps = real - now[1], now[0] - generated
+    return [(tf.square(tf.nn.relu(gap) if one_sided else gap), 1.0) for gap in gaps]
+
+
+def _anchors(scope: Any, real: tf.Tensor, generated: tf.Tensor, decay: float) -> tf.Tensor:
+    with v1.variable_scope(scope, reuse=v1.AUTO_REUSE, use_resource=True):
         anchors = v1.get_variable(
             "lecam_anchors", [2], real.dtype, tf.zeros_initializer(), None, False
         )
@@ -136,30 +189,4 @@ def lecam_regularizer(
     means = tf.stack([tf.reduce_mean(real), tf.reduce_mean(generated)])
     update = anchors.assign(decay * now + (1 - decay) * means, read_value=False)
     v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, update)
-    return [(tf.square(real - now[1]), 1.0), (tf.square(generated - now[0]), 1.0)]
-
-
-def lazy(penalty_fn: Callable[[Any], tf.Tensor], every: int) -> Callable[[Any], tf.Tensor]:
-    """Returns a penalty that is `every * penalty_fn(model)` on one update in `every`, else 0.
-
-    It counts the updates of the player whose loss holds it, starts with the first, and skips the
-    work on the others. Karras et al. 2020, StyleGAN2.
-    """
-    check_count("every", every)
-
-    def lazy_penalty(model: Any) -> tf.Tensor:
-        def penalty() -> tf.Tensor:
-            before = len(v1.get_collection(v1.GraphKeys.UPDATE_OPS))
-            value = tf.cast(penalty_fn(model), tf.float32)
-            if len(v1.get_collection(v1.GraphKeys.UPDATE_OPS)) > before:
-                raise ValueError("A penalty that has update ops cannot be lazy. Add it directly.")
-            return value
-
-        due = tf.equal(per_graph(Counters).new("lazy") % every, 0)
-        value = tf.cond(due, penalty, lambda: 0.0)
-        name = getattr(penalty_fn, "__name__", "").strip("<>")
-        return every * report(
-            f"lazy_{name}" if name not in ("", "lambda") else "lazy_penalty", value
-        )
-
-    return lazy_penalty
+    return now

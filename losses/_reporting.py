@@ -3,12 +3,14 @@
 import functools
 import inspect
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import tensorflow as tf
 
 from gantrain._base.checks import warn
-from gantrain._base.graphs import attach, root_graph, v1
+from gantrain._base.graphs import attach, outside_graphs, root_graph, v1
+from gantrain._graph.terms import Term
+from gantrain._keras.calls import current_call
 from gantrain.losses._models import args_to_gan_model
 
 # A formula gives terms: each is its unreduced values, and their weights.
@@ -20,14 +22,6 @@ _COMMON = {
     "reduction": v1.losses.Reduction.SUM_BY_NONZERO_WEIGHTS,
     "add_summaries": False,
 }
-
-
-class Term(NamedTuple):
-    """A named part of a loss. `gan_train` logs those that have no summary of their own."""
-
-    name: str
-    value: tf.Tensor
-    has_summary: bool
 
 
 def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.Tensor]:
@@ -65,11 +59,49 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
 
 def report(name: str, loss: tf.Tensor, add_summaries: bool = False) -> tf.Tensor:
     """Makes a loss known by name, as a summary or else for `gan_train` to log."""
-    if not tf.executing_eagerly() and v1.get_default_graph() is root_graph():
+    if _can_be_logged():
         attach(loss, Term(name, loss, add_summaries))
         if add_summaries:
             v1.summary.scalar(f"loss_terms/{name}", tf.reduce_mean(loss))
     return loss
+
+
+def term(name: str, value: Any) -> Any:
+    """Returns `value`, and logs its mean as `loss_terms/<name>` with the run's summaries.
+
+    It goes to TensorBoard, `metrics.jsonl` and the report, whether the loss uses it or not. If it
+    is the first thing that is not finite in a step, the error names it.
+
+    Args:
+        name: What to call it.
+        value: A tensor of any shape, a variable or a number.
+    """
+    if not isinstance(name, str) or not name:
+        raise TypeError(f"`term` takes a name and then a value, but the name is {name!r}.")
+    if _can_be_logged():
+        named = Term(name, tf.reduce_mean(precise(value)))
+        v1.get_collection_ref(Term).append(named)
+        if tf.is_symbolic_tensor(value):
+            attach(value, named)
+    elif not outside_graphs():
+        warn(f"The term {name!r} is not logged, since it lies in a tf.function, loop or branch.")
+    return value
+
+
+def _can_be_logged() -> bool:
+    if outside_graphs():
+        return False
+    # `lazy` calls its penalty in a branch, and brings the terms out.
+    return v1.get_default_graph() in (root_graph(), getattr(current_call(), "graph", None))
+
+
+def paired(real: Any, generated: Any) -> tuple[Any, Any]:
+    """The examples that have a partner, for a data set whose last batch is short."""
+    shapes = real.shape, generated.shape
+    if not all(shape.rank for shape in shapes) or (shapes[0][0] or -1) == shapes[1][0]:
+        return real, generated
+    rows = tf.minimum(tf.shape(real)[0], tf.shape(generated)[0])
+    return real[:rows], generated[:rows]
 
 
 def precise(values: Any) -> tf.Tensor:
@@ -78,13 +110,24 @@ def precise(values: Any) -> tf.Tensor:
     return values if values.dtype == tf.float64 else tf.cast(values, tf.float32)
 
 
+def are_alike(outputs: Any) -> bool:
+    """Whether they are a list of tensors of one shape, which all count as logits."""
+    if not isinstance(outputs, list) or not all(map(tf.is_tensor, outputs)):
+        return False
+    return all(part.shape.is_compatible_with(outputs[0].shape) for part in outputs)
+
+
 def logits(outputs: Any) -> tf.Tensor:
     if outputs is None:
         raise ValueError("This loss needs discriminator outputs that the model holds as None.")
-    if isinstance(outputs, tuple) and any(map(tf.is_tensor, outputs)):
+    if (
+        tf.nest.is_nested(outputs)
+        and any(map(tf.is_tensor, tf.nest.flatten(outputs)))
+        and not are_alike(outputs)
+    ):
         raise TypeError(
             "The discriminator returns several outputs, where one tensor of logits is needed. Use "
-            "`acgan_model` or `infogan_model`, or a loss of your own."
+            "`acgan_model` or `infogan_model`, a loss of your own, or a function that picks one."
         )
     if tf.is_symbolic_tensor(outputs):
         op = outputs.op

@@ -74,6 +74,11 @@ def combine_adversarial_loss(
         check_weight("gradient_ratio_epsilon", gradient_ratio_epsilon)
     is_off = not tf.is_tensor(given) and given == 0
     follows_gradients = gradient_ratio is not None and not is_off
+    if follows_gradients and tf.executing_eagerly():
+        raise RuntimeError(
+            "`gradient_ratio` needs the gradients of losses that are already computed, which only "
+            "a graph has. Outside one, give a `weight_factor`."
+        )
     with v1.name_scope(scope, "combine_adversarial_loss"):
         main, adversarial = _aligned(precise(main_loss), precise(adversarial_loss))
         parts = {"main_loss": main, "adversarial_loss": tf.cast(adversarial, main.dtype)}

@@ -1,6 +1,7 @@
 """Small tools for working with the `tf.Graph` that the four steps build."""
 
 import contextlib
+import threading
 from collections.abc import Container, Iterator
 from typing import Any, TypeVar
 
@@ -9,14 +10,17 @@ import tensorflow as tf
 v1 = tf.compat.v1
 eagerly = tf.__internal__.eager_context.eager_mode
 
+outside_graphs = v1.executing_eagerly_outside_functions
+
 T = TypeVar("T")
+_eager = threading.local()  # Its `graph` holds what `per_graph` gives outside any graph.
 
 
 def root_graph() -> tf.Graph:
     """The graph being built, also from inside one of its functions or `tf.cond` branches."""
     if tf.executing_eagerly():
         raise RuntimeError(
-            "gantrain builds a tf.Graph, but eager execution is on. Put the inputs and all four "
+            "gantrain trains in a tf.Graph, but eager execution is on. Put the inputs and all four "
             "steps inside `with tf.Graph().as_default():`."
         )
     graph = v1.get_default_graph()
@@ -25,8 +29,16 @@ def root_graph() -> tf.Graph:
     return graph
 
 
+def start_eager_model() -> None:
+    """Outside a graph, makes the randomness of what follows that of a new graph's first step."""
+    if outside_graphs():
+        _eager.graph = tf.Graph()
+
+
 def per_graph(cls: type[T], graph: tf.Graph | None = None) -> T:
     """The graph's one instance of `cls`, which is freed with the graph."""
+    if graph is None and outside_graphs():
+        graph = vars(_eager).setdefault("graph", tf.Graph())
     # TensorFlow exports only the collections whose key is a string.
     instances: list[T] = (graph or root_graph()).get_collection_ref(cls)
     if not instances:
@@ -42,7 +54,7 @@ def at_root(name_scope: str = "") -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def keeping(*keys: str) -> Iterator[None]:
+def keeping(*keys: Any) -> Iterator[None]:
     """Leaves these collections of the graph as they were before the block."""
     graph = v1.get_default_graph()
     before = {key: graph.get_collection(key) for key in keys}

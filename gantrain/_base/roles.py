@@ -10,13 +10,14 @@ class Role(enum.StrEnum):
     HOOK = "hooks/"
     COUNTER = "counters/"
     POOL = "pools/"
+    LOSS = "loss_weights/"  # Those of the Keras layers and variables that a loss uses.
     OPTIMIZER = "optimizers/"
     MODEL = ""  # Weights, the layers' state, and whatever else the user made.
     SEED = "/seed"  # This one follows a network's scope.
 
 
 # These may come and go between runs: a new hook or lazy penalty is not another architecture.
-OPTIONAL = Role.AVERAGE, Role.HOOK, Role.COUNTER, Role.POOL
+OPTIONAL = Role.AVERAGE, Role.HOOK, Role.COUNTER, Role.POOL, Role.LOSS
 
 
 def role_of(name: str) -> Role:

@@ -10,7 +10,14 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import at_root, new_variable, per_graph, root_graph, shared_read
+from gantrain._base.graphs import (
+    at_root,
+    new_variable,
+    outside_graphs,
+    per_graph,
+    root_graph,
+    shared_read,
+)
 from gantrain._base.roles import Role
 from gantrain._keras import mirrors
 
@@ -31,6 +38,8 @@ class Counters:
         return self._uses[kind] - 1
 
     def read(self, name: str) -> tf.Tensor:
+        if outside_graphs():
+            return tf.constant(0, tf.int64)
         if name not in self._counters:
             variable = new_variable(Role.COUNTER + name, np.int64(0))
             self._counters[name] = variable, shared_read(variable)
@@ -55,6 +64,8 @@ class Counters:
 
     def keras_seed(self, scope: str, state: keras.Variable) -> tf.Tensor:
         """A fresh seed. One checkpointed number stands for all of a scope's seed generators."""
+        if outside_graphs():
+            return tf.cast(seed(), tf.int64) + tf.cast(state._value, tf.int64) * [1, 0]
         if scope not in self._keras_seeds:
             seeds: dict[int, int] = {}
             with at_root(f"{scope}/seed_start"):
@@ -85,4 +96,5 @@ def seed() -> tf.Tensor:
     `tf.compat.v1.set_random_seed`, called inside the graph, picks another sequence.
     """
     counters = per_graph(Counters)
-    return random_seed(0, root_graph().seed or 0, counters.ordinal("seed"), counters.replica)
+    graph_seed = 0 if outside_graphs() else root_graph().seed or 0
+    return random_seed(0, graph_seed, counters.ordinal("seed"), counters.replica)

@@ -1,4 +1,4 @@
-"""Prints and assertions in a network or a loss, which a graph would skip since nothing reads them."""
+"""Prints and assertions in a network or a loss, which a graph skips since nothing reads them."""
 
 from collections.abc import Callable
 from typing import Any

@@ -7,11 +7,13 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from tensorflow.python.ops.variable_scope import EagerVariableStore
 
 from gantrain._base.checks import warn
-from gantrain._base.graphs import in_scope, keeping, per_graph, root_graph, v1
+from gantrain._base.graphs import in_scope, keeping, outside_graphs, per_graph, root_graph, v1
 from gantrain._graph.counters import Counters
 from gantrain._graph.effects import with_effects
+from gantrain._graph.terms import LOGGED
 from gantrain._graph.updates import owned_by
 from gantrain._keras.calls import Call, Weights
 from gantrain._keras.replacements import holding
@@ -22,6 +24,8 @@ stateless_calls: contextvars.ContextVar[list[Call] | None] = contextvars.Context
 )
 # True during the discriminator's training pass over real data.
 judging_real_data = contextvars.ContextVar("judging_real_data", default=False)
+# The collections that a network's pass may add to.
+_OF_A_PASS = v1.GraphKeys.UPDATE_OPS, v1.GraphKeys.REGULARIZATION_LOSSES, *LOGGED
 
 
 class Networks(list["Network"]):
@@ -37,6 +41,10 @@ class Network:
         self.training = per_graph(Networks).training if training is None else training
         if not callable(fn):
             raise TypeError(f"The network for {scope!r} must be a model or function, not {fn!r}.")
+        if scope == "":
+            raise ValueError(
+                "A network's scope needs a name, which tells its variables from others."
+            )
         with v1.variable_scope(scope, use_resource=True, auxiliary_name_scope=False) as self.scope:
             self.fn = fn
         self._reuses = any(scope is known.scope for known in per_graph(Networks))
@@ -45,6 +53,10 @@ class Network:
         self.own_variables: list[tf.Variable] = []  # Trainable or not, without optimizer slots.
         self._state: dict[int, tf.Tensor] = {}
         self._assignments: list[tf.Operation] = []
+        # Outside a graph, `get_variable` only finds a variable again with a store, and the
+        # regularization losses travel on the scope, since collections would never be freed.
+        self._store = EagerVariableStore() if outside_graphs() else None
+        self.scope.regularization = []
 
     @property
     def variables(self) -> list[tf.Variable]:
@@ -63,15 +75,29 @@ class Network:
         call = Call(self.weights, self.training, dict(self._state))
         reuse = self.weights.complete or self._reuses
         with (
+            self._eagerly() if self._store else contextlib.nullcontext(),
             v1.variable_scope(self.scope, reuse=reuse, auxiliary_name_scope=False),
             v1.get_default_graph().name_scope(f"{self.scope.name}/"),
         ):
             outputs = with_effects(call.run, self.fn, *args, **kwargs)
+            self.weights.complete = True
             if (unrecorded := stateless_calls.get()) is None:
                 self._record(call)
             else:
                 unrecorded.append(call)
         return outputs
+
+    @contextlib.contextmanager
+    def _eagerly(self) -> Iterator[None]:
+        assert self._store
+        known = len(v1.get_collection(key := v1.GraphKeys.REGULARIZATION_LOSSES))
+        variables = v1.GraphKeys.GLOBAL_VARIABLES, v1.GraphKeys.TRAINABLE_VARIABLES
+        with keeping(*_OF_A_PASS, *variables), self._store.as_default():
+            yield
+            if stateless_calls.get() is None:
+                self.scope.regularization += map(
+                    tf.convert_to_tensor, v1.get_collection(key)[known:]
+                )
 
     def stateless(self, *args: Any, **kwargs: Any) -> Any:
         """A further call, which updates no state and adds no regularization loss."""
@@ -86,7 +112,7 @@ class Network:
         return next(found, None)
 
     def _record(self, call: Call) -> None:
-        if call.state and v1.get_default_graph() is not root_graph():
+        if call.state and not self._store and v1.get_default_graph() is not root_graph():
             raise ValueError(
                 f"The network in {self.scope.name!r} updates its state inside a tf.cond, loop or "
                 "function, which would lose the update. Call it outside, or with training=False."
@@ -95,12 +121,16 @@ class Network:
             per_graph(Networks).append(self)
         self.calls.append(call)
         mirrored = [mirror.variable for mirror in self.weights.mirrors.values()]
-        scoped = [variable for variable in v1.global_variables() if in_scope(variable, self.scope)]
+        candidates = self._store.variables() if self._store else v1.global_variables()
+        scoped = [variable for variable in candidates if in_scope(variable, self.scope)]
         self.own_variables = list({id(v): v for v in mirrored + scoped}.values())
+        self._state = call.state
+        if self._store:
+            return  # Only a train op stores the new state.
 
         updates = v1.get_collection_ref(v1.GraphKeys.UPDATE_OPS)
         updates[:] = [op for op in updates if not any(op is old for old in self._assignments)]
-        self._state, self._assignments = call.state, call.assignments()
+        self._assignments = call.assignments()
         updates += self._assignments
 
 
@@ -135,9 +165,8 @@ def as_discriminator(fn: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def _stateless() -> Iterator[Any]:
-    keys = v1.GraphKeys.UPDATE_OPS, v1.GraphKeys.REGULARIZATION_LOSSES, v1.GraphKeys.SUMMARIES
     outer = stateless_calls.get()
-    with keeping(*keys), holding(stateless_calls, [] if outer is None else outer) as calls:
+    with keeping(*_OF_A_PASS), holding(stateless_calls, [] if outer is None else outer) as calls:
         yield calls
 
 
@@ -163,7 +192,7 @@ def _warn_of_batch_norm(calls: list[Call], scope: v1.VariableScope) -> None:
         and id(layer.moving_mean) in call.state
     ] + [
         variable.op.name.removesuffix("/moving_mean")
-        for variable in root_graph().get_collection(v1.GraphKeys.GLOBAL_VARIABLES)
+        for variable in v1.global_variables()
         if in_scope(variable, scope) and variable.op.name.endswith("/moving_mean")
     ]
     if names:

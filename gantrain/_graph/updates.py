@@ -6,13 +6,14 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.graphs import as_op, in_scope, upstream, v1
+from gantrain._base.graphs import as_op, in_scope, shared_read, upstream, v1
 
 _ASSIGNMENTS = {
     "AssignVariableOp": tf.raw_ops.AssignVariableOp,
     "AssignAddVariableOp": tf.raw_ops.AssignAddVariableOp,
     "AssignSubVariableOp": tf.raw_ops.AssignSubVariableOp,
 }
+State = list[tuple[tf.Variable, tf.Tensor]]  # Variables, each with its next value.
 
 
 def _parts(update: Any) -> list[tf.Operation]:
@@ -54,16 +55,55 @@ def split(updates: Iterable[Any], losses: Any) -> tuple[list[tf.Operation], list
     return movable, [op for op in parts if op not in movable]
 
 
-def assign(assignments: list[tf.Operation], values: list[tf.Tensor]) -> list[tf.Operation]:
+def assign(ops: list[tf.Operation], values: list[tf.Tensor]) -> list[tf.Operation]:
     """Makes the assignments anew, under the current control dependencies."""
     latest: dict[str, tf.Operation] = {}
-    for op, value in zip(assignments, values, strict=True):
+    for op, value in zip(ops, values, strict=True):
         handle = op.inputs[0]
         # Writes to one variable keep their order, which keeps runs bit-identical.
         earlier = [latest[handle.name]] if handle.name in latest else []
         with tf.control_dependencies(op.control_inputs + earlier):
             latest[handle.name] = _ASSIGNMENTS[op.type](resource=handle, value=value)
     return list(latest.values())
+
+
+def new_state(updates: Iterable[Any], variables: Iterable[tf.Variable]) -> State:
+    """What the plain assignments among `updates` would leave in these variables."""
+    # In a branch, a variable's handle is a placeholder for the one outside.
+    captures = getattr(v1.get_default_graph(), "captures", ())
+    outside = {id(inner): outer for outer, inner in captures}
+    by_handle = {variable.op: variable for variable in variables}
+    values: dict[tf.Operation, tf.Tensor] = {}
+    for op in dict.fromkeys(part for update in updates for part in _parts(update)):
+        if op.type in _ASSIGNMENTS:
+            handle, value = op.inputs
+            if (key := outside.get(id(handle), handle).op) in by_handle:
+                sign = {"AssignAddVariableOp": 1, "AssignSubVariableOp": -1}.get(op.type)
+                before = values.get(key, shared_read(by_handle[key]))
+                values[key] = before + sign * value if sign else value
+    return [(by_handle[key], value) for key, value in values.items()]
+
+
+def assignments(state: State) -> list[tf.Operation]:
+    """An op for each variable. Several values for one are averaged, as those of replicas are."""
+    ops = []
+    for variable, values in grouped(state):
+        averages = len(values) > 1 and variable.dtype.is_floating
+        value = tf.add_n(values) / len(values) if averages else values[-1]
+        with tf.control_dependencies([shared_read(variable)]):
+            ops.append(variable.assign(value, read_value=False))
+    return ops
+
+
+def grouped(pairs: Iterable[tuple[tf.Variable, Any]]) -> list[tuple[tf.Variable, list[Any]]]:
+    groups: dict[int, tuple[tf.Variable, list[Any]]] = {}
+    for variable, value in pairs:
+        groups.setdefault(id(variable), (variable, []))[1].append(value)
+    return list(groups.values())
+
+
+def are_assignments(updates: Iterable[Any]) -> bool:
+    return all(op.type in _ASSIGNMENTS for update in updates for op in _parts(update))
 
 
 def targets(updates: Iterable[Any]) -> set[tf.Operation]:

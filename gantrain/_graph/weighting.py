@@ -7,7 +7,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import global_step
+from gantrain._base.graphs import global_step, outside_graphs
+from gantrain._graph.loss_calls import run_loss
 
 
 class _AtGlobalStep(keras.optimizers.schedules.LearningRateSchedule):
@@ -15,7 +16,9 @@ class _AtGlobalStep(keras.optimizers.schedules.LearningRateSchedule):
         self.schedule = schedule
 
     def __call__(self, step: Any = None) -> Any:
-        return self.schedule(step if tf.executing_eagerly() else global_step().read_value())
+        if outside_graphs():
+            return self.schedule(tf.constant(0, tf.int64) if step is None else step)
+        return self.schedule(global_step().read_value())
 
 
 def follow_global_step(schedule: Callable[[tf.Tensor], Any]) -> Callable[..., Any]:
@@ -31,13 +34,16 @@ def follow_global_step(schedule: Callable[[tf.Tensor], Any]) -> Callable[..., An
 
 
 def check_weight(name: str, weight: Any) -> Any:
-    """Returns a loss weight's value. It may be a number, a tensor or a schedule of the step."""
-    if callable(weight):
+    """Returns a loss weight's value. It may be a number, a tensor or variable, or a schedule."""
+    if isinstance(weight, keras.Variable):
+        weight = run_loss(tf.convert_to_tensor, weight)
+    elif callable(weight):
         weight = follow_global_step(weight)()
     message = f"`{name}` must not be negative"
     if tf.is_tensor(weight):
         weight = tf.cast(weight, tf.float32)
-        with tf.control_dependencies([tf.raw_ops.Assert(condition=weight >= 0, data=[message])]):
+        check = tf.raw_ops.Assert(condition=tf.reduce_all(weight >= 0), data=[message])
+        with tf.control_dependencies([check]):
             return tf.identity(weight)
     if weight is not None and np.asarray(weight).dtype.kind not in "biuf":
         raise TypeError(f"`{name}` must be a number, a tensor or a schedule, not {weight!r}.")

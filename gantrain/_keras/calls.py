@@ -12,7 +12,7 @@ from keras.src.backend.common.keras_tensor import any_symbolic_tensors
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.layers.layer import CallSpec
 
-from gantrain._base.graphs import at_root, per_graph, v1
+from gantrain._base.graphs import at_root, outside_graphs, per_graph, v1
 from gantrain._keras import fused, mirrors
 from gantrain._keras.equality import elementwise_equality
 from gantrain._keras.replacements import replaced
@@ -34,20 +34,25 @@ class Weights:
         weights = getattr(model, "weights", [model])
         if all(id(weight) in self.mirrors for weight in weights):
             return
-        known = per_graph(mirrors.Mirrors)
         trainable = {id(w) for w in getattr(model, "trainable_weights", weights) if w.trainable}
         for position, weight in enumerate(weights):
-            mirror = known.get(weight)
-            if mirror is None:
-                name = (
-                    f"{self.scope}/{len(self.models)}/{mirrors.positional_name(position, weight)}"
-                )
-                mirror = known.add(weight, name, trainable=id(weight) in trainable)
-                if mirror.variable.trainable and weight.regularizer:
-                    with at_root(f"{name}/Regularizer"):
-                        _add_regularization(weight.regularizer(mirror.value))
-            self.mirrors[id(weight)] = mirror
+            name = f"{self.scope}/{len(self.models)}/{mirrors.positional_name(position, weight)}"
+            if id(weight) not in self.mirrors:
+                self.mirrors[id(weight)] = self._mirror(weight, name, id(weight) in trainable)
         self.models.append(model)
+
+    def _mirror(self, weight: keras.Variable, name: str, trainable: bool) -> mirrors.Mirror:
+        if outside_graphs():
+            mirrors.make_eager([weight])
+            mirror = mirrors.Mirror(weight, weight, weight._value)
+        elif (known := per_graph(mirrors.Mirrors).get(weight)) is not None:
+            return known
+        else:
+            mirror = per_graph(mirrors.Mirrors).add(weight, name, trainable=trainable)
+        if trainable and weight.regularizer:
+            with at_root(f"{name}/Regularizer"):
+                _add_regularization(weight.regularizer(mirror.value))
+        return mirror
 
 
 class Call(keras.StatelessScope):
@@ -58,13 +63,12 @@ class Call(keras.StatelessScope):
         self.weights, self.training = weights, training
         self.state = state  # The new value of each variable that a layer has assigned.
         self.layers: list[tuple[keras.Layer, Any, Any]] = []  # Each with its arguments and output.
-        self._graph = v1.get_default_graph()
+        self.graph = v1.get_default_graph()
         self._depth = 0
 
     def run(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         with replaced(*_METHODS), elementwise_equality(True), fused.fusable_leaky_relu(), self:
             outputs = fn(*args, **kwargs)
-        self.weights.complete = True
         return outputs
 
     def run_with_momentum(
@@ -90,7 +94,7 @@ class Call(keras.StatelessScope):
         if _is_seed(variable):
             # A `tf.function` is traced once, and would give every pass the same mask.
             graph = v1.get_default_graph()
-            if graph is not self._graph and not getattr(graph, "is_control_flow_graph", False):
+            if graph is not self.graph and not getattr(graph, "is_control_flow_graph", False):
                 raise ValueError(_TRACED.format(variable.path))
             return self.weights.fresh_seed(self.weights.scope, variable)
         self.weights.include(variable)
@@ -99,7 +103,7 @@ class Call(keras.StatelessScope):
     def add_update(self, update: tuple[keras.Variable, tf.Tensor]) -> None:
         variable, value = update
         if not _is_seed(variable):
-            if v1.get_default_graph() is not self._graph:
+            if v1.get_default_graph() is not self.graph:
                 raise ValueError(_TRACED.format(variable.path))
             self.weights.include(variable)
             self.state[id(variable)] = value
@@ -107,9 +111,13 @@ class Call(keras.StatelessScope):
     def add_loss(self, loss: tf.Tensor) -> None:
         _add_regularization(loss)
 
+    def trains(self, layer: keras.Layer) -> bool:
+        """What a layer gets for `training`, unless its caller says."""
+        return self.training
+
     def call_layer(self, layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
         if self._depth == 0 and kwargs.get("training") is None:
-            kwargs["training"] = self.training
+            kwargs["training"] = self.trains(layer)
         if not any(layer is model for model in self.weights.models):
             self._meet(layer, args, kwargs)
         with contextlib.nullcontext() if self._depth else elementwise_equality():

@@ -44,6 +44,9 @@ class Mirrors:
     def get(self, source: keras.Variable) -> Mirror | None:
         return self._mirrors.get(id(source))
 
+    def has(self, variable: tf.Variable) -> bool:
+        return any(mirror.variable is variable for mirror in self)
+
     def add(self, source: keras.Variable, name: str, **options: Any) -> Mirror:
         make_eager([source])
         with at_root(name + "_start"):

@@ -128,7 +128,7 @@ class KerasOptimizer(v1.train.Optimizer):
 
 
 def _owners(optimizer: keras.Optimizer, trained: dict[int, tf.Variable]) -> dict[int, str]:
-    """For each slot's `id`, the graph variable that it is for. Keras starts its name with theirs."""
+    """For each slot's `id`, the variable that it is for, whose path starts the slot's name."""
     by_path = collections.defaultdict(list)
     for source in optimizer._trainable_variables:
         by_path[source.path.replace("/", "_") + "_"].append(trained.get(id(source)))

@@ -12,9 +12,9 @@ from gantrain._base.graphs import global_step, in_this_thread, keeping, per_grap
 from gantrain._graph.failures import Failures
 from gantrain._graph.workers import Workers
 from gantrain._keras.mirrors import sync
+from gantrain._loop.post_mortem import explained
 from gantrain._loop.run import Run
 from gantrain._loop.session import Session, Starter
-from gantrain._steps.train_op import brief_when_not_finite
 from gantrain._store.checkpoints import Checkpoints
 
 # A scaffold caches its ops in these collections, where they would miss a later run's variables.
@@ -45,7 +45,7 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         step = global_step().read_value()
 
         session = Session(starter, hooks)
-        for context in (session, _synced(session), brief_when_not_finite()):
+        for context in (session, _synced(session), explained(starter, session)):
             stack.enter_context(context)
         checkpoints = starter.checkpoints if any(starter.saving[:2]) else None
         _run_rounds(session, increment, step, checkpoints, signals)

@@ -6,7 +6,7 @@ import keras
 import tensorflow as tf
 
 from gantrain import losses
-from gantrain._base.graphs import v1
+from gantrain._base.graphs import start_eager_model, v1
 from gantrain._graph.network import Network, as_discriminator
 from gantrain._graph.weighting import check_weight
 from gantrain._steps.loss import LossFn, call_loss, gan_loss
@@ -31,6 +31,7 @@ def cyclegan_model(
     `get_variable` function, which gets separate variables in each direction. The x2y
     discriminator judges domain y.
     """
+    start_eager_model()
     data_x, data_y = as_tensors("data_x", data_x), as_tensors("data_y", data_y)
     scopes = model_x2y_scope, model_y2x_scope
     generators = _pair("generator_fn", generator_fn, scopes, generator_scope)

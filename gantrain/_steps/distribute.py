@@ -4,6 +4,7 @@ Each process holds one set of variables, which its replicas share. All processes
 mean gradient, and so stay identical.
 """
 
+import collections
 import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -12,11 +13,14 @@ import keras
 import tensorflow as tf
 
 from gantrain._base.graphs import global_step, keeping, per_graph, root_graph, upstream, v1
+from gantrain._base.names import named
 from gantrain._base.roles import Role, role_of
 from gantrain._graph.counters import Counters
 from gantrain._graph.network import Networks
+from gantrain._graph.terms import LOGGED
 from gantrain._graph.workers import TIMEOUT_SECONDS, Replicas
-from gantrain._steps.players import both_steps, check_owned
+from gantrain._steps.ownership import check_owned, check_owners
+from gantrain._steps.players import both_steps
 from gantrain._steps.train_op import Proposal
 from gantrain._tuples import GANTrainOps, directions
 
@@ -54,6 +58,7 @@ def distributed_train_ops(
     for model, loss in each_replica(replicas, build):
         if check_for_unused_update_ops:
             check_owned(model)
+        check_owners(model, loss)
         built.append((model, loss))
         proposals.append([step.propose(model, loss) for step in steps])
     with tf.device(replicas.devices[0]):
@@ -80,7 +85,7 @@ def each_replica(replicas: Replicas, build: Build) -> Iterator[tuple[Any, Any]]:
             if index:
                 scope = v1.variable_scope(v1.get_variable_scope(), reuse=v1.AUTO_REUSE)
                 stack.enter_context(scope)
-                stack.enter_context(keeping(v1.GraphKeys.SUMMARIES))
+                stack.enter_context(keeping(*LOGGED))
             model, loss = build()
             _check(model, earlier, len(graph.get_collection("train_op")) > train_ops)
             yield model, loss
@@ -123,7 +128,9 @@ def _mean(replicas: Replicas, proposals: tuple[Proposal, ...]) -> Proposal:
         [*p.losses, *(g for g, _ in p.gradients), *(p.values[i] for i in floats)] for p in proposals
     ]
     means = iter(replicas.reduce("MEAN", rows))
+    others = [named(f"replica_{i}", dict(p.inputs)) for i, p in enumerate(proposals) if i]
     return first._replace(
+        inputs=dict(collections.ChainMap(dict(first.inputs), *others)),
         losses=[next(means) for _ in first.losses],
         gradients=[(next(means), variable) for _, variable in first.gradients],
         values=[next(means) if i in floats else value for i, value in enumerate(first.values)],

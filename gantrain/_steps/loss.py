@@ -1,5 +1,6 @@
 """Step two: each player's loss."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any
@@ -7,7 +8,9 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain import losses
-from gantrain._base.graphs import v1
+from gantrain._base.checks import check_function
+from gantrain._base.graphs import outside_graphs, v1
+from gantrain._graph.loss_calls import run_loss, warn_of_unowned_layers
 from gantrain._graph.network import discriminate, scopes_of
 from gantrain._graph.updates import made_in
 from gantrain._graph.weighting import check_weight
@@ -62,6 +65,7 @@ def gan_loss(
     """
     if hasattr(model, "model_x2y"):
         raise ValueError("A CycleGANModel has two pairs of players. Use `cyclegan_loss`.")
+    check_function("tensor_pool_fn", tensor_pool_fn)
     options = {"reduction": reduction, "add_summaries": add_summaries}
 
     def term(argument: str, weight: Any, of: Any, **kwargs: Any) -> Any:
@@ -111,13 +115,14 @@ def call_loss(argument: str, loss_fn: LossFn, model: Any, **options: Any) -> tf.
         for name, value in options.items()
         if (takes_any or name in parameters) and name not in getattr(loss_fn, "keywords", ())
     }
-    if (loss := loss_fn(model, **taken)) is None:
+    if (loss := run_loss(functools.partial(loss_fn, **taken), model)) is None:
         raise TypeError(f"`{argument}` must return a scalar tensor, but returned None.")
     return precise(loss)
 
 
 def regularized(model: Any, loss: GANLoss, add_summaries: bool) -> GANLoss:
     """Adds the regularization losses of each player's scope."""
+    warn_of_unowned_layers()
     totals = []
     for player, total in zip(("generator", "discriminator"), loss, strict=True):
         if parts := [tf.cast(part, total.dtype) for part in regularizers(model, player)]:
@@ -127,8 +132,11 @@ def regularized(model: Any, loss: GANLoss, add_summaries: bool) -> GANLoss:
 
 
 def regularizers(model: Any, player: str) -> list[tf.Tensor]:
+    scopes = scopes_of(model, player)
+    if outside_graphs():
+        return [part for scope in scopes for part in getattr(scope, "regularization", ())]
     collection = v1.get_collection(v1.GraphKeys.REGULARIZATION_LOSSES)
-    return [p for scope in scopes_of(model, player) for p in collection if made_in(scope, p)]
+    return [p for scope in scopes for p in collection if made_in(scope, p)]
 
 
 def tensor_pool_adjusted_model(model: Any, tensor_pool_fn: Callable[[Any], Any] | None) -> Any:

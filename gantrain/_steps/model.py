@@ -6,7 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._base.checks import warn
-from gantrain._base.graphs import root_graph
+from gantrain._base.graphs import outside_graphs, start_eager_model
 from gantrain._graph.network import Network, as_discriminator, judging_real_data
 from gantrain._keras.replacements import holding
 from gantrain._tuples import GANModel
@@ -27,7 +27,8 @@ def gan_model(
 
     Each network is a Keras model, a function that calls Keras models, or a function that uses
     `tf.compat.v1.get_variable`. Keras layers get `training=True` unless the function says
-    otherwise. The returned `generator_fn` and `discriminator_fn` update no state.
+    otherwise. The returned `generator_fn` and `discriminator_fn` update no state. Outside a
+    graph it computes the first step's values at once, for debugging, and changes no variable.
 
     Args:
         generator_fn: Called as `generator_fn(generator_inputs)`.
@@ -39,6 +40,7 @@ def gan_model(
         discriminator_scope: The discriminator's.
         check_shapes: Whether generated data must have the shape of real data.
     """
+    start_eager_model()
     generator = Network(generator_fn, generator_scope)
     discriminator = Network(as_discriminator(discriminator_fn), discriminator_scope)
     return play(generator, discriminator, real_data, generator_inputs, check_shapes)
@@ -79,7 +81,7 @@ def player_fields(generator: Network, discriminator: Network) -> dict[str, Any]:
 
 def check_separate(first: Network, second: Network) -> None:
     theirs = set(map(id, second.variables))
-    if shared := [variable.op.name for variable in first.variables if id(variable) in theirs]:
+    if shared := [variable.name for variable in first.variables if id(variable) in theirs]:
         raise ValueError(
             f"The networks in {first.scope.name!r} and {second.scope.name!r} share {shared[0]!r}, "
             "so it would have two owners. Give each its own layers and scope, or bring the shared "
@@ -88,11 +90,11 @@ def check_separate(first: Network, second: Network) -> None:
 
 
 def as_tensors(name: str, nest: Any) -> Any:
-    root_graph()
-
     def convert(value: Any) -> Any:
         if isinstance(value, tf.data.Dataset):
             raise TypeError(f"`{name}` must be tensors. Use `gantrain.data.from_dataset(dataset)`.")
+        if outside_graphs():
+            return value if value is None or tf.is_tensor(value) else tf.convert_to_tensor(value)
         if isinstance(value, tf.__internal__.EagerTensor):
             value = value.numpy()
         if value is None or tf.is_tensor(value):
@@ -109,6 +111,7 @@ def as_tensors(name: str, nest: Any) -> Any:
 
 def check_alike(real_data: Any, generated_data: Any) -> None:
     real, generated = tf.nest.flatten(real_data), tf.nest.flatten(generated_data)
+    real, generated = ([x for x in parts if x is not None] for parts in (real, generated))
     shapes = [[part.shape for part in parts] for parts in (real, generated)]
     if len(real) != len(generated) or not all(map(tf.TensorShape.is_compatible_with, *shapes)):
         wanted, made = (", ".join(map(str, side)) for side in shapes)

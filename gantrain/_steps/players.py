@@ -2,22 +2,29 @@
 
 import contextlib
 import inspect
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import tensorflow as tf
 
 from gantrain._base.checks import warn
-from gantrain._base.graphs import attached, global_step, new_variable, per_graph, root_graph, v1
-from gantrain._base.names import numbered
+from gantrain._base.graphs import (
+    attached,
+    global_step,
+    new_variable,
+    per_graph,
+    root_graph,
+    v1,
+)
+from gantrain._base.names import named, numbered
 from gantrain._graph import optimizers
-from gantrain._graph.network import Networks, scopes_of
-from gantrain._graph.updates import owned_by
+from gantrain._graph.network import Networks
 from gantrain._steps import train_op
+from gantrain._steps.ownership import PLAYERS, check_owned, check_owners, owned_updates, sides
 from gantrain._steps.train_op import Player, Proposal
-from gantrain._tuples import CycleGANLoss, GANLoss, GANTrainOps, directions
+from gantrain._tuples import CycleGANModel, GANTrainOps
 
-PLAYERS = "generator", "discriminator"
+_INPUTS = "real_data", "generator_inputs", "one_hot_labels", "input_data", "input_data_domain_label"
 _GRADIENT_OPTIONS = "gate_gradients", "aggregation_method", "colocate_gradients_with_ops"
 _OPTIONS = list(inspect.signature(train_op.create_train_op).parameters)[2:]
 
@@ -59,7 +66,7 @@ class PlayerStep:
             if own & given and not own & reached:
                 name = network.scope.name
                 warn(f"The {self.player} loss reaches no variable of {name!r}, which cannot learn.")
-        return proposal
+        return proposal._replace(inputs=_inputs(model))
 
     def apply(self, model: Any, loss: Any, proposal: Proposal, rivals: Any) -> Any:
         options, container = dict(self.options), contextlib.nullcontext()
@@ -117,6 +124,7 @@ def gan_train_ops(
         check_owned(model, updates)
     for step in steps:
         step.update_ops = owned_updates(model, step.player, updates)
+    check_owners(model, loss)
     generator, discriminator = (step.build(model, loss) for step in steps)
     hooks = [optimizers.token_hook(s.synchronizer, is_chief) for s in steps if s.synchronizer]
     # Workers in lockstep share each round, so only one of them counts it.
@@ -144,28 +152,10 @@ def players_of(train_ops: GANTrainOps) -> dict[str, Player]:
     return numbered(found.values())
 
 
-def sides(model: Any, loss: Any) -> list[tuple[Any, GANLoss]]:
-    models = directions(model)
-    losses = list(loss) if isinstance(loss, CycleGANLoss) else [loss]
-    if len(losses) != len(models) or not all(hasattr(side, "generator_loss") for side in losses):
-        raise TypeError(
-            "`loss` must be a GANLoss, or a CycleGANLoss for a CycleGANModel, but it is a "
-            f"{type(loss).__name__} for a {type(model).__name__}."
-        )
-    return list(zip(models, losses, strict=True))
-
-
-def owned_updates(model: Any, player: str, updates: Iterable[Any] | None = None) -> list[Any]:
-    scopes = [scope for side in directions(model) for scope in scopes_of(side, player)]
-    return [update for scope in scopes for update in owned_by(scope, updates)]
-
-
-def check_owned(model: Any, updates: Iterable[Any] | None = None) -> None:
-    owned = [update for player in PLAYERS for update in owned_updates(model, player, updates)]
-    owned += [update for network in per_graph(Networks) for update in network.update_ops]
-    updates = v1.get_collection(v1.GraphKeys.UPDATE_OPS) if updates is None else updates
-    if unused := [update.name for update in updates if not any(update is o for o in owned)]:
-        raise ValueError(
-            f"There are unused update ops, which belong to neither player: {unused}. Create them "
-            "in a player's scope, or pass `check_for_unused_update_ops=False`."
-        )
+def _inputs(model: Any) -> dict[str, tf.Tensor]:
+    """The tensors that a model of any family was built from, by their fields and paths."""
+    if isinstance(model, CycleGANModel):
+        fields = {"data_x": model.model_x2y.generator_inputs, "data_y": model.model_x2y.real_data}
+    else:
+        fields = {name: getattr(model, name, None) for name in _INPUTS}
+    return {name: x for name, x in named("", fields).items() if tf.is_symbolic_tensor(x)}

@@ -8,8 +8,9 @@ import tensorflow as tf
 
 from gantrain import losses
 from gantrain._base.checks import check_count
-from gantrain._base.graphs import v1
+from gantrain._base.graphs import start_eager_model, v1
 from gantrain._graph.counters import seed
+from gantrain._graph.loss_calls import run_loss
 from gantrain._graph.network import Network, as_discriminator, judging_real_data
 from gantrain._graph.weighting import check_weight
 from gantrain._keras.replacements import holding
@@ -25,8 +26,7 @@ def generate_stargan_random_domain_target(batch_size: Any, num_domains: int) -> 
     check_count("num_domains", num_domains)
     if not tf.is_tensor(batch_size):
         check_count("batch_size", batch_size, minimum=0)
-    key = tf.random.uniform([2], 0, 2**31 - 1, tf.int32) if tf.executing_eagerly() else seed()
-    labels = tf.random.stateless_uniform([batch_size], key, 0, num_domains, tf.int32)
+    labels = tf.random.stateless_uniform([batch_size], seed(), 0, num_domains, tf.int32)
     return tf.one_hot(labels, num_domains)
 
 
@@ -50,6 +50,7 @@ def stargan_model(
         generator_scope: The generator's variable scope, or its name.
         discriminator_scope: The discriminator's.
     """
+    start_eager_model()
     data, labels = _one_batch(input_data, input_data_domain_label)
     if labels.shape.rank != 2 or labels.shape.as_list()[1] is None:
         raise ValueError(
@@ -132,7 +133,9 @@ def stargan_loss(
     if (
         weight := check_weight("reconstruction_loss_weight", reconstruction_loss_weight)
     ) is not None:
-        error = reconstruction_loss_fn(model.input_data, precise(model.reconstructed_data))
+        error = run_loss(
+            reconstruction_loss_fn, model.input_data, precise(model.reconstructed_data)
+        )
         generator += weight * report("reconstruction_loss", error, add_summaries)
 
     def classification(name: str, one_hot: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:

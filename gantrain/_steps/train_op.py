@@ -1,8 +1,6 @@
 """A train op for any loss: propose a step, check that it is finite, apply it."""
 
-import contextlib
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import keras
@@ -12,13 +10,19 @@ from gantrain._base import graphs
 from gantrain._base.graphs import attach, attached, per_graph, upstream, v1
 from gantrain._graph import optimizers, updates
 from gantrain._graph.counters import Counters
+from gantrain._graph.loss_calls import Owned, warn_of_unowned_layers
+from gantrain._graph.terms import Term
 from gantrain._keras.mirrors import Mirrors, refuse_direct_calls
 from gantrain._keras.optimizers import Gradients
-from gantrain.losses._reporting import Term
+from gantrain._steps import finite
 
 GATE_OP = v1.train.Optimizer.GATE_OP
 THE_GLOBAL_STEP: Any = object()
-_NOT_FINITE = "is not finite at global step"
+_NO_GRADIENT = (
+    "TensorFlow cannot differentiate the {} loss: {}... A gradient penalty needs a second "
+    "derivative of each layer, and an op whose name ends in Grad has none. Replace that layer, as "
+    "by a strided or transposed convolution, or use spectral norm in place of the penalty."
+)
 
 
 class Proposal(NamedTuple):
@@ -30,6 +34,7 @@ class Proposal(NamedTuple):
     values: list[tf.Tensor]  # What each assignment writes.
     other_updates: list[tf.Operation]
     terms: list[Term]
+    inputs: Mapping[str, tf.Tensor] = {}  # The batch and the noise, by name.
 
 
 class Player(NamedTuple):
@@ -42,6 +47,7 @@ class Player(NamedTuple):
     train_ops: Sequence[tf.Tensor] = ()
     gradients: Sequence[tuple[Any, tf.Variable]] = ()
     optimizer: v1.train.Optimizer = None
+    inputs: Mapping[str, tf.Tensor] = {}  # They give the batch and noise of its latest attempt.
 
 
 def propose(
@@ -51,14 +57,25 @@ def propose(
     update_ops: Iterable[Any],
     **gradient_options: Any,
 ) -> Proposal:
-    """Differentiates each loss with respect to its own variables."""
-    checked = [(_scalar(name, loss), _trainable(name, group)) for loss, group in objectives]
-    update_ops = list(update_ops)
-    refuse_direct_calls([loss for loss, _ in checked], update_ops)
-    optimizers.build(optimizer, [variable for _, group in checked for variable in group])
+    """Differentiates each loss with respect to its own variables, and to those that it owns."""
+    losses = [_scalar(name, loss) for loss, _ in objectives]
+    checked = [
+        (loss, _trainable(name, [*(group or ()), *owned_variables(loss)]))
+        for loss, (_, group) in zip(losses, objectives, strict=True)
+    ]
+    state = [pair for owned in attached(Owned, losses) for pair in owned.state]
+    update_ops = [*update_ops, *updates.assignments(state)]
+    refuse_direct_calls(losses, update_ops)
+    warn_of_unowned_layers()
+    optimizers.build(optimizer, _trainable(name, [v for _, group in checked for v in group]))
     gradients: Gradients = []
     for loss, variables in checked:
-        pairs = optimizer.compute_gradients(loss, variables, **gradient_options)
+        try:
+            pairs = optimizer.compute_gradients(loss, variables, **gradient_options)
+        except LookupError as error:
+            raise ValueError(
+                _NO_GRADIENT.format(name, " ".join(str(error).split()[:16]))
+            ) from error
         if all(gradient is None for gradient, _ in pairs):
             raise ValueError(
                 f"The {name} loss depends on none of the variables that it should train "
@@ -66,10 +83,19 @@ def propose(
                 "or a `stop_gradient`, rounding or `argmax` on the way."
             )
         gradients += [pair for pair in pairs if pair[0] is not None]
-    losses = [loss for loss, _ in checked]
+    # Both directions of a CycleGAN may own one variable.
+    gradients = [
+        (tf.add_n(parts) if len(parts) > 1 else parts[0], variable)
+        for variable, parts in updates.grouped(pair[::-1] for pair in gradients)
+    ]
     assignments, others = updates.split(update_ops, losses)
     values = [op.inputs[1] for op in assignments]
     return Proposal(losses, gradients, assignments, values, others, attached(Term, losses))
+
+
+def owned_variables(loss: Any) -> list[tf.Variable]:
+    notes = attached(Owned, loss) if tf.is_symbolic_tensor(loss) else []
+    return [variable for owned in notes for variable in owned.variables]
 
 
 def apply(
@@ -88,7 +114,7 @@ def apply(
 
     `rivals` are the losses of train ops that may share a run with these.
     """
-    losses, gradients, assignments, values, other_updates, terms = proposal
+    losses, gradients, assignments, values, other_updates, terms, inputs = proposal
     if transform_grads_fn is not None:
         gradients = [pair for pair in transform_grads_fn(gradients) if pair[0] is not None]
     if summarize_gradients:
@@ -103,8 +129,18 @@ def apply(
     reads = [tf.identity(t) for op in sorted(readers, key=lambda op: op.name) for t in op.outputs]
     ready = [*losses, *tensors, *values, *reads]
     if check_numerics:
-        watched = [] if optimizers.skips_overflow(optimizer) else tensors
-        ready.append(_assert_finite(name, losses, watched + values))
+        named = [
+            (f"the gradient of {v.op.name}", t)
+            for (_, v), t in zip(gradients, tensors, strict=True)
+        ]
+        named = [] if optimizers.skips_overflow(optimizer) else named
+        named += [
+            (f"the new value of {op.inputs[0].op.name}", x)
+            for op, x in zip(assignments, values, strict=True)
+        ]
+        inputs, copies = finite.kept(inputs, needed)
+        with tf.control_dependencies(copies):
+            ready.append(finite.assertion(name, terms, losses, named))
 
     with tf.control_dependencies(ready + other_updates):
         updated = updates.assign(assignments, values) + per_graph(Counters).advance(needed)
@@ -113,7 +149,7 @@ def apply(
     with tf.control_dependencies([applied]):
         train_ops = [tf.identity(loss, name="train_op") for loss in losses]
     v1.get_collection_ref(v1.GraphKeys.TRAIN_OP).extend(train_ops)
-    player = Player(name, losses, terms, models, train_ops, gradients, optimizer)
+    player = Player(name, losses, terms, models, train_ops, gradients, optimizer, inputs)
     for train_op in train_ops:
         attach(train_op, player)
     return train_ops
@@ -217,31 +253,3 @@ def _trainable(name: str, variables: Iterable[Any] | None) -> list[tf.Variable]:
             "give it 0 steps in `GANTrainSteps`."
         )
     return list(found.values())
-
-
-def _assert_finite(name: str, losses: list[tf.Tensor], others: list[tf.Tensor]) -> tf.Operation:
-    # A sum of squares is one kernel a tensor, and also catches what would overflow inside Adam.
-    squares = [tf.nn.l2_loss(tf.cast(t, tf.float32)) for t in others if t.dtype.is_floating]
-    loss = tf.add_n([tf.cast(loss, tf.float32) for loss in losses])
-    what = tf.where(tf.math.is_finite(loss), "gradient or layer state", "loss")
-    step = v1.train.get_global_step()
-    message = tf.strings.join(
-        [f"The {name} ", what, f" {_NOT_FINITE} ", "0" if step is None else tf.as_string(step), "."]
-    )
-    return tf.raw_ops.Assert(
-        condition=tf.math.is_finite(tf.add_n([loss, *squares])), data=[message]
-    )
-
-
-@contextlib.contextmanager
-def brief_when_not_finite() -> Iterator[None]:
-    """Takes TensorFlow's pages about the assertion's own op off that error."""
-    try:
-        yield
-    except tf.errors.InvalidArgumentError as error:
-        if not (found := re.search(rf"The [\w ]+ {_NOT_FINITE} \d+\.", error.message)):
-            raise
-        advice = (
-            "The step was not applied. Check the data, lower the learning rate, or add a penalty."
-        )
-        raise tf.errors.InvalidArgumentError(None, None, f"{found[0]} {advice}") from None

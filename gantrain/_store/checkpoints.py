@@ -59,7 +59,11 @@ def network_variables() -> list[tf.Variable]:
     variables = v1.trainable_variables() + [v for n in per_graph(Networks) for v in n.own_variables]
     wanted = {variable.op for variable in variables}
     wanted |= targets(v1.get_collection(v1.GraphKeys.UPDATE_OPS))
-    return [v for v in v1.global_variables() if v.op in wanted and role_of(v.op.name) == Role.MODEL]
+    return [
+        v
+        for v in v1.global_variables()
+        if v.op in wanted and role_of(v.op.name) in (Role.MODEL, Role.LOSS)
+    ]
 
 
 def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None:
@@ -170,6 +174,9 @@ class Checkpoints:
                 listener(lambda: session.run(self._loader.variables), last)
         finally:
             if self._is_chief and step != self.saved_step:
-                with self.folder.saving(step, self.keep) as prefix:
-                    session.run(self._write, {self._prefix: prefix})
+                self.write(session, self.folder, step)
             self.saved_step, self._saved_at = step, time.monotonic()
+
+    def write(self, session: v1.Session, folder: RunFolder, step: int) -> None:
+        with folder.saving(step, self.keep) as prefix:
+            session.run(self._write, {self._prefix: prefix})

@@ -5,7 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.graphs import eagerly, per_graph, v1
+from gantrain._base.graphs import eagerly, per_graph, root_graph, v1
 from gantrain._graph.counters import Counters
 from gantrain._graph.workers import Workers
 
@@ -22,7 +22,7 @@ def from_dataset(dataset: tf.data.Dataset) -> Any:
     """
     if not isinstance(dataset, tf.data.Dataset):
         raise TypeError(f"`dataset` must be a tf.data.Dataset, not {type(dataset).__name__}.")
-    counters, elements = per_graph(Counters), per_graph(_Elements)
+    counters, elements = per_graph(Counters, root_graph()), per_graph(_Elements)
     key = counters.ordinal("dataset")
     if key not in elements:
         iterator = v1.data.make_initializable_iterator(_in_graph(dataset))

@@ -10,7 +10,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from gantrain._base.checks import check_count
-from gantrain._base.graphs import eagerly, per_graph
+from gantrain._base.graphs import eagerly, per_graph, root_graph
 from gantrain._graph.counters import Counters, random_seed
 from gantrain._graph.counters import seed as seed
 
@@ -30,7 +30,7 @@ def batches(arrays: Any, batch_size: int, *, seed: int) -> Any:
     """
     check_count("batch_size", batch_size)
     check_count("seed", seed, minimum=0)
-    counters = per_graph(Counters)
+    counters = per_graph(Counters, root_graph())
     arrays = _as_arrays(arrays)
     leaves = tf.nest.flatten(arrays)
     lengths = [len(leaf) if leaf.ndim else 0 for leaf in leaves]

@@ -100,7 +100,7 @@ def _is_images(data: Any) -> bool:
 
 
 def _summary(values: dict[str, Any]) -> v1.Summary:
-    scalars = {tag: x for tag, x in values["scalars"].items() if x is not None}
+    scalars = {tag: x for tag, x in values["scalars"].items() if x is not None and np.size(x)}
     with np.errstate(all="ignore"):
         summary = scalar_summary({tag: np.mean(x, dtype=float) for tag, x in scalars.items()})
     for serialized in filter(None, values["own"]):

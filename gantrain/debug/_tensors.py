@@ -9,6 +9,7 @@ import tensorflow as tf
 from gantrain._base.graphs import per_graph, root_graph, upstream, v1
 from gantrain._base.names import numbered
 from gantrain._graph.network import Networks
+from gantrain._graph.terms import Term
 from gantrain._keras.calls import Call
 from gantrain._loop.run import Run
 
@@ -54,10 +55,13 @@ def sides(run: Run, role: str | None = None) -> list[Side]:
 
 def loss_terms(run: Run, summarized: bool = False) -> Named:
     """The terms of the players' losses, if asked with those that have a summary of their own."""
-    terms = {id(term): term for player in run.players.values() for term in player.terms}
+    terms = [term for player in run.players.values() for term in player.terms]
     return numbered(
-        (name, value)
-        for name, value, has_summary in terms.values()
+        # A lazy term is an empty vector on the steps that skip it.
+        (name, value if due is None else value[None][: tf.cast(due, tf.int32)])
+        for name, value, has_summary, due in {
+            id(t): t for t in terms + v1.get_collection(Term)
+        }.values()
         if not value.shape.rank and (summarized or not has_summary)
     )
 

@@ -10,10 +10,9 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.checks import check_count
+from gantrain._base.checks import check_count, check_range
 from gantrain._base.graphs import v1
 from gantrain._graph.workers import TIMEOUT_SECONDS
-from gantrain.features._checks import check_range
 
 
 class ModeKeys:

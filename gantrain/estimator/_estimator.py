@@ -15,7 +15,7 @@ import numpy as np
 import tensorflow as tf
 
 import gantrain
-from gantrain._base.checks import check_count, warn
+from gantrain._base.checks import check_count, check_function, warn
 from gantrain._base.graphs import per_graph, v1
 from gantrain._graph.network import Networks
 from gantrain._graph.workers import Replicas
@@ -37,7 +37,6 @@ from gantrain.estimator._evaluation import EvaluateAtCheckpoints, loss_metrics, 
 from gantrain.estimator._families import FAMILIES
 from gantrain.estimator._inference import Inference, can_end, is_endless
 from gantrain.estimator._stored import new_folder, saved_values, write_saved_model
-from gantrain.features._checks import check_function
 
 PathLike = str | os.PathLike[str]
 Hooks = Sequence[Any] | None

@@ -8,12 +8,12 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.graphs import attached, per_graph, v1
+from gantrain._graph.terms import Term
 from gantrain._graph.workers import Replicas, Workers
 from gantrain._loop.hook import RoundHook
 from gantrain._steps.distribute import Build, each_replica
-from gantrain._steps.players import PLAYERS, sides
+from gantrain._steps.ownership import PLAYERS, sides
 from gantrain._steps.train_op import Player
-from gantrain.losses._reporting import Term
 
 
 def loss_metrics(build: Build, replicas: Replicas | None) -> tuple[Any, Any, Any]:

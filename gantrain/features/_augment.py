@@ -6,9 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
+from gantrain._base.checks import check_range
 from gantrain._base.graphs import v1
 from gantrain._graph import counters
-from gantrain.features._checks import as_floats, check_range
+from gantrain.features._checks import as_floats
 
 Transform = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 ALL = "color", "translation", "cutout"

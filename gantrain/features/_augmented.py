@@ -6,13 +6,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gantrain._base.checks import check_count
+from gantrain._base.checks import check_count, check_range
 from gantrain._base.graphs import per_graph
 from gantrain._graph.counters import Counters
 from gantrain._graph.network import as_discriminator, judging_real_data
 from gantrain._keras.calls import current_call
 from gantrain.features._augment import ALL, Transform, augment, resolve
-from gantrain.features._checks import check_range
 
 
 def augmented(

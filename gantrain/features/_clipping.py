@@ -7,12 +7,13 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from gantrain._base.checks import check_range
 from gantrain._base.graphs import per_graph, v1
 from gantrain._graph.optimizers import as_v1
 from gantrain._keras.mirrors import Mirrors
 from gantrain._keras.optimizers import Gradients
 from gantrain._tuples import directions
-from gantrain.features._checks import check_axis, check_range
+from gantrain.features._checks import check_axis
 
 Axes = Sequence[int]
 

@@ -5,7 +5,8 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gantrain.features._checks import check_range, known_size
+from gantrain._base.checks import check_range
+from gantrain.features._checks import known_size
 from gantrain.features._spectral_layer import SpectralNorm
 
 _ENCODE = "Put integer labels through `keras.ops.one_hot` or `keras.layers.Embedding`."

@@ -5,11 +5,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.checks import check_count
-from gantrain._base.graphs import at_root, new_variable, root_graph
+from gantrain._base.checks import check_count, check_range
+from gantrain._base.graphs import at_root, new_variable, outside_graphs, root_graph
 from gantrain._base.roles import Role
 from gantrain._graph.counters import seed
-from gantrain.features._checks import check_range
 
 
 def tensor_pool(
@@ -22,7 +21,8 @@ def tensor_pool(
 
     Each evaluation stores the input. Until the pool is full it returns the input too. After that
     the input replaces a random entry, which is returned with `pooling_probability`. Each call
-    has a pool of its own, which is checkpointed. No gradient flows through it.
+    has a pool of its own, which is checkpointed. No gradient flows through it. Outside a graph
+    it returns the input, as on the first step.
 
     The result always has the input's shape. A batch that is smaller than the stored ones passes
     through without being stored, as does one that is not finite. A larger one restarts the pool.
@@ -37,7 +37,7 @@ def tensor_pool(
     check_count("pool_size", pool_size, minimum=0)
     check_range("pooling_probability", pooling_probability, 0, 1)
     leaves = tf.nest.flatten(input_values)
-    if pool_size == 0 or all(leaf is None for leaf in leaves):
+    if pool_size == 0 or all(leaf is None for leaf in leaves) or outside_graphs():
         return input_values
     graph = root_graph()
     values = [tf.stop_gradient(leaf) for leaf in leaves if leaf is not None]

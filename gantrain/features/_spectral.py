@@ -6,10 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.checks import check_count
+from gantrain._base.checks import check_count, check_range
 from gantrain._base.graphs import shared_read, v1
 from gantrain._graph.network import stateless_calls
-from gantrain.features._checks import as_floats, check_range
+from gantrain.features._checks import as_floats
 from gantrain.features._power_iteration import divided, first_vector, power_iteration, vector_shape
 from gantrain.losses._reporting import precise
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import tensorflow as tf
 
+from gantrain._base.checks import check_function, check_range
 from gantrain._base.graphs import v1
-from gantrain.features._checks import as_floats, check_axis, check_function, check_range, known_size
+from gantrain.features._checks import as_floats, check_axis, known_size
 from gantrain.features._normalization import Affine
 from gantrain.losses._reporting import precise
 

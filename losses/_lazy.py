@@ -1,0 +1,97 @@
+"""A penalty that is only computed now and then."""
+
+import collections
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import attach, attached, outside_graphs, per_graph, shared_read, v1
+from gantrain._graph import updates
+from gantrain._graph.counters import Counters
+from gantrain._graph.loss_calls import Owned, run_loss
+from gantrain._graph.terms import Term
+from gantrain.losses._reporting import precise, report
+
+
+def lazy(penalty_fn: Callable[[Any], tf.Tensor], every: int) -> Callable[[Any], tf.Tensor]:
+    """Returns a penalty that is `every * penalty_fn(model)` on one update in `every`, else 0.
+
+    It counts the runs of the train op whose loss holds it, starts with the first, and skips the
+    work on the others. Its state only moves, and its terms are only logged, when it is computed.
+    Karras et al. 2020, StyleGAN2.
+    """
+    if not callable(penalty_fn):
+        raise TypeError(f"`penalty_fn` must be a function of the model, not {penalty_fn!r}.")
+    check_count("every", every)
+
+    def lazy_penalty(model: Any) -> tf.Tensor:
+        if outside_graphs():
+            return every * precise(run_loss(penalty_fn, model))
+        due = tf.equal(per_graph(Counters).new("lazy") % every, 0)
+        value = _Branch(lambda: run_loss(penalty_fn, model)).taken_if(due)
+        name = getattr(penalty_fn, "__name__", "").strip("<>")
+        return every * report(
+            f"lazy_{name}" if name not in ("", "lambda") else "lazy_penalty", value
+        )
+
+    return lazy_penalty
+
+
+class _Branch:
+    """Only a branch's outputs can leave it, so its state, terms and summaries become outputs."""
+
+    def __init__(self, compute: Callable[[], Any]) -> None:
+        self._compute = compute
+
+    def taken_if(self, due: tf.Tensor) -> tf.Tensor:
+        value, state, terms, summaries = tf.cond(due, self._taken, self._skipped)
+        attach(value, Owned(self._trained, list(zip(self._changed, state, strict=True))))
+        for term, outside in zip(self._terms, terms, strict=True):
+            attach(value, term._replace(value=outside, due=due))
+        v1.get_collection_ref(v1.GraphKeys.SUMMARIES).extend(summaries)
+        return value
+
+    def _taken(self) -> list[Any]:
+        value = tf.identity(precise(self._compute()))
+        left = _taken_from_collections()
+        if not updates.are_assignments(left[v1.GraphKeys.UPDATE_OPS]):
+            raise ValueError("The update ops of a lazy penalty must be plain assignments.")
+        if left[v1.GraphKeys.REGULARIZATION_LOSSES]:
+            raise ValueError("A lazy penalty cannot add a regularization loss. Return their sum.")
+        owned = attached(Owned, value)
+        state = [pair for note in owned for pair in note.state]
+        state += updates.new_state(left[v1.GraphKeys.UPDATE_OPS], v1.global_variables())
+        terms = {id(term): term for term in attached(Term, value) + left[Term]}.values()
+        self._trained = [variable for note in owned for variable in note.variables]
+        self._changed = [variable for variable, _ in state]
+        self._terms = [term for term in terms if not term.value.shape.rank]
+        self._dtype, self._summaries = value.dtype, left[v1.GraphKeys.SUMMARIES]
+        new_values = [tf.stop_gradient(new) for _, new in state]
+        return [
+            value,
+            new_values,
+            [tf.stop_gradient(t.value) for t in self._terms],
+            self._summaries,
+        ]
+
+    def _skipped(self) -> list[Any]:
+        return [
+            tf.zeros([], self._dtype),
+            [shared_read(variable) for variable in self._changed],
+            [tf.zeros([], term.value.dtype) for term in self._terms],
+            [tf.constant("") for _ in self._summaries],
+        ]
+
+
+def _taken_from_collections() -> dict[Any, list[Any]]:
+    """Removes what the branch that is being built has put in the graph's collections."""
+    branch, taken = v1.get_default_graph(), collections.defaultdict[Any, list[Any]](list)
+    for key in [*branch.get_all_collection_keys(), Term]:
+        kept: list[Any] = []
+        for item in (collection := branch.get_collection_ref(key)):
+            graph = getattr(item.value if key is Term else item, "graph", None)
+            (taken[key] if graph is branch else kept).append(item)
+        collection[:] = kept
+    return taken
