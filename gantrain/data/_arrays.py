@@ -1,18 +1,18 @@
 """Stored arrays of any usual type and layout, as uint8 images and integer labels."""
 
 import math
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterator
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from gantrain._base.images import to_uint8
-from gantrain.data._cache import Notes, cached, check_room
+from gantrain.data._cache import Notes, cached, check_limit, check_room
 from gantrain.data._image_set import MAX_FILE_BYTES, MAX_PIXELS, ImageSet, Options, Pixels
 from gantrain.data._layouts import Layout
-from gantrain.data._pixels import black_and_white, fit
+from gantrain.data._pixels import are_dark, black_and_white, fit, warn_of_dark
 from gantrain.data._stored import Stored
 
 _IN_MEMORY_BYTES = 256 * 10**6  # Past this, as stored or as loaded, an array is cached.
@@ -35,25 +35,34 @@ def from_arrays(layout: Layout, options: Options) -> ImageSet:
 
 def _images(array: Stored, options: Options) -> Pixels:
     shape = _loaded_shape(array, options)
-    if max(array.nbytes, math.prod(shape)) <= _IN_MEMORY_BYTES:
-        images = np.empty(shape, np.uint8)
-        for index, pixels in enumerate(_converted(array, options)):
-            images[index] = pixels
-        return images
+
+    def convert(keep: Callable[[int, Pixels], Any]) -> Notes:
+        ready = array.dtype == np.uint8 and any(piece.max() > 1 for piece in array.pieces())
+        scale, peaks = None if ready else _scale(array), []
+        for index, pixels in enumerate(_converted(array, scale, options)):
+            keep(index, pixels)
+            if scale == (0, 65535):
+                peaks.append(pixels.max())
+        return {"shape": shape, "dark": are_dark(peaks)}
 
     def write(out: IO[bytes]) -> Notes:
         check_room(array.name, math.prod(shape), options)
-        out.writelines(pixels.tobytes() for pixels in _converted(array, options))
-        return {"shape": shape}
+        return convert(lambda _, pixels: out.write(pixels.tobytes()))
 
-    return cached(array.key, [array.stamp], options, write)[0]
+    if max(array.nbytes, math.prod(shape)) <= _IN_MEMORY_BYTES:
+        images = np.empty(shape, np.uint8)
+        notes = convert(images.__setitem__)
+    else:
+        check_limit(array.name, math.prod(shape))  # Before the whole array is read for its stamp.
+        images, notes = cached(array.key, [array.stamp()], options, write)
+    if notes["dark"]:
+        warn_of_dark(array.name)
+    return images
 
 
-def _converted(array: Stored, options: Options) -> Iterator[Pixels]:
+def _converted(array: Stored, scale: tuple[int, int] | None, options: Options) -> Iterator[Pixels]:
     """Yields the images one by one, as they are to be loaded."""
     count, *shape = _loaded_shape(array, options)
-    ready = array.dtype == np.uint8 and any(piece.max() > 1 for piece in array.pieces())
-    scale = None if ready else _scale(array)
     with options.bar(count) as bar:
         for piece in array.pieces():
             images = _channels_last(to_uint8(piece, scale) if scale else piece)

@@ -1,11 +1,13 @@
 """Decoded images on disk.
 
-An entry is a folder that holds the raw `pixels` and then, written last, `notes.json`. Without
-whole notes it does not count, so a process can be killed at any point.
+An entry is a folder that holds the raw `pixels` and then, written last, `notes.json`. It counts
+only if both match their checksum, so a process can be killed at any point.
 """
 
+import hashlib
 import json
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -13,74 +15,122 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
+import PIL
 from filelock import FileLock
+from PIL import ImageFile
+from tqdm import tqdm
 
 from gantrain._base.files import digest
 from gantrain.data._image_set import MAX_BYTES, Options, Pixels, reason
 
-_FORMAT = 1  # Goes up whenever the same files would give other pixels or notes.
+_FORMAT = 2  # Goes up whenever the same files would give other pixels or notes.
+_ENTRY_FILES = re.compile(r"lock|pixels|notes\.json|.*\.npz")  # The last are those of `score`.
 
 Notes = dict[str, Any]
 
 
 def cached(
-    name: str, stamps: Iterable[object], options: Options, write: Callable[[IO[bytes]], Notes]
+    name: str,
+    stamps: Iterable[object],
+    options: Options,
+    write: Callable[[IO[bytes]], Notes],
+    still_true: Callable[[Notes], bool] = lambda _: True,
 ) -> tuple[Pixels, Notes]:
     """Returns the images of the source `name`, mapped from disk, and the notes on them.
 
-    If `stamps` differ from the entry's, `write(file)` replaces it, so old versions never pile
-    up. It returns the notes, which must hold the `"shape"` of what it wrote.
+    If `stamps` differ from the entry's, or its notes are not `still_true`, `write(file)` replaces
+    it, so old versions never pile up. It returns the notes, which must hold the `"shape"` of what
+    it wrote.
     """
-    entry = options.cache_dir / digest(name, options.size)
-    version = digest(_FORMAT, *stamps)
-    with suppress(OSError, ValueError):  # Images that already have the size need no second copy.
-        unscaled, notes = _read(options.cache_dir / digest(name, None), version)
-        if unscaled.shape[1:3] == options.size:
-            return unscaled, notes
+    entry, unscaled = (
+        options.cache_dir / digest(name, size, options.first_rules) for size in (options.size, None)
+    )
+    version = digest(_FORMAT, PIL.__version__, ImageFile.LOAD_TRUNCATED_IMAGES, *stamps)
+
+    def usable(place: Path) -> tuple[Pixels, Notes] | None:
+        found = _read(place, version, options)
+        return found if found and still_true(found[1]) else None
+
+    # Reading takes no lock, so that a cache which cannot be written still serves what it has.
+    # Images that already have the size need no second copy.
+    if found := usable(entry) or (options.size and usable(unscaled)):
+        return found
     try:
         entry.mkdir(parents=True, exist_ok=True)
         with FileLock(entry / "lock"):
-            with suppress(FileNotFoundError, ValueError):
-                return _read(entry, version)
-            _replace(entry, version, write)
-            return _read(entry, version)
+            return usable(entry) or _replace(entry, version, write)
     except OSError as error:
         raise OSError(f"cannot cache {name} in {options.cache_dir}: {reason(error)}") from error
 
 
-def stamp(path: str | Path) -> tuple[int, int, int]:
-    """Returns what changes when a file does, even under tools that keep its date."""
-    status = Path(path).stat()
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+def checksum(file: Any) -> str:
+    """Returns a digest of the rest of an open file. Dates would miss some changes."""
+    sha = hashlib.sha256()
+    while piece := file.read(2**18):
+        sha.update(piece)
+    return sha.hexdigest()[:32]
+
+
+def is_entry(folder: Path) -> bool:
+    """Whether `folder` is part of a cache, whichever call or version wrote it."""
+    named = re.fullmatch(r"([0-9a-f]{16}){1,2}", folder.name)
+    return bool(named) and all(_ENTRY_FILES.fullmatch(path.name) for path in folder.iterdir())
+
+
+def check_limit(name: str, needed: int) -> None:
+    if needed > MAX_BYTES:
+        raise ValueError(
+            f"{name} would take {needed / 1e9:,.1f} GB, but the limit is {MAX_BYTES / 1e9:,.0f} GB"
+            "; give a smaller size"
+        )
 
 
 def check_room(name: str, needed: int, options: Options) -> None:
     """Refuses a result of `needed` bytes before hours go into filling the disk with it."""
-    free = shutil.disk_usage(options.cache_dir).free
-    if needed > min(free, MAX_BYTES):
+    check_limit(name, needed)
+    if needed > (free := shutil.disk_usage(options.cache_dir).free):
         raise ValueError(
-            f"{name} would take {needed / 1e9:,.1f} GB, but the limit is {MAX_BYTES / 1e9:,.0f} GB "
-            f"and {options.cache_dir} has {free / 1e9:,.1f} GB free; give a smaller size"
+            f"no space on the disk of {options.cache_dir}: {name} would take "
+            f"{tqdm.format_sizeof(needed, 'B')}, and {tqdm.format_sizeof(free, 'B')} are free; "
+            "give a smaller size, or make room"
         )
 
 
-def _read(entry: Path, version: str) -> tuple[Pixels, Notes]:
-    notes = json.loads((entry / "notes.json").read_bytes())
-    if notes["version"] != version:
-        raise ValueError(f"{entry} is out of date")
-    return np.memmap(entry / "pixels", np.uint8, "r", shape=tuple(notes["shape"])), notes
+def _read(entry: Path, version: str, options: Options) -> tuple[Pixels, Notes] | None:
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        stored = json.loads((entry / "notes.json").read_bytes())
+        notes = stored["notes"]
+        if stored["version"] == version and options.size in (None, tuple(notes["shape"][1:3])):
+            with (entry / "pixels").open("rb") as file:
+                if stored["checksum"] == _seal(file, notes):
+                    return _mapped(file, notes), notes
+    return None
 
 
-def _replace(entry: Path, version: str, write: Callable[[IO[bytes]], Notes]) -> None:
-    pixels = entry / "pixels"
-    (entry / "notes.json").unlink(missing_ok=True)
+def _replace(
+    entry: Path, version: str, write: Callable[[IO[bytes]], Notes]
+) -> tuple[Pixels, Notes]:
+    pixels, record = entry / "pixels", entry / "notes.json"
+    record.unlink(missing_ok=True)
     pixels.unlink(missing_ok=True)  # Not overwritten: a running job may have it mapped.
     try:
-        with pixels.open("w+b") as file:
+        with pixels.open("x+b") as file:
             notes = write(file)
             file.flush()
             os.fsync(file.fileno())
+            stored = {"version": version, "checksum": _seal(file, notes), "notes": notes}
+            record.write_text(json.dumps(stored))
+            return _mapped(file, notes), notes
     except BaseException:
+        record.unlink(missing_ok=True)
         pixels.unlink(missing_ok=True)
         raise
-    (entry / "notes.json").write_text(json.dumps({"version": version, **notes}))
+
+
+def _seal(pixels: IO[bytes], notes: Notes) -> str:
+    pixels.seek(0)
+    return digest(checksum(pixels), json.dumps(notes))
+
+
+def _mapped(pixels: IO[bytes], notes: Notes) -> Pixels:
+    return np.memmap(pixels, np.uint8, "r", shape=tuple(notes["shape"]))

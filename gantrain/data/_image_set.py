@@ -1,5 +1,7 @@
 """What `load` takes and returns, and its limits."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, Never
 
@@ -8,6 +10,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 MAX_PIXELS = 250_000_000  # In one image. The largest phone cameras take 200 million.
+MAX_DECODER_BYTES = 1_300_000_000  # For one image, which keeps all of loading under 1.5 GB.
 MAX_FILE_BYTES = 2 * 10**9  # In one image file or array of labels.
 MAX_BYTES = 10**12  # In one zip or array, unpacked, and in one result.
 
@@ -44,6 +47,9 @@ class Options(NamedTuple):
     cache_dir: Path
     progress: bool
     max_side: int | None = None
+    # Reads as the first release did, for the runs that it began: labels come from folders alone,
+    # every link is followed, run folders are data, and an image with damaged EXIF is skipped.
+    first_rules: bool = False
 
     def check_sides(self, name: str, height: int, width: int) -> None:
         if self.max_side and max(height, width) > self.max_side:
@@ -52,6 +58,17 @@ class Options(NamedTuple):
     def bar(self, total: int) -> "tqdm[Never]":
         """Returns a progress bar that clears its line, so that an error stands alone."""
         return tqdm(desc="Decoding", total=total, leave=False, disable=not self.progress)
+
+
+@contextmanager
+def naming_memory(name: str) -> Iterator[None]:
+    """Gives words to a `MemoryError`, which often has none. The innermost name stays."""
+    try:
+        yield
+    except MemoryError as error:
+        if str(error).startswith("out of memory"):
+            raise
+        raise MemoryError(f"out of memory while reading {name}") from error
 
 
 def reason(error: BaseException) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 from gantrain._base.files import user_cache
 from gantrain.data._arrays import from_arrays
 from gantrain.data._folders import from_files
-from gantrain.data._image_set import MAX_PIXELS, ImageSet, Options, Size, reason
+from gantrain.data._image_set import MAX_PIXELS, ImageSet, Options, Size, naming_memory, reason
 from gantrain.data._layouts import file_layout, idx_folder_layout, is_npz, npz_layout
 from gantrain.data._listing import list_folder, list_zip
 from gantrain.data._named import NAMED
@@ -29,8 +29,9 @@ def load(
 
     Args:
         source: The string `"mnist"` (the 10,000 shipped digits), `"mnist-full"` or
-            `"fashion-mnist"`; or the path of a folder of images (sub-folders are the classes),
-            a zip of one, a `.npy`, `.npz` or IDX file, or a folder of IDX files.
+            `"fashion-mnist"`; or the path of a folder of images (sub-folders or a
+            `dataset.json` give the classes), a zip of one, a `.npy`, `.npz` or IDX file, or a
+            folder of IDX files.
         size: A side, or `(height, width)`, in pixels. Each image is scaled to cover it, keeping
             its proportions, and cropped to the centre. Without it all must have one size.
         cache_dir: Where the cache is. By default, `gantrain/data` in the user's cache folder.
@@ -39,6 +40,7 @@ def load(
     Raises:
         ValueError, OSError: With one line that names the file or option. An unreadable file
             among readable ones is no error: it is listed in the result's `skipped`.
+        MemoryError: With the name of the file that was being read.
     """
     return load_fitting(source, size, cache_dir, progress)
 
@@ -49,14 +51,16 @@ def load_fitting(
     cache_dir: str | os.PathLike[str] | None,
     progress: bool,
     max_side: int | None = None,
+    first_rules: bool = False,
 ) -> ImageSet:
     """As `load`. Images over `max_side` are refused at the first, before they fill the cache."""
     cache = cache_dir or user_cache("data")
-    options = Options(_checked(size), Path(cache).expanduser(), progress, max_side)
+    options = Options(_checked(size), Path(cache).expanduser(), progress, max_side, first_rules)
     try:
-        if isinstance(source, str) and source in NAMED:
-            return NAMED[source](options)
-        return _from_path(os.path.expanduser(source), options)  # noqa: PTH111  Keeps "" empty.
+        with naming_memory(str(source)):
+            if isinstance(source, str) and source in NAMED:
+                return NAMED[source](options)
+            return _from_path(os.path.expanduser(source), options)  # noqa: PTH111  Keeps "" empty.
     except (ValueError, OSError) as error:
         if len(str(error).splitlines()) > 1:  # A file's name may have a line break in it.
             error.args = (reason(error),)
@@ -72,7 +76,7 @@ def _from_path(source: str, options: Options) -> ImageSet:
     if path.is_dir():
         if layout := idx_folder_layout(path):
             return from_arrays(layout, options)
-        return from_files(path, list_folder(path, options.cache_dir), options)
+        return from_files(path, list_folder(path, options), options)
     if not path.is_file():
         raise ValueError(f"{path} is not a regular file or a folder")
     with path.open("rb") as file:
@@ -81,7 +85,7 @@ def _from_path(source: str, options: Options) -> ImageSet:
     with _open_zip(path) as archive:
         if is_npz(archive):
             return from_arrays(npz_layout(path, archive), options)
-        return from_files(path, list_zip(archive), options)
+        return from_files(path, list_zip(path, archive), options)
 
 
 def _open_zip(path: Path) -> ZipFile:

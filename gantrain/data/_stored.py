@@ -5,7 +5,6 @@ import io
 import math
 import struct
 import tempfile
-import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
@@ -17,7 +16,7 @@ import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
-from gantrain.data._cache import stamp
+from gantrain.data._cache import checksum
 from gantrain.data._image_set import MAX_BYTES, reason
 
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -31,7 +30,6 @@ class Stored(NamedTuple):
 
     name: str  # For messages.
     key: str  # The same from any working directory, for the cache.
-    stamp: object  # Changes when the array does.
     open: Opener
     shape: tuple[int, ...]
     fortran: bool
@@ -40,6 +38,11 @@ class Stored(NamedTuple):
     @property
     def nbytes(self) -> int:
         return math.prod(self.shape) * self.dtype.itemsize
+
+    def stamp(self) -> str:
+        """Returns a digest of the header and the values."""
+        with _reading(self.name, self.open) as file:
+            return checksum(file)
 
     def pieces(self) -> Iterator[NDArray[Any]]:
         """Yields the array in slices of a few megabytes along its first axis."""
@@ -61,9 +64,12 @@ class Stored(NamedTuple):
     def _mapped(self, file: IO[bytes]) -> NDArray[Any]:
         """In Fortran order each row is spread over the whole file, so it takes a plain copy."""
         with tempfile.TemporaryFile() as copy:
-            for start in range(0, self.nbytes, _PIECE_BYTES):
-                copy.write(_exactly(file, min(_PIECE_BYTES, self.nbytes - start)))
-            copy.flush()
+            try:
+                for start in range(0, self.nbytes, _PIECE_BYTES):
+                    copy.write(_exactly(file, min(_PIECE_BYTES, self.nbytes - start)))
+                copy.flush()
+            except OSError as error:
+                raise OSError(f"{reason(error)}, copying it to {tempfile.gettempdir()}") from error
             return np.memmap(copy, self.dtype, "r", shape=self.shape, order="F")
 
     def check(self) -> None:
@@ -85,14 +91,14 @@ def in_file(path: Path) -> Stored:
     """Returns the array in a `.npy` or IDX file, gzipped or not, whatever its extension."""
     with path.open("rb") as file:
         opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
-    return _stored(str(path), str(path.resolve()), stamp(path), partial(opener, path, "rb"))
+    return _stored(str(path), str(path.resolve()), partial(opener, path, "rb"))
 
 
 def in_npz(path: Path, archive: ZipFile, member: str) -> Stored:
     """Returns one array of the open `.npz` file at `path`."""
     index = f"[{member.removesuffix('.npy')!r}]"
     opener = partial(archive.open, member)
-    return _stored(f"{path}{index}", f"{path.resolve()}{index}", stamp(path), opener)
+    return _stored(f"{path}{index}", f"{path.resolve()}{index}", opener)
 
 
 def in_memory(name: str, array: NDArray[Any]) -> Stored:
@@ -100,12 +106,12 @@ def in_memory(name: str, array: NDArray[Any]) -> Stored:
     buffer = io.BytesIO()
     np.save(buffer, array)
     data = buffer.getvalue()
-    return _stored(name, name, zlib.crc32(data), partial(io.BytesIO, data))
+    return _stored(name, name, partial(io.BytesIO, data))
 
 
-def _stored(name: str, key: str, marks: object, opener: Opener) -> Stored:
+def _stored(name: str, key: str, opener: Opener) -> Stored:
     with _reading(name, opener) as file:
-        return Stored(name, key, marks, opener, *_header(file))
+        return Stored(name, key, opener, *_header(file))
 
 
 def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:

@@ -181,14 +181,14 @@ def test_a_truncated_zip(tmp_path):
         load(path)
 
 
-def test_a_second_load_decodes_nothing(pets, decoded, monkeypatch):
+def test_a_second_load_tries_only_the_skipped_files_again(pets, decoded, monkeypatch):
     load(pets)
     load(pets, size=2)
     decoded.clear()
     monkeypatch.chdir(pets)
     assert_pets(load("."))
     assert not load(".", size=2).images.flags.writeable
-    assert not decoded
+    assert [stream.name for stream, *_ in decoded] == ["only text/a.txt", "README"] * 2
 
 
 def test_changed_files_are_noticed_and_replace_the_old_entry(pets, cache):

@@ -69,7 +69,8 @@ def test_a_16_bit_ramp_keeps_its_full_range(folder, read, name):
 
 def test_a_dark_16_bit_image_stays_dark(folder, read):
     Image.fromarray(np.array([[0, 255]], np.uint16)).save(folder / "dark.png")
-    assert read().images.ravel().tolist() == [0, 1]
+    with pytest.warns(UserWarning, match="nearly black"):
+        assert read().images.ravel().tolist() == [0, 1]
 
 
 def test_a_float_image_is_scaled_or_named(folder, read):
