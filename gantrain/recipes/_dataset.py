@@ -20,6 +20,7 @@ from gantrain.data._named import NAMED
 from gantrain.recipes._recipe import Recipe, options_of
 
 DEFAULT_SIZE = 64
+_CHANGES = "other rules for dataset.json, shards, links, run folders, damaged EXIF and huge files"
 log = logging.getLogger("gantrain")
 
 
@@ -48,17 +49,13 @@ def load(source: str, size: list[int] | None, max_side: int | None = None) -> da
 def prepare(recipe: Recipe) -> tuple[Dataset, Recipe]:
     """Loads the data, and makes the choices that depend on it."""
     source, sides = recipe.data, options_of(type(recipe))["size"]
-    if isinstance(source, str | os.PathLike):
-        loaded = load(name := os.fspath(source), recipe.size, int(sides.high))
-        source = source if source in NAMED else str(Path(source).expanduser().absolute())
-    else:
-        name, loaded = "`data`", _in_memory(source, recipe.size)
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "`data`"
+    loaded, fingerprint = _as_trained_on(recipe, name, int(sides.high))
+    if isinstance(source, str | os.PathLike) and source not in NAMED:
+        source = str(Path(source).expanduser().absolute())
     for skipped in loaded.skipped:
         log.warning("skipped %s: %s", *skipped)
     images, labels = loaded.images, loaded.labels
-    fingerprint = _fingerprint(images, labels)
-    if recipe.fingerprint not in (None, fingerprint):
-        raise ValueError(f"`data` {name} does not hold the images that this run was trained on")
     count, height, width, _ = images.shape
     if not sides.low <= min(height, width) <= max(height, width) <= sides.high:
         raise ValueError(
@@ -68,7 +65,7 @@ def prepare(recipe: Recipe) -> tuple[Dataset, Recipe]:
     if recipe.conditional and labels is None:
         raise ValueError(
             f"`conditional` needs labels, and {name} has none; in a folder, put every image in "
-            "a sub-folder for its class"
+            "a sub-folder for its class, or list them in a dataset.json"
         )
     held_out = recipe.held_out
     if held_out is None:
@@ -87,6 +84,48 @@ def prepare(recipe: Recipe) -> tuple[Dataset, Recipe]:
     return Dataset(images, labels, rows, images[spare] if held_out else loaded.held_out), recipe
 
 
+def _as_trained_on(recipe: Recipe, name: str, max_side: int) -> tuple[data.ImageSet, str]:
+    """Returns the data and its fingerprint, if it is what the recipe's fingerprint stands for.
+
+    A fingerprint starts with the rules that the data is read by: "2:" for today's and "1:" for
+    the first release's. That release's own fingerprints have no prefix, and may fit either.
+    """
+    stored, is_path = recipe.fingerprint, isinstance(recipe.data, str | os.PathLike)
+    is_old = stored is not None and ":" not in str(stored)
+    choices = [2, 1] if is_old else [1] if str(stored).startswith("1:") else [2]
+    for rules in choices:
+        try:
+            if not is_path:
+                loaded = _in_memory(recipe.data, recipe.size)
+            elif rules == 1:
+                size = recipe.size and (recipe.size[0], recipe.size[1])
+                loaded = load_fitting(name, size, None, sys.stderr.isatty(), first_rules=True)
+            else:
+                loaded = load(name, recipe.size, max_side)
+        except ValueError:
+            if rules == choices[-1]:
+                raise
+            continue
+        fingerprint = f"{rules}:{_fingerprint(loaded)}"
+        if stored in (None, _first_fingerprint(loaded) if is_old else fingerprint):
+            if rules == 1 and is_path:
+                log.warning("reading %s as when this run began; a new run has %s", name, _CHANGES)
+            return loaded, fingerprint
+    hint = ""
+    if 1 in choices and not is_path:
+        hint = f"; if it is from `load`, which now has {_CHANGES}, give the path instead"
+    elif is_old:
+        hint = "; if another run's pictures were among them, move this run out of that folder"
+    raise ValueError(
+        f"`data` {name if is_path else 'in memory'} does not hold the images and labels that this "
+        f"run was trained on{hint if not is_path or _holds_runs(name) else ''}"
+    )
+
+
+def _holds_runs(name: str) -> bool:
+    return name not in NAMED and any(Path(name).expanduser().rglob("gantrain.json"))
+
+
 def _in_memory(given: Any, size: list[int] | None) -> data.ImageSet:
     loaded = given if isinstance(given, data.ImageSet) else data.ImageSet(given, None, (), (), None)
     shape = getattr(loaded.images, "shape", ())
@@ -98,8 +137,20 @@ def _in_memory(given: Any, size: list[int] | None) -> data.ImageSet:
     return loaded
 
 
-def _fingerprint(images: NDArray[np.uint8], labels: NDArray[np.int64] | None) -> str:
-    """Of the shape, the labels and up to 1,000 images, so that it is quick for any data set."""
+def _fingerprint(loaded: data.ImageSet) -> str:
+    """Of every image, label and test image."""
+    digest = hashlib.sha256()
+    for images in loaded.images, loaded.held_out:
+        digest.update(str(None if images is None else tuple(images.shape)).encode())
+        for image in () if images is None else images:
+            digest.update(np.ascontiguousarray(image).data)
+    digest.update(b"" if loaded.labels is None else np.asarray(loaded.labels, "<i8").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _first_fingerprint(loaded: data.ImageSet) -> str:
+    """As the first release took it: of the shape, the labels and up to 1,000 images."""
+    images, labels = loaded.images, loaded.labels
     digest = hashlib.sha256(str(images.shape).encode())
     for image in images[:: -(-len(images) // 1000)]:
         digest.update(image.tobytes())
