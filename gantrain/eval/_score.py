@@ -16,6 +16,7 @@ from gantrain.eval._extractor import Extractor, as_extractor
 from gantrain.eval._frechet import warn_if_few
 from gantrain.eval._numerics.cache import cache_folder
 from gantrain.eval._numerics.checks import Array, feature_arrays
+from gantrain.eval._published import check_width, is_published, published
 from gantrain.eval._scores import Scores
 from gantrain.eval._statistics import Sets, Statistics
 
@@ -48,7 +49,9 @@ def score(
     Args:
         samples: An array with a row for each sample, or a generator: a Keras model, which is
             called with `training=False`, or any function of a batch of inputs.
-        real: An array of the training data. All of it is used.
+        real: An array of the training data. All of it is used. Or, for the Fréchet distance
+            alone, its features' mean `mu`, `[width]`, and covariance `sigma`, `[width, width]`,
+            in a mapping or at the path of a `.npz` file.
         extractor: `"mnist"`, `"dinov2"`, `"raw"`, an `Extractor`, or a network for one.
         held_out: Real data that the generator has not seen. It allows the memorization check,
             and is scored too, cut to the number of samples, as the result's `held_out`.
@@ -74,6 +77,9 @@ def score(
     check_count("k", k)
     check_count("seed", seed, minimum=0)
     _check_metrics(metrics, held_out)
+    sets = {}
+    if is_published(real):
+        sets["real"], metrics = published(real, metrics), ["frechet"]
     extractor = as_extractor(extractor)
     if callable(samples):
         source = from_generator(samples, pixel_range, inputs, noise_shape, num_samples, seed)
@@ -84,13 +90,17 @@ def score(
         )
     else:
         source = from_array(samples, pixel_range, "samples")
-    sources = {"samples": source, "real": _real_source("real", real, real_pixel_range, pixel_range)}
+    sources = {"samples": source}
+    if not sets:
+        sources["real"] = _real_source("real", real, real_pixel_range, pixel_range)
     if held_out is not None:
         sources["held_out"] = _real_source("held_out", held_out, real_pixel_range, pixel_range)
     ranges = _pixel_ranges(extractor, sources)
+    if sets:
+        check_width(sets["real"], extractor, source)
 
     folder = cache_folder(cache)
-    sets = {
+    sets |= {
         name: Statistics.of(
             data, extractor, batch_size, progress, None if data is source else folder
         )
@@ -100,7 +110,7 @@ def score(
     if metrics is None:
         lacking = {"classes": generated.logits is None, "memorization": unseen is None}
         metrics = [name for name in METRICS if not lacking.get(name)]
-    features = {name: statistics.features for name, statistics in sets.items()}
+    features = {name: sets[name].features for name in sources}
     feature_arrays(k + 1 if "precision_recall" in metrics else 2, **features)
     if "frechet" in metrics:
         warn_if_few(**features)
@@ -124,9 +134,9 @@ def score(
         "extractor_pixel_range": extractor.pixel_range,
         "resize": size and f"{size[0]}x{size[1]} antialiased bicubic",
         "pixel_range": ranges["samples"],
-        "real_pixel_range": ranges["real"],
+        "real_pixel_range": ranges.get("real"),
         "num_samples": len(generated),
-        "num_real": len(reference),
+        "num_real": len(reference) or None,
         "num_held_out": len(unseen or ()),
         "num_held_out_scored": len(cut or ()),
         "k": int(k),

@@ -1,18 +1,25 @@
 """What the metrics need to know about one set of data, each part computed at most once."""
 
+import re
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
+import keras
+import tensorflow as tf
 
+from gantrain._base.checks import check_count
 from gantrain._base.files import digest
-from gantrain.eval._extraction import Features, apply, extract
+from gantrain.eval._extraction import Features, apply, declared_range, extract
+from gantrain.eval._extraction.pixels import warn_if_unit_range
 from gantrain.eval._extraction.sources import Source
 from gantrain.eval._extractor import Extractor
 from gantrain.eval._numerics.cache import cached
 from gantrain.eval._numerics.checks import Array
 from gantrain.eval._numerics.progress import batches
+
+_FORMAT = 2  # Goes up whenever the same data would give other files in the cache.
 
 
 class Statistics:
@@ -28,13 +35,23 @@ class Statistics:
     def of(
         source: Source, extractor: Extractor, batch_size: int, progress: bool, cache: Path | None
     ) -> "Statistics":
-        folder = cache / _key(source, extractor) if cache and extractor.version else None
+        check_count("batch_size", batch_size)
+        folder = None
+        if cache and extractor.version:
+            folder = cache / _key(source, extractor, batch_size)
+        from_cache = True
 
         def compute() -> list[Array]:
+            nonlocal from_cache
+            from_cache = False
             parts = extract(extractor, source, batch_size, progress)
             return [part for part in parts if part is not None]
 
         extracted = Features(*cached(folder and folder / "features.npz", compute))
+        if from_cache:  # The warning that extracting gives must not depend on the cache either.
+            first = source.read(slice(0, batch_size))
+            if declared := declared_range(extractor, source, first):
+                warn_if_unit_range(first, declared, source.name, source.option)
         return Statistics(extracted, progress, folder)
 
     def __len__(self) -> int:
@@ -61,10 +78,21 @@ class Sets(NamedTuple):
     seed: int
 
 
-def _key(source: Source, extractor: Extractor) -> str:
-    content = [digest(np.asarray(source.rows(rows))) for rows in batches(source.size, 256)]
+def _key(source: Source, extractor: Extractor, batch_size: int) -> str:
+    content = [digest(source.read(rows)) for rows in batches(source.size, 256)]
     # The features of a few rows tell apart networks that have the same weights, such as two
     # activations of one layer.
     probe = apply(extractor, source, source.read(slice(0, 4)))
     preparation = source.pixel_range, extractor.pixel_range, extractor.image_size
-    return digest(content, preparation, extractor.version, *probe)
+    network = extractor.version, extractor.channels, _structure(extractor.network)
+    # The batch size and the libraries decide how sums are rounded.
+    arithmetic = int(batch_size), tf.__version__, keras.__version__
+    return digest(_FORMAT, content, preparation, network, arithmetic, *probe)
+
+
+def _structure(network: Any) -> str:
+    """A Keras model's layers and their settings, some of which a few rows would not show."""
+    with suppress(Exception):  # Other callables have no config, and a subclass's may fail.
+        config = str(network.get_config())
+        return re.sub(r"'shared_object_id': \d+| at 0x\w+", "", config)  # These are addresses.
+    return ""

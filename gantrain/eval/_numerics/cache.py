@@ -1,6 +1,5 @@
 """Arrays kept on disk under a digest of all that determines them."""
 
-import zipfile
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,7 @@ import numpy as np
 from filelock import FileLock
 
 from gantrain._base.checks import warn
-from gantrain._base.files import replacing, user_cache
+from gantrain._base.files import digest, replacing, user_cache
 from gantrain.eval._numerics.checks import Array
 
 
@@ -24,17 +23,27 @@ def cached(path: Path | None, compute: Callable[[], Iterable[Any]]) -> list[Arra
     """The arrays at `path`; if they are missing or damaged, `compute`'s, which are then saved."""
     if path is None:
         return list(map(np.asarray, compute()))
-    with (
-        suppress(OSError, EOFError, ValueError, zipfile.BadZipFile),
-        path.open("rb") as file,
-        np.load(file) as npz,
-    ):
-        return list(npz.values())
+    # A damaged zip raises all kinds of errors, or none: its own checksums miss parts of it.
+    with suppress(Exception), path.open("rb") as file, np.load(file) as npz:
+        *arrays, seal = npz.values()
+        if seal == _seal(path, arrays):
+            return list(arrays)
     arrays = list(map(np.asarray, compute()))
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_name("lock")), replacing(path) as partial:
-            np.savez(partial, *arrays)
+        with (
+            FileLock(path.with_name("lock")),
+            replacing(path) as partial,
+            partial.open("wb") as out,
+        ):
+            np.savez(out, *arrays, _seal(path, arrays))
     except OSError as error:
-        warn(f"The statistics were not cached ({error}). Set `cache` to a folder or to False.")
+        warn(
+            f"The statistics were not cached in {path.parent.parent} ({error.strerror or error}). "
+            "Set `cache` to another folder or to False."
+        )
     return arrays
+
+
+def _seal(path: Path, arrays: list[Array]) -> str:
+    return digest(path.parent.name, path.name, *arrays)

@@ -1,0 +1,105 @@
+"""Real data of which only the features' mean and covariance are at hand."""
+
+import os
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+
+from gantrain.eval._extraction import Features, apply
+from gantrain.eval._extraction.sources import Source
+from gantrain.eval._extractor import Extractor
+from gantrain.eval._numerics.checks import Array
+from gantrain.eval._statistics import Statistics
+
+_NAMES = "mu", "sigma"
+
+
+def is_published(real: Any) -> bool:
+    return isinstance(real, Mapping | str | os.PathLike)
+
+
+def published(real: Any, metrics: Collection[str] | None) -> Statistics:
+    """A set with no rows, whose moments are the `mu` and `sigma` of a mapping or `.npz` file."""
+    if others := sorted(set(metrics or ()) - {"frechet"}):
+        raise ValueError(
+            f"The metrics {others} need the real data itself; `real` gives only the statistics "
+            '`mu` and `sigma`. Pass the data, or `metrics=["frechet"]`.'
+        )
+    mean, covariance = _checked(*_arrays(real))
+    statistics = Statistics(Features(np.empty((0, len(mean)))), progress=False)
+    # For two rows, the scatter is the covariance.
+    statistics.once("moments", lambda: [np.float64(2), mean, covariance])
+    return statistics
+
+
+def check_width(real: Statistics, extractor: Extractor, samples: Source) -> None:
+    """Fails now, rather than after all the samples have been made."""
+    width = apply(extractor, samples, samples.read(slice(0, 2)))[0].shape[1]
+    if width != real.features.shape[1]:
+        raise ValueError(
+            f"The statistics in `real` are of {real.features.shape[1]} features; the extractor "
+            f"{extractor.name} gives {width}. Use the extractor that they were made with."
+        )
+
+
+def _arrays(real: Any) -> list[Array]:
+    if isinstance(real, np.lib.npyio.NpzFile):
+        return _members(real.zip, "`real`")
+    if isinstance(real, Mapping):
+        _check_names(list(real))
+        return [np.asarray(real[name]) for name in _NAMES]
+    path = Path(real).expanduser()
+    with path.open("rb") as file:
+        try:
+            archive = ZipFile(file)
+        except Exception as error:  # A damaged zip raises all kinds.
+            raise ValueError(
+                f"A path as `real` must be a .npz file of the statistics `mu` and `sigma`; {path} "
+                "is another file, or damaged. Load images with `gantrain.data.load`."
+            ) from error
+        return _members(archive, str(path))
+
+
+def _members(archive: Any, name: str) -> list[Array]:
+    """Reads from the zip itself, since an open `.npz` file may have been allowed to unpickle."""
+    if archive is None:
+        raise ValueError("The .npz file of statistics in `real` is closed. Pass its path.")
+    _check_names([member.removesuffix(".npy") for member in archive.namelist()])
+    arrays = []
+    for key in _NAMES:
+        try:
+            with archive.open(f"{key}.npy") as member:
+                arrays.append(np.lib.format.read_array(member, allow_pickle=False))
+                member.read()  # The checksum is compared only at the end.
+        except Exception as error:
+            raise ValueError(f"Cannot read the statistics' `{key}` in {name}: {error}") from error
+    return arrays
+
+
+def _check_names(names: list[Any]) -> None:
+    if not set(_NAMES) <= set(names):
+        raise ValueError(
+            f"`real` must be an array, or hold the statistics `mu` and `sigma`; it has {names[:8]}."
+        )
+
+
+def _checked(mean: Array, covariance: Array) -> tuple[Array, Array]:
+    numeric = mean.dtype.kind in "fiu" and covariance.dtype.kind in "fiu"
+    if not numeric or mean.ndim != 1 or not mean.size or covariance.shape != mean.shape * 2:
+        raise ValueError(
+            "The statistics in `real` must be numbers, `mu` [width] and `sigma` [width, width]; "
+            f"got {mean.dtype} {list(mean.shape)} and {covariance.dtype} {list(covariance.shape)}."
+        )
+    mean, covariance = mean.astype(np.float64), covariance.astype(np.float64)
+    if not (np.isfinite(mean).all() and np.isfinite(covariance).all()):
+        raise ValueError("`mu` and `sigma` in `real` must be finite; got NaN or infinity.")
+    slack = 1e-3 * abs(np.trace(covariance))  # For rounding, even to float16.
+    if abs(covariance - covariance.T).max() > slack or np.linalg.eigvalsh(covariance)[0] < -slack:
+        raise ValueError(
+            "`sigma` in `real` must be a covariance matrix, as from `np.cov(features.T)`; got one "
+            "that is not symmetric or has a negative eigenvalue."
+        )
+    return mean, (covariance + covariance.T) / 2
