@@ -73,7 +73,7 @@ def _picture(height: int, width: int, strips: Callable[[], Any], deep: bool) -> 
 def _load(image: Image.Image, needed: int, options: Options) -> None:
     if needed > MAX_DECODER_BYTES and not options.first_rules:
         raise ValueError(
-            f"this kind of {image.format} file would take {needed / 1e9:.1f} GB of memory to "
+            f"this kind of {image.format} file would take {needed / 1e9:.2f} GB of memory to "
             f"decode, over the limit of {MAX_DECODER_BYTES / 1e9} GB; save it as PNG, or smaller"
         )
     try:
