@@ -2,6 +2,9 @@
 PYTHON ?= python3
 TFGAN_PYTHON ?= python3.10
 BIN := .venv/bin
+# The formulas, the four steps and the released interface, without long runs or other processes.
+QUICK := $(addprefix tests/,losses features keras_state loop hooks networks data/test_inputs.py \
+	steps/test_steps.py steps/test_train_op.py steps/test_families.py test_releases.py)
 
 .PHONY: mnist quick test lint benchmark
 
@@ -9,7 +12,7 @@ mnist: .venv/ready
 	$(BIN)/python examples/mnist.py
 
 quick: .venv/ready
-	$(BIN)/python -m pytest -n 2 -m quick
+	$(BIN)/python -m pytest -n 2 $(QUICK)
 
 test: .venv/ready
 	$(BIN)/python -m pytest -n 2

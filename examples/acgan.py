@@ -12,7 +12,7 @@ from keras import layers
 import gantrain
 from gantrain import hooks, losses
 
-args = common.options(__doc__, logdir="runs/acgan", steps=3000)
+args = common.options(__doc__, logdir="runs/acgan", steps=3000, samples=10_000)
 
 inputs = [keras.Input([64]), keras.Input([10])]
 generator = keras.Model(inputs, common.decode(layers.Concatenate()(inputs)))
@@ -47,7 +47,8 @@ with tf.Graph().as_default():
     pictures = hooks.SampleGrid(averaged, grid)
     common.train(ops, args.logdir, args.steps, common.average(generator, averaged), pictures)
 
-samples = averaged.predict([common.normal(len(labels), 64), one_hot[labels]], 500, verbose=0)
-print(f"Samples that are the digit asked for: {np.mean(common.classify(samples) == labels):.1%}")
+asked = np.resize(labels, args.samples)
+samples = averaged.predict([common.normal(len(asked), 64), one_hot[asked]], 500, verbose=0)
+print(f"Samples that are the digit asked for: {np.mean(common.classify(samples) == asked):.1%}")
 print(f"Fréchet distance: {common.frechet_distance(samples, images):.2f}")
 print(f"The picture is {args.logdir}/samples/latest.png")

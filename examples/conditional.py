@@ -11,7 +11,7 @@ import tensorflow as tf
 import gantrain
 from gantrain import features, hooks, losses
 
-args = common.options(__doc__, logdir="runs/conditional", steps=5000)
+args = common.options(__doc__, logdir="runs/conditional", steps=5000, samples=10_000)
 
 noise, image, label = keras.Input([64]), keras.Input([28, 28, 1]), keras.Input([10])
 drawn = common.decode(noise, normalize=lambda x: features.ConditionalBatchNorm()([x, label]))
@@ -40,7 +40,8 @@ with tf.Graph().as_default():
     pictures = hooks.SampleGrid(averaged, grid)
     common.train(ops, args.logdir, args.steps, common.average(generator, averaged), pictures)
 
-samples = averaged.predict([common.normal(len(labels), 64), one_hot[labels]], 500, verbose=0)
-print(f"Samples that are the digit asked for: {np.mean(common.classify(samples) == labels):.1%}")
+asked = np.resize(labels, args.samples)
+samples = averaged.predict([common.normal(len(asked), 64), one_hot[asked]], 500, verbose=0)
+print(f"Samples that are the digit asked for: {np.mean(common.classify(samples) == asked):.1%}")
 print(f"Fréchet distance: {common.frechet_distance(samples, images):.2f}")
 print(f"The picture is {args.logdir}/samples/latest.png")

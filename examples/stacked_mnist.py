@@ -12,7 +12,7 @@ import tensorflow as tf
 import gantrain
 from gantrain import hooks, losses, networks
 
-args = common.options(__doc__, logdir="runs/stacked_mnist", steps=9000)
+args = common.options(__doc__, logdir="runs/stacked_mnist", steps=9000, samples=25_600)
 
 generator = networks.generator([28, 28, 3], width=24)
 discriminator = networks.discriminator([28, 28, 3], width=24)
@@ -33,7 +33,7 @@ with tf.Graph().as_default():
     average = common.average(generator, averaged)
     common.train(ops, args.logdir, args.steps, average, hooks.SampleGrid(averaged))
 
-samples = averaged.predict(common.normal(25_600, 64), 512, verbose=0)
+samples = averaged.predict(common.normal(args.samples, 64), 512, verbose=0)
 red, green, blue = map(common.classify, np.split(samples, 3, axis=-1))
 coverage = gantrain.eval.class_coverage(100 * red + 10 * green + blue, 1000)
 print(f"Modes: {coverage.covered} of 1000")

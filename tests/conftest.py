@@ -2,6 +2,9 @@ import gc
 import os
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+# Each core has a test process of its own. Separate ops still run in parallel, and so could race.
+os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 import keras
 import pytest
@@ -35,6 +38,7 @@ def replaced_methods():
 
 def pytest_collection_finish():
     gc.freeze()  # Or each full collection walks all of TensorFlow's modules again.
+    gc.set_threshold(50_000)  # Building a graph makes many objects, and frees few.
 
 
 @pytest.fixture(autouse=True)

@@ -103,7 +103,9 @@ CHECKS = {"bigan": [check_bigan], "gaussians": [check_gaussians], "pix2pix": [ch
 def test_example_trains_draws_and_reports(name, tmp_path, monkeypatch, capsys):
     expected, path = EXPECTED[name], str(EXAMPLES / f"{name}.py")
     monkeypatch.syspath_prepend(EXAMPLES)
-    monkeypatch.setattr(sys, "argv", [path, "--logdir", str(tmp_path), "--steps", str(STEPS)])
+    options = ["--logdir", str(tmp_path), "--steps", str(STEPS)]
+    options += ["--samples", "500"] * (name in ("acgan", "conditional", "stacked_mnist"))
+    monkeypatch.setattr(sys, "argv", [path, *options])
 
     script = runpy.run_path(path, run_name="__main__")
 

@@ -48,7 +48,8 @@ def test_a_recipe_is_written_with_public_names_alone(name):
     used += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     used += [node.name for node in nodes if isinstance(node, ast.alias)]
     assert "gantrain" in used
-    assert not [path for path in used if any(part[0] == "_" for part in path.split("."))]
+    private = {part for path in used for part in path.split(".") if part[0] == "_"}
+    assert private <= {"_replace"}  # That is how a named tuple is edited.
 
 
 class FrozenGenerator(recipes.DCGAN1):
