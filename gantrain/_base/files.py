@@ -1,8 +1,10 @@
 """Writing files so that a kill leaves the old one or the new one, and their format versions."""
 
 import contextlib
+import errno
 import hashlib
 import json
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -10,19 +12,43 @@ from typing import Any
 import numpy as np
 import platformdirs
 
+from gantrain._base.faults import naming
+
 FORMAT = 1
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yields a hidden path to write, which then takes the place of `path`."""
+def replacing(path: Path, suffix: str = "") -> Iterator[Path]:
+    """Yields a hidden path to write, which is flushed and then takes the place of `path`.
+
+    It is for names that are gantrain's own. `outputs` guards those that the user chooses.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".partial.{path.name}")
-    try:
-        yield partial
-        partial.replace(path)
-    finally:
+    # Libraries choose a format by the suffix, and know it only in lower case.
+    partial = path.with_name(f".partial.{path.stem}{(suffix or path.suffix).lower()}")
+    with naming(path):
         partial.unlink(missing_ok=True)
+        try:
+            yield partial
+            put_in_place(partial, path)
+        finally:
+            partial.unlink(missing_ok=True)
+
+
+def put_in_place(new: Path, path: Path) -> None:
+    """Renames a file so that a power cut leaves it whole, and undoes nothing that came before."""
+    with new.open("r+b") as file:
+        os.fsync(file.fileno())
+    new.replace(path)
+    try:
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
+    except OSError as error:  # Windows and some network drives cannot flush a folder.
+        if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise
 
 
 def write_versioned(path: Path, fields: dict[str, Any]) -> None:
@@ -35,11 +61,14 @@ def read_versioned(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {}
     try:
-        fields: dict[str, Any] = json.loads(path.read_bytes())
-        if (version := fields.pop("format")) <= FORMAT:
-            return fields
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"{path} is damaged: {error!r}") from error
+        with naming(path):
+            fields = json.loads(path.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise ValueError(f"{path} is damaged, or is not gantrain's: {error}") from error
+    if not isinstance(fields, dict) or type(version := fields.pop("format", None)) is not int:
+        raise ValueError(f'{path} is damaged, or is not gantrain\'s: it has no "format" number.')
+    if version <= FORMAT:
+        return fields
     raise ValueError(
         f"{path} has format version {version}, and this gantrain reads up to version {FORMAT}. "
         "Upgrade gantrain."

@@ -2,11 +2,12 @@
 
 import io
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 
 def is_images(shape: Any) -> bool:
@@ -39,7 +40,20 @@ def grid(pixels: NDArray[np.uint8], columns: int | None = None) -> Image.Image:
     return Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
 
 
-def png(picture: Image.Image) -> bytes:
-    file = io.BytesIO()
-    picture.save(file, "PNG")
+def png(picture: Image.Image, software: str = "") -> bytes:
+    file, notes = io.BytesIO(), PngImagePlugin.PngInfo()
+    if software:
+        notes.add_text("Software", software)
+    picture.save(file, "PNG", pnginfo=notes)
     return file.getvalue()
+
+
+def is_bare_png(path: Path, size: tuple[int, ...] | None = None) -> bool:
+    """Whether a file is as gantrain wrote pictures before it marked them: with no notes at all."""
+    with Image.open(path, formats=["PNG"]) as picture:
+        return not picture.info and size in (None, picture.size)
+
+
+def same_pixels(first: Path, second: Path) -> bool:
+    with Image.open(first) as a, Image.open(second) as b:
+        return is_bare_png(first, b.size) and np.array_equal(np.asarray(a), np.asarray(b))

@@ -2,23 +2,31 @@
 
 import os
 import re
-import shutil
-import tempfile
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 
 from gantrain import features  # noqa: F401  Registers the layers that a saved generator may use.
-from gantrain._base.files import replacing
+from gantrain._base.checks import warn
+from gantrain._base.outputs import mark, output
 from gantrain._base.roles import Role
 from gantrain._keras.mirrors import make_eager, outside_graph, positional_name
+from gantrain._store import saved_model
 from gantrain._store.checkpoints import check_fit
 from gantrain._store.folder import RunFolder
+from gantrain._store.keras_files import same_weights, uncompiled, without_compilation
 
 PathLike = str | os.PathLike[str]
+
+
+class Loaded(NamedTuple):
+    model: keras.Model
+    inputs: Any  # The `KerasTensor`s that it was trained on.
+    step: int
 
 
 def restore(
@@ -70,7 +78,7 @@ def load_generator(
         generator: A model to fill, where Keras cannot rebuild it from its configuration.
         scope: Which generator, where the run has two, as in `"ModelX2Y/Generator"`.
     """
-    return _load(RunFolder(logdir), generator, scope)[0]
+    return load(logdir, generator, scope).model
 
 
 def export(
@@ -83,56 +91,60 @@ def export(
     """Writes `load_generator(logdir, generator, scope=scope)` for use without training code.
 
     A `path` that ends in `.keras` gets a Keras file. Any other becomes a SavedModel folder, whose
-    `serve` function runs the generator in inference mode, on any batch size.
+    `serve` function runs the generator in inference mode, on any batch size. Only an earlier
+    export is ever replaced.
     """
     path = Path(path).expanduser()
-    is_keras = path.suffix.lower() == ".keras"
-    if path.exists() and not (path.is_file() if is_keras else _is_export_folder(path)):
-        raise FileExistsError(f"{path} exists, and is not an earlier export. Choose another path.")
-    model, inputs = _load(RunFolder(logdir), generator, scope)
-    with outside_graph():
-        if is_keras:
-            with replacing(path.with_suffix(".keras")) as partial:
+    model, inputs, _ = load(logdir, generator, scope)
+    with uncompiled(model):
+        if path.suffix.lower() == ".keras":
+            with output(path, "export", same_weights) as partial:
                 model.save(partial)
-            path.with_suffix(".keras").replace(path)
-            return
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=path.parent) as temporary:
-            signature = keras.tree.map_structure(lambda x: tf.TensorSpec(x.shape, x.dtype), inputs)
-            archive = keras.export.ExportArchive()
-            archive.track(model)
-            archive.add_endpoint("serve", lambda *x: model(*x, training=False), signature)
-            archive.write_out(f"{temporary}/model", verbose=False)
-            shutil.rmtree(path, ignore_errors=True)
-            Path(temporary, "model").replace(path)
+                with zipfile.ZipFile(partial, "a") as archive:
+                    archive.comment = mark("export").encode()
+        else:
+            saved_model.write(model, inputs, path)
 
 
-def _is_export_folder(path: Path) -> bool:
-    own = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
-    return path.is_dir() and all(p.name in own for p in path.iterdir() if p.name[0] != ".")
-
-
-def _load(folder: RunFolder, model: Any, scope: str | None) -> tuple[keras.Model, Any]:
-    _, saved = folder.read()
+def load(logdir: PathLike, model: Any = None, scope: str | None = None) -> Loaded:
+    folder = RunFolder(logdir)
+    step, saved = folder.read()
     scopes = _scopes(folder, "generator")
     if scope not in scopes and (scope is not None or len(scopes) > 1):
         raise ValueError(f"`scope` must be one of this run's generators, {scopes}, not {scope!r}.")
     scope = scope or scopes[0]
-    if (stored := folder.manifest["models"].get(scope)) is None:
-        raise ValueError(
-            f"The generator in {folder.path} was not one Keras model. Use `gantrain.restore` with "
-            "`others`, or for `get_variable` networks, `GANEstimator.export_saved_model`."
-        )
     with outside_graph():
-        inputs = keras.saving.deserialize_keras_object(stored["inputs"])
+        stored, inputs = _description(folder, scope)
         if model is None:
-            model = _rebuild(stored["config"])
+            model = _rebuild(stored.get("config"))
         make_eager(model.variables)
         model(*keras.tree.map_structure(_example, inputs), training=False)  # Builds it.
+    if stored.get("wrapped"):
+        warn(
+            f"The generator in {folder.path} was a function around the Keras model "
+            f"{model.name!r}. This is that model alone, without what the function does to its "
+            "inputs or outputs. Apply that yourself, or make it layers of the model."
+        )
     if any(name.startswith(f"{Role.AVERAGE}{scope}/") for name in saved):
         scope = Role.AVERAGE + scope
     _set_weights(model, _weights_for(model, scope, folder, saved))
-    return model, inputs
+    return Loaded(model, inputs, step)
+
+
+def _description(folder: RunFolder, scope: str) -> tuple[dict[str, Any], list[Any]]:
+    """What the manifest has on a generator, and its inputs."""
+    try:
+        if (stored := folder.manifest["models"].get(scope)) is not None:
+            return stored, [*keras.saving.deserialize_keras_object(stored["inputs"])]
+    except (AttributeError, KeyError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{folder.path / 'gantrain.json'} does not describe the inputs of {scope!r} under "
+            '"models". Use `gantrain.restore`, which needs no description.'
+        ) from error
+    raise ValueError(
+        f"The generator in {folder.path} was not one Keras model. Use `gantrain.restore` with "
+        "`others`, or for `get_variable` networks, `GANEstimator.export_saved_model`."
+    )
 
 
 def _rebuild(config: Any) -> keras.Model:
@@ -140,9 +152,12 @@ def _rebuild(config: Any) -> keras.Model:
     if config is None:
         raise ValueError(f"Keras could not serialize this run's generator. {fix}")
     try:
-        return keras.saving.deserialize_keras_object(config, safe_mode=True)
-    except (TypeError, ValueError) as error:
+        model = keras.saving.deserialize_keras_object(without_compilation(config), safe_mode=True)
+        if not isinstance(model, keras.Layer):
+            raise TypeError(f"The configuration is of a {type(model).__name__}.")
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise ValueError(f"Keras cannot rebuild this run's generator. {fix}") from error
+    return model
 
 
 def _example(spec: Any) -> Any:
@@ -154,7 +169,9 @@ def _example(spec: Any) -> Any:
 
 
 def _scopes(folder: RunFolder, player: str) -> list[str]:
-    if not (scopes := folder.manifest.get("scopes", {}).get(player)):
+    players = folder.manifest.get("scopes")
+    scopes = players.get(player) if isinstance(players, dict) else None
+    if not (scopes and isinstance(scopes, list) and all(isinstance(s, str) for s in scopes)):
         raise ValueError(f"{folder.path} does not say which scope is the {player}'s.")
     return list(scopes)
 

@@ -1,11 +1,9 @@
 """The run folder on disk. `docs/runs.md` describes its layout."""
 
-import collections
 import contextlib
 import logging
 import os
 import re
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,18 +12,25 @@ import filelock
 import tensorflow as tf
 
 from gantrain._base.checks import warn
-from gantrain._base.files import read_versioned, replacing, write_versioned
+from gantrain._base.faults import NO_ROOM, fault_in, naming
+from gantrain._base.files import put_in_place, read_versioned, replacing, write_versioned
+from gantrain._store import bundles
 
 log = logging.getLogger("gantrain")
+
+_FILE = re.compile(r"model\.ckpt-(0|[1-9][0-9]*)\.(index|data-00000-of-00001)")
+# TensorFlow reads these as a pattern, and cannot take the bytes that are not UTF-8.
+_MISREAD = re.compile(r"[*?\[\ud800-\udfff]" + ("" if os.sep == "\\" else r"|\\"))
 
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path).expanduser().absolute()
-        if "://" in os.fspath(path) or re.search(r"[*?\[]", str(self.path)):
+        if "://" in os.fspath(path) or _MISREAD.search(str(self.path)):
+            shown = os.fspath(path) if "://" in os.fspath(path) else str(self.path)
             raise ValueError(
-                f"A run folder must be a local path without *, ? or [, which TensorFlow reads as a "
-                f"pattern, not {os.fspath(path)!r}."
+                "A run folder must be a local path in UTF-8, without *, ?, [ or a backslash, which "
+                f"TensorFlow reads as a pattern, not {shown!r}."
             )
         self._manifest = self.path / "gantrain.json"
         self.manifest = read_versioned(self._manifest)
@@ -33,9 +38,11 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        self._check_is_ours()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
+            with naming(self.path / ".lock"):
+                lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
             raise RuntimeError(
                 f"Another process is training in {self.path}. Stop it, or use another folder."
@@ -43,23 +50,45 @@ class RunFolder:
         with lock:
             yield
 
+    def _check_is_ours(self) -> None:
+        """A run writes `gantrain.json` before all else, so a checkpoint without it is another's."""
+        found = [name for name in self._names() if name == "checkpoint" or _FILE.fullmatch(name)]
+        if found and not self._manifest.exists():
+            raise FileExistsError(
+                f"{self.path} holds {found[0]!r} but no gantrain.json, so training there could "
+                "replace another program's files. Use another folder; `warm_start_from` reads "
+                "weights from this one."
+            )
+        lock = self.path / ".lock"
+        if lock.is_symlink() or (lock.exists() and lock.stat().st_size):  # Locking would empty it.
+            raise FileExistsError(f"{lock} is not gantrain's. Move it, or use another folder.")
+
+    def _names(self) -> list[str]:
+        # Not `glob`, to which a folder that cannot be read is an empty one.
+        return sorted(file.name for file in self.path.iterdir()) if self.path.exists() else []
+
     def prefix(self, step: int) -> str:
         return str(self.path / f"model.ckpt-{step}")
 
     def steps(self) -> list[int]:
-        names = (re.fullmatch(r"model\.ckpt-(\d+)\.index", p.name) for p in self.path.glob("*"))
-        return sorted(int(name[1]) for name in names if name)
+        names = map(_FILE.fullmatch, self._names())
+        return sorted(int(name[1]) for name in names if name and name[2] == "index")
 
     def newest(self) -> tuple[int, dict[str, Any]] | None:
-        """The step and values of the newest checkpoint whose checksums are right."""
+        """The step and values of the newest checkpoint whose checksums are right.
+
+        One that cannot be read is an error, since it may be the best there is.
+        """
         self.damaged = []
         # The list also names a checkpoint whose files have gone.
         state = self.path / "checkpoint"
-        listed = re.findall(rb'ckpt-(\d+)"', state.read_bytes())[:1] if state.exists() else []
+        with naming(state):
+            text = state.read_bytes() if state.exists() else b""
+        listed = re.findall(rb'model\.ckpt-(\d+)"', text)[:1]
         for step in sorted({*self.steps(), *map(int, listed)}, reverse=True):
             try:
-                return step, dict(_read(self.prefix(step)))
-            except OSError as error:
+                return step, dict(bundles.values(self.prefix(step)))
+            except bundles.DamagedError as error:
                 warn(f"The checkpoint {self.prefix(step)} is damaged, so it is skipped: {error}")
                 self.damaged.append(step)
         if self.damaged:
@@ -79,46 +108,72 @@ class RunFolder:
         self.manifest = manifest
         write_versioned(self._manifest, manifest)
         for step in self.damaged:
-            (self.path / "damaged").mkdir(exist_ok=True)
-            for file in self._files(step):
-                file.replace(self.path / "damaged" / file.name)
+            self._set_aside(step)
         if self.damaged:
             self._list(self.steps())
-        shutil.rmtree(self.path / ".saving", ignore_errors=True)
-        for file in self.path.glob("model.ckpt-*.data-*"):
-            if not file.with_suffix(".index").exists():
-                file.unlink()
+        self._clear_partial()
+        named = {int(name[1]) for name in map(_FILE.fullmatch, self._names()) if name}
+        for step in named - set(self.steps()):
+            self._remove(step)
 
     @contextlib.contextmanager
     def saving(self, step: int, keep: int | None) -> Iterator[str]:
         """Yields a prefix to write to. The checkpoint appears whole, or not at all."""
         partial = self.path / ".saving"
-        partial.mkdir(exist_ok=True)
         try:
-            try:
-                yield (prefix := str(partial / f"model.ckpt-{step}"))
-                collections.deque(_read(prefix), maxlen=0)  # TensorFlow misses some failed writes.
+            partial.mkdir(exist_ok=True)
+            yield (prefix := str(partial / f"model.ckpt-{step}"))
+            bundles.check_written(prefix)
+            for ending in reversed(bundles.ENDINGS):  # The data, then the index that announces it.
+                put_in_place(Path(prefix + ending), Path(self.prefix(step) + ending))
+        except (OSError, tf.errors.OpError) as error:
+            code = fault_in(error)
             # A file that is too large is an OutOfRangeError, which would pass for the data's end.
-            except (OSError, tf.errors.OutOfRangeError, tf.errors.ResourceExhaustedError) as error:
-                raise OSError(
-                    f"Could not save step {step} in {self.path}. Is the disk full?"
-                ) from error
-            for file in sorted(partial.iterdir()):  # The data, then the index that announces it.
-                with file.open("r+b") as opened:
-                    os.fsync(opened.fileno())
-                file.replace(self.path / file.name)
+            if not code and not isinstance(error, bundles.DamagedError | tf.errors.OutOfRangeError):
+                raise
+            cause = os.strerror(code) if code else "It was not written whole"
+            hint = " Is the disk full, or a limit reached?" if code in (None, *NO_ROOM) else ""
+            failure = OSError(f"Could not save step {step} in {self.path}: {cause}.{hint}")
+            failure.errno = code
+            raise failure from error
         finally:
-            shutil.rmtree(partial, ignore_errors=True)
-        steps = self.steps()
+            self._clear_partial()
+        steps = [step for step in self.steps() if self._is_own(step)]
         kept = steps[-keep:] if keep else steps
-        self._list(kept)
+        self._list(kept or [step])
         for old in steps[: -len(kept)]:
-            for file in self._files(old):
-                file.unlink()
+            self._remove(old)
 
     def _files(self, step: int) -> list[Path]:
         """A checkpoint's files, the index first."""
-        return sorted(self.path.glob(f"model.ckpt-{step}.*"), reverse=True)
+        files = (Path(self.prefix(step) + ending) for ending in bundles.ENDINGS)
+        return list(filter(os.path.lexists, files))
+
+    def _is_own(self, step: int) -> bool:
+        """Only TensorFlow's own Saver writes a `.meta` file, and only the user makes links."""
+        saver = Path(f"{self.prefix(step)}.meta").exists()
+        return not saver and not any(file.is_symlink() for file in self._files(step))
+
+    def _remove(self, step: int) -> None:
+        for file in self._files(step) if self._is_own(step) else ():
+            file.unlink()
+
+    def _set_aside(self, step: int) -> None:
+        """Moves a checkpoint to `damaged/`, or one level further for each that is there already."""
+        aside, files = self.path / "damaged", self._files(step)
+        while any(os.path.lexists(aside / file.name) for file in files):
+            aside /= "again"
+        aside.mkdir(parents=True, exist_ok=True)
+        for file in files:
+            file.replace(aside / file.name)
+
+    def _clear_partial(self) -> None:
+        partial = self.path / ".saving"
+        with contextlib.suppress(OSError):
+            for file in partial.iterdir():
+                if _FILE.fullmatch(file.name.partition(".tempstate")[0]):
+                    file.unlink()
+            partial.rmdir()
 
     def _list(self, steps: list[int]) -> None:
         """Writes the file that `tf.train.latest_checkpoint` reads, with names that can move."""
@@ -126,14 +181,3 @@ class RunFolder:
         lines += [f'all_model_checkpoint_paths: "model.ckpt-{step}"\n' for step in steps]
         with replacing(self.path / "checkpoint") as partial:
             partial.write_text("".join(lines))
-
-
-def _read(prefix: str) -> Iterator[tuple[str, Any]]:
-    """A checkpoint's values, each checked against its checksum."""
-    try:
-        reader = tf.train.load_checkpoint(prefix)
-        for name, dtype in reader.get_variable_to_dtype_map().items():
-            if dtype != tf.variant:
-                yield name, reader.get_tensor(name)
-    except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
-        raise OSError(str(error)) from error

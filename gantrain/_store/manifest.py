@@ -8,25 +8,53 @@ import keras
 import tensorflow as tf
 
 from gantrain._base.graphs import per_graph
-from gantrain._graph.network import Networks
+from gantrain._graph.network import Network, Networks
 from gantrain._steps.train_op import Player
+from gantrain._store.keras_files import uncompiled
 
 
 def describe(players: Iterable[Player]) -> dict[str, Any]:
     """Which scopes the players have, and what `load_generator` needs to rebuild a Keras model."""
     scopes: dict[str, list[str]] = {}
+    tuples: list[Any] = []
     for player in players:
         scopes.setdefault(player.role, []).extend(_scopes(player))
+        tuples += player.models
     models: dict[str, Any] = {}
     for network in per_graph(Networks):
         if network.scope.name in scopes.get("generator", ()) and len(network.weights.models) == 1:
             (model,) = network.weights.models
             if inputs := network.inputs_of(model):
-                models.setdefault(
-                    network.scope.name,
-                    {"config": _serialized(model), "inputs": _serialized(_specs(inputs[0]))},
-                )
+                with uncompiled(model):
+                    entry = {"config": _serialized(model), "inputs": _serialized(_specs(inputs[0]))}
+                if _is_wrapped(network, model, tuples):
+                    entry["wrapped"] = True
+                models.setdefault(network.scope.name, entry)
     return {"scopes": scopes, "models": models}
+
+
+def _is_wrapped(network: Network, model: Any, tuples: list[Any]) -> bool:
+    """Whether a function does more than hand the model its inputs and return its outputs."""
+
+    def tensors(nest: Any) -> list[int]:
+        return [id(part) for part in keras.tree.flatten(nest) if tf.is_tensor(part)]
+
+    def passes_through(arguments: Any, outputs: Any, gan: Any) -> bool:
+        args, kwargs = arguments
+        given = tensors([value for name, value in gan._asdict().items() if "input" in name])
+        given += tensors(getattr(gan, "generated_data_domain_target", None))
+        return (
+            kwargs.keys() <= {"training"}
+            and set(tensors(args)) <= set(given)
+            and tensors(outputs) == tensors(gan.generated_data)
+        )
+
+    return network.fn is not model and not any(
+        layer is model and passes_through(arguments, outputs, gan)
+        for call in network.calls
+        for layer, arguments, outputs in call.layers
+        for gan in tuples
+    )
 
 
 def _scopes(player: Player) -> list[str]:

@@ -60,6 +60,8 @@ class Collection:
         check_name("name", self.name)
         _check_among("modes", self.modes or [None], MODES)
         _check_among("reductions", self.reductions, REDUCTIONS)
+        if odd := [layer for layer in self.layers if not isinstance(layer, str | keras.Layer)]:
+            raise TypeError(f"`layers` must be Keras layers or their names, unlike {odd[0]!r}.")
         self._check_choice()
         self._check_schedule()
 
@@ -73,7 +75,7 @@ class Collection:
                 )
         try:
             re.compile(self.pattern or "")
-        except re.error as error:
+        except (re.error, TypeError) as error:
             raise ValueError(
                 f"`pattern` must be a regular expression, unlike {self.pattern!r}: {error}."
             ) from None

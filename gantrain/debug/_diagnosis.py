@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+import math
 import numbers
 import os
 from collections.abc import Iterable, Mapping
@@ -85,7 +86,8 @@ class Judge:
         check_count("patience", patience)
         limits = {} if limits is None else limits
         if not isinstance(limits, Mapping) or not all(
-            limit is None or isinstance(limit, numbers.Real) for limit in limits.values()
+            limit is None or (isinstance(limit, numbers.Real) and not math.isnan(limit))
+            for limit in limits.values()
         ):
             raise TypeError(f"`limits` must map rules to numbers or None, but is {limits!r}.")
         check_rules("limits", limits)

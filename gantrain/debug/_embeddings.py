@@ -1,7 +1,7 @@
 """The embedding projector's files. `docs/tensorboard.md` describes the layout."""
 
+import contextlib
 import math
-import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,9 +14,11 @@ from tensorboard.plugins.projector import ProjectorConfig
 
 from gantrain._base.files import replacing
 from gantrain._base.images import grid
+from gantrain._base.outputs import followed
 
 _SPRITE_SIDE = 8192  # The most that the viewer loads.
 _THUMBNAIL_SIDE = 64
+_FILES = "tensors.tsv", "metadata.tsv", "sprite.png"
 
 
 class Embeddings:
@@ -34,11 +36,12 @@ class Embeddings:
         pixels: NDArray[np.uint8] | None,
     ) -> None:
         folder = self._folder / f"{step:09}"
-        folder.mkdir(parents=True, exist_ok=True)
-        np.savetxt(folder / "tensors.tsv", features, "%.6g", "\t")
+        with replacing(folder / "tensors.tsv") as partial:
+            np.savetxt(partial, features, "%.6g", "\t")
         rows = [list(columns), *zip(*columns.values(), strict=True)]
         table = "".join("\t".join(map(_cell, row)) + "\n" for row in rows)
-        (folder / "metadata.tsv").write_bytes(table.encode())
+        with replacing(folder / "metadata.tsv") as partial:
+            partial.write_bytes(table.encode())
 
         path = folder.relative_to(self._config.parent).as_posix()
         entry: dict[str, Any] = {
@@ -49,32 +52,42 @@ class Embeddings:
         }
         if pixels is not None:
             picture, side = sprite(pixels)
-            picture.save(folder / "sprite.png")
+            with replacing(folder / "sprite.png") as partial:
+                picture.save(partial)
             entry["sprite"] = {"image_path": f"{path}/sprite.png", "single_image_dim": [side, side]}
         # Listed last, so the viewer never meets half an entry; and first, as the one it opens.
-        self._list([entry, *self._listed()])
+        self._write(_as_text(entry) + self._read())
 
     def remove_after(self, step: int) -> None:
         stale = [path for path in self._folder.glob("[0-9]" * 9) if int(path.name) > step]
         if stale:
-            root = self._config.parent
-            self._list([e for e in self._listed() if (root / e.tensor_path).parent not in stale])
+            text = self._read()
+            for entry in text_format.Parse(text, ProjectorConfig()).embeddings:
+                if (self._config.parent / entry.tensor_path).parent in stale:
+                    text = text.replace(_as_text(entry), b"")
+            self._write(text)
         for path in stale:
-            shutil.rmtree(path)
+            for name in _FILES:
+                (path / name).unlink(missing_ok=True)
+            with contextlib.suppress(OSError):  # It stays if the user has put files there.
+                path.rmdir()
 
-    def _listed(self) -> list[Any]:
-        return list(self._read().embeddings)
-
-    def _read(self) -> ProjectorConfig:
+    def _read(self) -> bytes:
+        """The list is edited as text, so that the user's own lines and comments stay."""
         text = self._config.read_bytes() if self._config.exists() else b""
-        return text_format.Parse(text, ProjectorConfig())
+        try:
+            text_format.Parse(text, ProjectorConfig())
+        except (text_format.ParseError, ValueError) as error:
+            raise ValueError(f"{self._config} is not a projector's list: {error}") from error
+        return text
 
-    def _list(self, entries: list[Any]) -> None:
-        config = self._read()
-        config.ClearField("embeddings")
-        config.MergeFrom(ProjectorConfig(embeddings=entries))
-        with replacing(self._config) as partial:
-            partial.write_bytes(text_format.MessageToString(config).encode())
+    def _write(self, text: bytes) -> None:
+        with replacing(followed(self._config)) as partial:
+            partial.write_bytes(text)
+
+
+def _as_text(entry: Any) -> bytes:
+    return str(text_format.MessageToString(ProjectorConfig(embeddings=[entry]))).encode()
 
 
 def sprite(pixels: NDArray[np.uint8]) -> tuple[Image.Image, int]:

@@ -1,7 +1,7 @@
 """The hook for TensorBoard's embedding projector."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import keras
@@ -57,6 +57,10 @@ class Projector(WatchHook):
             raise ValueError("Give `layer` or `extractor`, not both. Use two hooks for both.")
         check_count("steps", steps)
         check_count("count", count)
+        if not isinstance(layer, str | keras.Layer | None):
+            raise TypeError(f"`layer` must be a Keras layer or its name, not {layer!r}.")
+        if isinstance(class_names, str) or not isinstance(class_names, Iterable):
+            raise TypeError(f"`class_names` must be a list of names, not {class_names!r}.")
         with outside_graph():
             self._extractor = as_extractor("raw" if extractor is None else extractor)
         if name is None:

@@ -1,6 +1,5 @@
 """The recordings on disk. `docs/recording.md` describes the layout."""
 
-import os
 import re
 import zipfile
 from collections.abc import Mapping
@@ -38,25 +37,23 @@ class Store:
     def records(self, collection: str) -> list[tuple[int, int]]:
         """The step and batch of each record, in order."""
         files = (self.path / collection).glob("*.npz")
-        names = (re.fullmatch(r"(\d+)-(\d+)", file.stem) for file in files)
+        names = (re.fullmatch(r"([0-9]{9,})-(0|[1-9][0-9]*)", file.stem) for file in files)
         return sorted((int(name[1]), int(name[2])) for name in names if name)
 
     def write(self, collection: str, step: int, batch: int, arrays: Mapping[str, Any]) -> None:
-        with replacing(self.file(collection, step, batch)) as partial, partial.open("wb") as file:
-            # What `np.savez` does, which cannot take the name "file".
-            with zipfile.ZipFile(file, "w") as archive:
-                for name, array in arrays.items():
-                    with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                        np.save(member, array, allow_pickle=False)
-            file.flush()
-            os.fsync(file.fileno())
+        file = self.file(collection, step, batch)
+        # What `np.savez` does, which cannot take the name "file".
+        with replacing(file) as partial, zipfile.ZipFile(partial, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
 
     def remove(self, collection: str, first: int, last: float = np.inf) -> None:
         """Removes the records of some steps, and what a killed writer left."""
         for step, batch in reversed(self.records(collection)):
             if first <= step <= last:
                 self.file(collection, step, batch).unlink()
-        for partial in (self.path / collection).glob(".partial.*"):
+        for partial in (self.path / collection).glob(".partial.*-*.npz"):
             partial.unlink()
 
     def rewind(self, step: int) -> None:
@@ -68,7 +65,10 @@ class Store:
 
     def reached(self) -> int:
         """The first step that may still be recorded."""
-        return int(read_versioned(self._progress).get("reached", 0))
+        reached = read_versioned(self._progress).get("reached", 0)
+        if not isinstance(reached, int):
+            raise ValueError(f'{self._progress} is damaged: "reached" is {reached!r}, not a step.')
+        return reached
 
     def reach(self, step: int) -> None:
         write_versioned(self._progress, {"reached": step})

@@ -69,7 +69,6 @@ class Summaries(WatchHook):
                 summary.value.add(tag="steps_per_second", simple_value=steps / seconds)
             self.run.writer.add_summary(summary, self.previous_step)
             self._health.log(self.previous_step)
-            self.run.writer.flush()  # Or a kill could leave a gap before the last checkpoint.
         if values or not self.rounds:  # The first round is slow, and would spoil the rate.
             self._since: tuple[int, float] = now
 

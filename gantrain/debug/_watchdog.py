@@ -41,6 +41,8 @@ class Watchdog(WatchHook):
         check_count("steps", steps)
         if isinstance(stop, bool):
             stop = RULES if stop else ()
+        if not isinstance(stop, Iterable):
+            raise TypeError(f"`stop` must be True, False or the names of rules, not {stop!r}.")
         self._fatal = [stop] if isinstance(stop, str) else list(stop)
         check_rules("stop", self._fatal)
         if held_out is None and held_out_inputs is not None:

@@ -14,6 +14,7 @@ from gantrain._graph.network import Networks
 from gantrain._keras.calls import Call, Weights, build_like
 from gantrain._keras.mirrors import Mirror, Mirrors
 from gantrain._loop.hook import Memory, RoundHook, Watch
+from gantrain.hooks._checks import check_number
 
 _BATCHES = 16
 
@@ -40,8 +41,8 @@ class AverageWeights(RoundHook):
     ) -> None:
         if not (isinstance(generator, keras.Layer) and isinstance(averaged, keras.Layer)):
             raise TypeError("`generator` and `averaged` must be Keras models.")
-        if not callable(decay) and not 0 <= decay <= 1:
-            raise ValueError(f"`decay` must be from 0 to 1, not {decay}.")
+        if not callable(decay):
+            check_number("decay", decay, high=1)
         self._generator, self._averaged, self._decay = generator, averaged, decay
 
     def build(self) -> None:

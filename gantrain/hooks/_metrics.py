@@ -1,5 +1,6 @@
 """Hooks that steer by a metric, which comes from `every` or from the estimator's evaluation."""
 
+import contextlib
 import json
 import math
 import os
@@ -11,12 +12,17 @@ import keras
 
 from gantrain._base.checks import check_count, warn
 from gantrain._base.files import replacing
-from gantrain._keras.mirrors import outside_graph, sync
+from gantrain._base.outputs import followed
+from gantrain._keras.mirrors import sync
 from gantrain._loop.hook import Memory, RoundHook
+from gantrain._store.keras_files import uncompiled
+from gantrain.hooks._checks import check_number
 
 
 class _MetricHook(RoundHook):
     def __init__(self, metric: str, mode: str) -> None:
+        if not isinstance(metric, str):
+            raise TypeError(f"`metric` must be the name of a metric, not {metric!r}.")
         if mode not in ("min", "max"):
             raise ValueError(f'`mode` must be "min" or "max", not {mode!r}.')
         self.metric, self.mode = metric, mode
@@ -66,6 +72,8 @@ class KeepBest(_MetricHook):
         super().__init__(metric, mode)
         if not isinstance(generator, keras.Model):
             raise TypeError(f"`generator` must be a Keras model, not {generator!r}.")
+        if not isinstance(path, str | os.PathLike | None):
+            raise TypeError(f"`path` must be a path, not {path!r}.")
         if path is not None and not os.fspath(path).endswith(".keras"):
             raise ValueError(f"`path` must end in .keras, unlike {os.fspath(path)!r}.")
         self._generator, self._given_path = generator, path
@@ -73,23 +81,31 @@ class KeepBest(_MetricHook):
     def build(self) -> None:
         super().build()
         self._path = self.run.folder(self._given_path, "best.keras")
-        self._best = self.sign * math.inf
-        if self._path.exists():
-            archive = zipfile.Path(self._path, "score.json")
-            score = json.loads(archive.read_bytes()) if archive.exists() else {}
-            if (score.get("metric"), score.get("mode")) != (self.metric, self.mode):
-                raise ValueError(
-                    f"{self._path} was not chosen by the {self.mode} of {self.metric!r}. Move it, "
-                    "or give `KeepBest` another `path`."
-                )
-            self._best = score["value"]
+        self._best = self._stored_best()
+
+    def _stored_best(self) -> float:
+        """The score of the file that is there, which must be an earlier one of this hook's."""
+        if not self._path.exists():
+            return self.sign * math.inf
+        with (
+            contextlib.suppress(zipfile.BadZipFile, KeyError, TypeError, ValueError),
+            zipfile.ZipFile(self._path) as archive,
+        ):
+            score = json.loads(archive.read("score.json"))
+            if (score["metric"], score["mode"]) == (self.metric, self.mode):
+                return float(score["value"])
+        raise ValueError(
+            f"{self._path} was not chosen by the {self.mode} of {self.metric!r}. Move it, or give "
+            "`KeepBest` another `path`."
+        )
 
     def observe(self, step: int, value: float) -> None:
         if self.run.is_chief and self.sign * value < self.sign * self._best:
+            self._stored_best()  # Another file may have taken the name since the start.
             self._best = value
             score = {"metric": self.metric, "mode": self.mode, "value": value, "step": step}
             sync(self.session)
-            with outside_graph(), replacing(self._path) as partial:
+            with uncompiled(self._generator), replacing(followed(self._path), ".keras") as partial:
                 self._generator.save(partial)
                 with zipfile.ZipFile(partial, "a") as archive:
                     archive.writestr("score.json", json.dumps(score))
@@ -111,8 +127,7 @@ class EarlyStopping(_MetricHook):
     ) -> None:
         super().__init__(metric, mode)
         check_count("patience", patience)
-        if not min_delta >= 0:
-            raise ValueError(f"`min_delta` must not be negative, but is {min_delta}.")
+        check_number("min_delta", min_delta)
         self._patience, self._min_delta = patience, min_delta
 
     def build(self) -> None:

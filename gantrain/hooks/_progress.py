@@ -7,6 +7,7 @@ from typing import Any
 from tqdm import tqdm
 
 from gantrain._loop.hook import RoundHook
+from gantrain.hooks._checks import check_number
 
 
 class ProgressBar(RoundHook):
@@ -16,6 +17,7 @@ class ProgressBar(RoundHook):
     """
 
     def __init__(self, *, seconds: float = 10) -> None:
+        check_number("seconds", seconds)
         self._seconds = seconds
 
     def build(self) -> None:

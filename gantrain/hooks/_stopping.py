@@ -5,6 +5,7 @@ import time
 
 from gantrain._base.checks import check_count
 from gantrain._loop.hook import Memory, RoundHook
+from gantrain.hooks._checks import check_number
 
 
 class StopAtStepHook(RoundHook):
@@ -41,8 +42,7 @@ class StopAfterSeconds(RoundHook):
     """
 
     def __init__(self, seconds: float) -> None:
-        if not seconds >= 0:
-            raise ValueError(f"`seconds` must not be negative, but is {seconds}.")
+        check_number("seconds", seconds)
         self._seconds = seconds
 
     def build(self) -> None:

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -105,3 +106,39 @@ def test_a_tilde_means_the_home_folder_in_every_path(trained, tmp_path, monkeypa
         ops = zoo.train_ops(model, gantrain.gan_loss(model))
         zoo.train(ops, 1, None, [hooks.every(1, lambda _: {"score": 1.0}), best])
     assert {path.name for path in tmp_path.iterdir()} == {"saved", "cache", "best.keras"}
+
+
+def train_on(generator, shape, logdir):
+    critic = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+    with tf.Graph().as_default():
+        real, inputs = (gantrain.data.noise(shape, seed=seed) for seed in (0, 1))
+        model = gantrain.gan_model(generator, critic, real, inputs)
+        zoo.train(zoo.train_ops(model, gantrain.gan_loss(model)), 1, logdir, save_summaries_steps=1)
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_compiled_generator_of_any_size_is_exported_alone(tmp_path):
+    generator = keras.Sequential([keras.Input([None, None, 3]), keras.layers.Conv2D(3, 1)])
+    generator.compile(keras.optimizers.Adam(), lambda real, made: made - real)
+    generator.optimizer.build(generator.weights)
+    train_on(lambda images: generator(images), [2, 4, 4, 3], tmp_path / "run")
+    images = np.random.RandomState(0).randn(3, 5, 7, 3).astype(np.float32)
+    expected = images @ generator.weights[0].numpy()[0, 0] + generator.weights[1].numpy()
+    for given in (None, generator):
+        gantrain.export(tmp_path / "run", tmp_path / "saved", given)
+        gantrain.export(tmp_path / "run", tmp_path / "g.keras", given)
+        saved = tf.saved_model.load(str(tmp_path / "saved"))
+        loaded = keras.models.load_model(tmp_path / "g.keras")
+        for copy in (saved.serve, loaded):
+            np.testing.assert_allclose(copy(images), expected, atol=1e-5)
+        assert (len(saved.variables), loaded.compiled) == (2, False)
+    assert generator.compiled
+    assert generator.optimizer.built
+
+
+@pytest.mark.parametrize("wrap", [lambda g, z: g(z) * 2, lambda g, z: g(z * 2)])
+def test_a_function_around_the_generator_is_mentioned(tmp_path, wrap):
+    inner = keras.Sequential([keras.Input([2]), keras.layers.Dense(2)])
+    train_on(lambda z: wrap(inner, z), [4, 2], tmp_path)
+    with pytest.warns(UserWarning, match="a function around the Keras model"):
+        gantrain.load_generator(tmp_path)

@@ -1,0 +1,210 @@
+"""The user's files stay, and a fault of the machine is named."""
+
+import contextlib
+import errno
+import os
+import resource
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+import gantrain
+from gantrain import debug, hooks
+from gantrain._store import events
+from gantrain._store.folder import RunFolder
+from gantrain.debug._embeddings import Embeddings
+from tests.debug.runs import Toy
+
+DATA = "data-00000-of-00001"
+
+
+@pytest.fixture(scope="module")
+def toy():
+    return Toy()
+
+
+@pytest.fixture(scope="module")
+def trained(toy, tmp_path_factory):
+    logdir = tmp_path_factory.mktemp("trained")
+    toy.train(logdir, 2, save_summaries_steps=None)
+    return logdir
+
+
+@pytest.fixture
+def logdir(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "run")
+
+
+def put(*paths):
+    for path in paths:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    return paths
+
+
+def intact(paths):
+    return all(path.read_text() == "mine" for path in paths)
+
+
+@contextlib.contextmanager
+def size_limit(size):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_rotation_takes_only_its_own_two_files(toy, logdir):
+    names = "model.ckpt-0.keras", f"model.ckpt-0.{DATA}.bak", f"model.ckpt-best.{DATA}"
+    of_a_saver = "model.ckpt-1.index", "model.ckpt-1.meta", f"model.ckpt-1.{DATA}"
+    mine = put(*(logdir / name for name in (*names, *of_a_saver, ".saving/notes")))
+    toy.train(logdir, 3, keep_checkpoints=1, save_summaries_steps=None)
+    assert intact(mine)
+    assert RunFolder(logdir).steps() == [1, 3]
+
+
+@pytest.mark.parametrize("name", ["checkpoint", f"model.ckpt-9.{DATA}", ".lock", "gantrain.json"])
+def test_a_folder_with_another_programs_files_is_refused(toy, tmp_path, name):
+    mine = put(tmp_path / name)
+    with pytest.raises((FileExistsError, ValueError), match=name):
+        toy.train(tmp_path, 1)
+    assert intact(mine)
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+@pytest.mark.skipif(os.sep != "/", reason="A backslash is the separator on Windows.")
+@pytest.mark.parametrize("name", ["a\\b", "caf\udce9"])
+def test_paths_that_tensorflow_misreads_are_blamed(tmp_path, name):
+    with pytest.raises(ValueError, match="must be a local path"):
+        RunFolder(tmp_path / name)
+
+
+def test_a_checkpoint_and_its_folder_are_flushed_before_the_old_one_goes(toy, logdir, monkeypatch):
+    flushed, fsync = [], os.fsync
+
+    def note(descriptor):
+        if (logdir / "model.ckpt-2.index").exists():
+            flushed.append(os.fstat(descriptor).st_ino)
+        fsync(descriptor)
+
+    monkeypatch.setattr(os, "fsync", note)
+    toy.train(logdir, 3, keep_checkpoints=1, save_summaries_steps=None)
+    order = f"model.ckpt-3.{DATA}", "", "model.ckpt-3.index", "", "checkpoint", ""
+    assert flushed[-6:] == [(logdir / name).stat().st_ino for name in order]
+
+
+@pytest.mark.parametrize(
+    ("error", "code"),
+    [
+        (tf.errors.DataLossError(None, None, f"x; {os.strerror(errno.EIO)}"), errno.EIO),
+        (RuntimeError(f"x; {os.strerror(errno.EACCES)}"), errno.EACCES),
+        (tf.errors.ResourceExhaustedError(None, None, "OOM"), errno.ENOMEM),
+        (MemoryError(), errno.ENOMEM),
+    ],
+)
+def test_an_unreadable_checkpoint_is_not_a_damaged_one(logdir, monkeypatch, error, code):
+    def fail(_):
+        raise error
+
+    monkeypatch.setattr(tf.train, "load_checkpoint", fail)
+    folder = RunFolder(logdir)
+    with pytest.raises(OSError, match=r"model\.ckpt-2") as caught:
+        folder.newest()
+    assert (caught.value.errno, folder.damaged) == (code, [])
+
+
+def _write_events(logdir):
+    with events.event_writer(logdir) as writer:
+        for step in range(100):
+            writer.add_summary(events.scalar_summary({"loss": 1.0}), step)
+
+
+@pytest.mark.parametrize(
+    ("write", "name"),
+    [
+        (_write_events, "events.out"),
+        (lambda logdir: gantrain.export(logdir, logdir / "g.keras"), "g.keras"),
+        (lambda logdir: gantrain.export(logdir, logdir / "saved"), ""),
+        (lambda logdir: Embeddings(logdir, "a").add(1, np.ones([99, 99]), {}, None), "tensors.tsv"),
+    ],
+)
+def test_a_size_limit_is_named_and_is_not_the_end_of_the_data(logdir, write, name):
+    with size_limit(1000), pytest.raises(OSError, match=f"File too large: .*{name}"):
+        write(logdir)
+    assert not list(logdir.rglob(".partial*"))
+
+
+def test_removing_projector_entries_keeps_the_users_files_and_comments(tmp_path):
+    config = tmp_path / "projector_config.pbtxt"
+    config.write_text(own := '# Mine.\nembeddings { tensor_name: "words" }\n')
+    entries = Embeddings(tmp_path, "a")
+    entries.add(5, np.ones([1, 2]), {"source": ["real"]}, None)
+    mine = put(tmp_path / "projector" / "a" / "000000005" / "bookmarks.txt")
+    entries.remove_after(4)
+    assert config.read_text() == own
+    assert tuple(mine[0].parent.iterdir()) == mine
+
+
+def test_a_sample_grid_replaces_its_own_pictures_only(toy, logdir):
+    latest = logdir / "samples" / "latest.png"
+    latest.parent.mkdir()
+    Image.new("L", (40, 40)).save(latest)
+    before, grid = latest.read_bytes(), hooks.SampleGrid(toy.generator)
+    with pytest.warns(UserWarning, match="latest.png is not one of gantrain's"):
+        toy.train(logdir, 2, grid, save_summaries_steps=None)
+    assert latest.read_bytes() == before
+    # With a twin, it is what a run wrote before pictures had a mark.
+    shutil.copy(latest, latest.with_name("0000001.png"))
+    toy.train(logdir, 2, grid, save_summaries_steps=None)
+    assert latest.read_bytes() == latest.with_name("0000002.png").read_bytes() != before
+
+
+def test_keep_best_leaves_a_file_that_it_did_not_write(toy, logdir):
+    mine = put(logdir / "best.keras")
+    with pytest.raises(ValueError, match="was not chosen by"):
+        toy.train(logdir, 3, hooks.KeepBest(toy.generator, "score"))
+    assert intact(mine)
+
+
+def test_exports_leave_the_users_files_and_links(toy, logdir, tmp_path):
+    mine = put(*(tmp_path / name for name in ("clone/.git/HEAD", "site/assets/a.svg", "a.keras")))
+    for _ in range(2):
+        gantrain.export(logdir, tmp_path / "clone")
+    toy.discriminator.save(tmp_path / "critic.keras")
+    toy.generator.export(str(tmp_path / "theirs"), verbose=False)
+    for name in ("site", "a.keras", "critic.keras", "theirs"):
+        with pytest.raises(FileExistsError, match="not an earlier export"):
+            gantrain.export(logdir, tmp_path / name)
+    (tmp_path / "link.keras").symlink_to("v1.keras")
+    for name in ("a.KERAS", "link.keras", "link.keras"):
+        gantrain.export(logdir, tmp_path / name)
+    assert intact(mine)
+    assert (tmp_path / "link.keras").resolve(strict=True).name == "v1.keras"
+
+
+@pytest.mark.parametrize(
+    ("make", "name"),
+    [
+        (lambda: hooks.ProgressBar(seconds=float("nan")), "seconds"),
+        (lambda: hooks.StopAfterSeconds("60"), "seconds"),
+        (lambda: hooks.EarlyStopping("fid", min_delta=None), "min_delta"),
+        (lambda: hooks.EarlyStopping(min), "metric"),
+        (lambda: hooks.SampleGrid("generator"), "generator"),
+        (lambda: hooks.SampleGrid(abs, columns=-1), "columns"),
+        (lambda: hooks.SampleGrid(abs, value_range=(1, 1)), "value_range"),
+        (lambda: debug.Watchdog(stop=1), "stop"),
+        (lambda: debug.diagnose(Path(), limits={"x": float("nan")}), "limits` must map"),
+        (lambda: debug.Projector(class_names="cats"), "class_names"),
+        (lambda: debug.Collection("a", pattern=3), "pattern"),
+        (lambda: gantrain.recipes.train(gantrain.recipes.DCGAN1(), "x", hooks=[abs]), "hooks"),
+    ],
+)
+def test_absurd_settings_of_watchers_are_refused_by_name(make, name):
+    with pytest.raises((ValueError, TypeError), match=f"`{name}"):
+        make()
