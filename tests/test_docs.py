@@ -1,9 +1,9 @@
 """The manual's code runs, its links lead somewhere, and it names all that is public."""
 
-from inspect import ismodule
 import importlib
 import re
 import shlex
+from inspect import ismodule
 from pathlib import Path
 
 import pytest

@@ -22,9 +22,15 @@ _PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
 
 def _check_folder(path: Path, new: Path) -> None:
     """Accepts a folder that is new, holds only hidden files, or holds an earlier export."""
-    names = {p.name for p in path.iterdir() if p.name[0] != "."} if path.is_dir() else set()
+    names = _visible(path)
+    if (path / "variables").is_dir() and not _visible(path / "variables"):
+        names.remove("variables")  # A first export that failed leaves it.
     if path.exists() and not (path.is_dir() and (not names or _is_earlier(path, names, new))):
         raise FileExistsError(f"{path} exists, and is not an earlier export. Choose another path.")
+
+
+def _visible(folder: Path) -> set[str]:
+    return {p.name for p in folder.iterdir() if p.name[0] != "."} if folder.is_dir() else set()
 
 
 def _is_earlier(path: Path, names: set[str], new: Path) -> bool:

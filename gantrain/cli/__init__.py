@@ -2,11 +2,13 @@
 
 import importlib
 import logging
+import traceback
 import warnings
 from collections.abc import Sequence
 
 from gantrain.cli._arguments import parser, with_flags
 from gantrain.cli._console import say
+from gantrain.cli._errors import one_line
 
 
 class _Say(logging.Handler):
@@ -27,15 +29,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("stopped.")
         return 130
-    except (
-        ValueError,
-        OSError,
-        RuntimeError,
-        ImportError,
-        FloatingPointError,
-        MemoryError,
-    ) as error:
-        say(f"error: {with_flags(error)}")
+    except Exception as error:
+        if args.debug:
+            traceback.print_exc()
+        say(f"error: {one_line(error)}")
         return 1
     finally:
         logger.removeHandler(handler)

@@ -104,10 +104,13 @@ def _add_scoring(command: argparse.ArgumentParser) -> None:
 
 def parser() -> argparse.ArgumentParser:
     root = _Parser(prog="gantrain", description="Train a GAN on images, then sample and score it.")
+    debug: dict[str, Any] = {"action": "store_true", "help": "show the traceback of an error"}
+    root.add_argument("--debug", **debug)
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, of_run: bool = False) -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
+        added.add_argument("--debug", **debug, default=argparse.SUPPRESS)
         if of_run:
             added.add_argument("logdir", type=_path, metavar="DIR", help="the run folder")
         return added

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import json
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -11,8 +12,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from gantrain._base.files import replacing
-from gantrain._base.images import grid
-from gantrain.cli._console import say, start_tensorflow
+from gantrain._base.images import grid, is_bare_png, png
+from gantrain._base.outputs import check_output, followed, mark
+from gantrain.cli._console import say, show, start_tensorflow
 from gantrain.cli._evaluate import as_json
 from gantrain.cli._runs import load_generator, prepare, resolve
 from gantrain.cli._train import train
@@ -21,10 +23,12 @@ from gantrain.recipes._sampling import typical
 from gantrain.recipes._scoring import check_extractor, scores
 
 _SHOWN = 36
+_KIND = "comparison"
 
 
 def run(args: Namespace) -> None:
     seeds = range(args.seed or 0, (args.seed or 0) + args.seeds)
+    _check_outputs(args.logdir)
     plans = {}
     for seed, loss in itertools.product(seeds, args.losses):
         options = {**vars(args), "loss": loss, "seed": seed}
@@ -37,8 +41,8 @@ def run(args: Namespace) -> None:
     pictures: dict[str, Any] = {}
     for (loss, seed), settings in plans.items():
         logdir = args.logdir / loss / f"seed_{seed}"
-        step = train(logdir, settings, dataset)
-        generator = load_generator(logdir)
+        train(logdir, settings, dataset)
+        generator, step = load_generator(logdir)
         runs[loss].append(
             {
                 "seed": seed,
@@ -49,13 +53,34 @@ def run(args: Namespace) -> None:
     pictures["real"] = grid(dataset.images[dataset.some(_SHOWN)])
 
     table = _table(runs)
-    for name, text in [("compare.md", table), ("compare.json", json.dumps(runs, indent=1))]:
-        with replacing(args.logdir / name) as partial:
-            partial.write_text(text + "\n", encoding="utf-8")
-    with replacing(args.logdir / "compare.png") as partial:
-        _side_by_side(pictures).save(partial)
-    print(json.dumps(runs, indent=1) if args.json else table)
+    _check_outputs(args.logdir)
+    for name, content in [
+        ("compare.png", png(_side_by_side(pictures), mark(_KIND))),
+        ("compare.md", f"{table}\n".encode()),
+        ("compare.json", f"{json.dumps(runs, indent=1)}\n".encode()),
+    ]:
+        with replacing(followed(args.logdir / name)) as partial:
+            partial.write_bytes(content)
+    show(json.dumps(runs, indent=1) if args.json else table)
     say(f"the samples are side by side in {args.logdir / 'compare.png'}")
+
+
+def _check_outputs(logdir: Path) -> None:
+    """The table and the numbers are known by their form, and a picture with no mark by them."""
+
+    def is_table(path: Path) -> bool:
+        form = r"(\| .* \|\n)+\nMean ± standard deviation over .* training images\.\n"
+        return bool(re.fullmatch(form, path.read_text("utf-8")))
+
+    def is_numbers(path: Path) -> bool:
+        runs = [run for runs in json.loads(path.read_bytes()).values() for run in runs]
+        return bool(runs) and all({"seed", "metrics", "protocol"} <= run.keys() for run in runs)
+
+    def is_picture(path: Path) -> bool:
+        return is_bare_png(path) and is_numbers(path.with_suffix(".json"))
+
+    for suffix, known in [("md", is_table), ("json", is_numbers), ("png", is_picture)]:
+        check_output(logdir / f"compare.{suffix}", _KIND, known)
 
 
 def _check_alike(logdir: Path, plans: list[Recipe]) -> None:

@@ -1,13 +1,27 @@
 """What the commands print, and what they keep off the screen."""
 
+import contextlib
 import os
 import sys
 from pathlib import Path
+
+from gantrain._base.faults import naming
 
 
 def plain(text: object) -> str:
     """One line, in which a file name's control characters cannot act on the terminal."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
+
+
+def show(text: str) -> None:
+    """Prints a result. A failure comes now, and not as a second error when Python exits."""
+    with naming("standard output"):
+        try:
+            print(text, flush=True)
+        except OSError:
+            with contextlib.suppress(OSError):
+                sys.stdout.close()
+            raise
 
 
 def say(message: str) -> None:

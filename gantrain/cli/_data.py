@@ -1,21 +1,20 @@
 """`gantrain data`"""
 
 from argparse import Namespace
-from pathlib import Path
 
 import numpy as np
 
-from gantrain.cli._console import plain
-from gantrain.cli._runs import before_loading
-from gantrain.cli._sample import write_array
+from gantrain.cli._arrays import write_array
+from gantrain.cli._console import plain, show
+from gantrain.cli._runs import before_loading, check_outside
 from gantrain.recipes._dataset import load
 
 
 def run(args: Namespace) -> None:
     if args.out and (args.out.suffix.lower() != ".npy" or args.out.is_dir()):
         raise ValueError(f"--out {args.out} must be a .npy file")
-    if args.out and args.out.resolve() == Path(args.data).expanduser().resolve():
-        raise ValueError(f"--out {args.out} would overwrite the data")
+    if args.out:
+        check_outside(args.out, args.data)
     before_loading(args.data)
     images, labels, classes, skipped, held_out = load(args.data, args.size)
     lines = [f"images: {len(images)}", f"shape: {'x'.join(map(str, images.shape[1:]))}"]
@@ -27,6 +26,7 @@ def run(args: Namespace) -> None:
             for name, n in zip(classes, np.bincount(labels, minlength=len(classes)), strict=True)
         ]
     lines += [f"skipped: {len(skipped)}", *(f"  {name}: {reason}" for name, reason in skipped)]
-    print(*map(plain, lines), sep="\n")
+    show("\n".join(map(plain, lines)))
     if args.out:
-        write_array(args.out, images.shape, (images[i : i + 64] for i in range(0, len(images), 64)))
+        batches = (images[i : i + 64] for i in range(0, len(images), 64))
+        write_array(args.out, "data set", images.shape, batches)

@@ -2,9 +2,9 @@
 
 import json
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
+from gantrain.cli._console import show
 from gantrain.cli._runs import load_generator, prepare
 from gantrain.recipes._catalogue import stored_basics
 from gantrain.recipes._scoring import scores
@@ -12,16 +12,9 @@ from gantrain.recipes._scoring import scores
 
 def run(args: Namespace) -> None:
     dataset, _ = prepare(stored_basics(args.logdir))
-    generator = load_generator(args.logdir)
+    generator, step = load_generator(args.logdir)
     result = scores(generator, dataset, args.extractor, args.samples)
-    step = last_step(args.logdir)
-    print(json.dumps(as_json(result, step), indent=1) if args.json else f"Step {step}\n{result}")
-
-
-def last_step(logdir: Path) -> int:
-    from gantrain._store.folder import RunFolder
-
-    return RunFolder(logdir).read()[0]
+    show(json.dumps(as_json(result, step), indent=1) if args.json else f"Step {step}\n{result}")
 
 
 def as_json(result: Any, step: int) -> dict[str, Any]:

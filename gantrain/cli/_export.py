@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 import gantrain
-from gantrain.cli._console import plain, start_tensorflow
+from gantrain.cli._console import plain, show, start_tensorflow
 from gantrain.cli._runs import require_run
 
 
@@ -11,4 +11,4 @@ def run(args: Namespace) -> None:
     require_run(args.logdir)
     start_tensorflow()
     gantrain.export(args.logdir, args.out)
-    print(plain(f"Wrote {args.out}"))
+    show(plain(f"Wrote {args.out}"))

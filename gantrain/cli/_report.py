@@ -12,8 +12,8 @@ import numpy as np
 import gantrain
 from gantrain._base.files import replacing
 from gantrain._base.images import grid, png
-from gantrain.cli._console import plain, say
-from gantrain.cli._evaluate import last_step
+from gantrain._base.outputs import check_output, followed
+from gantrain.cli._console import plain, say, show
 from gantrain.cli._runs import load_generator, prepare
 from gantrain.recipes._catalogue import read, stored_basics
 from gantrain.recipes._dataset import Dataset
@@ -25,7 +25,8 @@ def run(args: Namespace) -> None:
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise ValueError(f"--out {out} must be an .html file")
     settings = stored_basics(args.logdir)
-    generator = load_generator(args.logdir)
+    check_output(out, "report", _is_report)
+    generator, step = load_generator(args.logdir)
     try:
         neighbours, no_neighbours = _neighbours(generator, prepare(settings)[0]), None
     except (ValueError, OSError) as error:  # The run folder may have travelled without its data.
@@ -35,7 +36,7 @@ def run(args: Namespace) -> None:
     template = (resources.files(__package__) / "report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         name=args.logdir.absolute().name,
-        step=last_step(args.logdir),
+        step=step,
         settings={k: v for k, v in read(args.logdir).items() if v not in (None, [])},
         samples=_samples_over_time(args.logdir),
         charts=_charts(args.logdir),
@@ -43,9 +44,15 @@ def run(args: Namespace) -> None:
         no_neighbours=no_neighbours,
         diagnosis=gantrain.debug.diagnose(args.logdir),
     )
-    with replacing(out) as partial:
+    with replacing(followed(out)) as partial:
         partial.write_text(page, "utf-8", "backslashreplace")
-    print(plain(f"Wrote {out}"))
+    show(plain(f"Wrote {out}"))
+
+
+def _is_report(path: Path) -> bool:
+    """The end of the title has always marked a report."""
+    with path.open("rb") as file:
+        return b": gantrain report</title>" in file.read(4096)
 
 
 def _embedded(picture: bytes) -> str:

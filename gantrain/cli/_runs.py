@@ -1,11 +1,12 @@
 """Opening a run folder, with TensorFlow started only once the cheap checks have passed."""
 
 import dataclasses
+import os
 from pathlib import Path
 from typing import Any
 
-import gantrain
 from gantrain.cli._console import start_tensorflow
+from gantrain.data._named import NAMED
 from gantrain.recipes import _catalogue, _dataset
 from gantrain.recipes._recipe import Recipe, options_of
 
@@ -35,6 +36,11 @@ def resolve(logdir: Path, options: dict[str, Any]) -> Recipe:
 
 
 def prepare(recipe: Recipe) -> tuple[_dataset.Dataset, Recipe]:
+    if recipe.data is None:
+        raise ValueError(
+            'settings.json has no "data", as for a run on arrays in memory; only a script or '
+            "`train` with `data` can give them"
+        )
     before_loading(recipe.data)
     return _dataset.prepare(recipe)
 
@@ -49,7 +55,26 @@ def require_run(logdir: Path) -> None:
         raise FileNotFoundError(f"{logdir} is not a run folder: it has no gantrain.json")
 
 
-def load_generator(logdir: Path) -> Any:
+def load_generator(logdir: Path) -> tuple[Any, int]:
+    """The generator and its step, from one checkpoint, since the run may be training on."""
     require_run(logdir)
     start_tensorflow()
-    return gantrain.load_generator(logdir)
+    from gantrain._store.export import load
+
+    loaded = load(logdir)
+    return loaded.model, loaded.step
+
+
+def check_outside(out: Path, data: str | Path | None) -> None:
+    """Refuses output that would replace the data, or be read as part of it next time."""
+    if data is None or data in NAMED:
+        return
+    source, target = Path(data).expanduser(), Path(os.path.realpath(out))
+    # Of the files in a folder, the loader reads only pictures.
+    places = [target] if out.suffix.lower() == ".npy" else [target, *target.parents]
+    for place in places if source.exists() else ():
+        if place.exists() and place.samefile(source):
+            # The loader passes over hidden folders.
+            if any(part.startswith(".") for part in target.relative_to(place).parts):
+                return
+            raise ValueError(f"--out {out} would overwrite or add to the data in {source}")

@@ -10,21 +10,27 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._base.files import replacing
-from gantrain._base.images import grid, is_images
-from gantrain.cli._console import plain
-from gantrain.cli._runs import load_generator, require_run
+from gantrain._base.faults import naming
+from gantrain._base.images import grid, is_bare_png, is_images, png, same_pixels
+from gantrain._base.outputs import check_output, mark, output
+from gantrain.cli._arrays import write_array
+from gantrain.cli._console import plain, show
+from gantrain.cli._runs import check_outside, load_generator, require_run
 from gantrain.recipes._catalogue import stored_basics
+from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._sampling import generate
 
 _MAX_GRID_PIXELS = 100_000_000
+_KIND = "sample"
 
 
 def run(args: Namespace) -> None:
     require_run(args.logdir)
     _check_out(args.out)
-    labels = _labels(args)
-    generator = load_generator(args.logdir)
+    settings = stored_basics(args.logdir) if (args.logdir / "settings.json").exists() else None
+    check_outside(args.out, settings.data if settings else None)
+    labels = _labels(args, settings)
+    generator, _ = load_generator(args.logdir)
     shapes = [tensor.shape for tensor in getattr(generator, "inputs", None) or ()]
     if len(shapes) != (1 if labels is None else 2) or not is_images(generator.outputs[0].shape):
         raise ValueError(
@@ -35,28 +41,41 @@ def run(args: Namespace) -> None:
     shape = (args.count, *generator.outputs[0].shape[1:])
 
     if args.out.suffix.lower() == ".npy":
-        write_array(args.out, shape, batches)
+        write_array(args.out, _KIND, shape, batches)
     elif args.out.suffix.lower() == ".png":
         if np.prod(shape[:3]) > _MAX_GRID_PIXELS:
             raise ValueError(f"--count {args.count} is too many for one picture; write a folder")
-        with replacing(args.out) as partial:
-            grid(np.concatenate(list(batches))).save(partial)
+        with output(args.out, _KIND, same_pixels) as partial:
+            partial.write_bytes(png(grid(np.concatenate(list(batches))), mark(_KIND)))
     else:
-        args.out.mkdir(parents=True, exist_ok=True)
-        for old in args.out.glob("sample_*.png"):
-            old.unlink()
+        _write_folder(args.out, (shape[2], shape[1]), batches)
+    show(plain(f"Wrote {args.count:,} samples to {args.out}"))
+
+
+def _write_folder(
+    folder: Path, size: tuple[int, int], batches: Iterator[NDArray[np.uint8]]
+) -> None:
+    old = sorted(folder.glob("sample_*.png"))
+    # Samples had no mark at first. They are known as an unbroken series of the generator's size.
+    is_series = all(file.name == _name(number) for number, file in enumerate(old))
+    for file in old:
+        check_output(file, _KIND, lambda file: is_series and is_bare_png(file, size))
+    folder.mkdir(parents=True, exist_ok=True)
+    for file in reversed(old):
+        file.unlink()
+    # Not `replacing`, whose two flushes for each file would take hours for a million.
+    partial = folder / ".partial.sample.png"
+    try:
         for number, image in enumerate(itertools.chain.from_iterable(batches)):
-            grid(image[None]).save(args.out / f"sample_{number:06}.png")
-    print(plain(f"Wrote {args.count:,} samples to {args.out}"))
+            with naming(folder / _name(number)):
+                partial.write_bytes(png(grid(image[None]), mark(_KIND)))
+                partial.replace(folder / _name(number))
+    finally:
+        partial.unlink(missing_ok=True)
 
 
-def write_array(path: Path, shape: tuple[int, ...], batches: Iterator[NDArray[np.uint8]]) -> None:
-    with replacing(path) as partial, partial.open("wb") as file:
-        np.lib.format.write_array_header_1_0(
-            file, {"descr": "|u1", "fortran_order": False, "shape": shape}
-        )
-        for batch in batches:
-            file.write(batch.tobytes())
+def _name(number: int) -> str:
+    return f"sample_{number:06}.png"
 
 
 def _check_out(out: Path) -> None:
@@ -64,15 +83,14 @@ def _check_out(out: Path) -> None:
         if out.is_dir():
             raise IsADirectoryError(f"--out {out} is a folder")
     elif out.is_dir():
-        names = [path.name for path in out.iterdir() if not path.name.startswith(".")]
-        if not all(re.fullmatch(r"sample_\d{6}\.png", name) for name in names):
+        files = [path for path in out.iterdir() if not path.name.startswith(".")]
+        if any(f.is_symlink() or not re.fullmatch(r"sample_\d{6}\.png", f.name) for f in files):
             raise FileExistsError(f"--out {out} holds other files; choose a new or empty folder")
     elif out.exists() or out.suffix[1:].isalpha():
         raise ValueError(f"--out {out} must be a .npy file, a .png file or a folder")
 
 
-def _labels(args: Namespace) -> NDArray[np.int64] | None:
-    settings = stored_basics(args.logdir) if (args.logdir / "settings.json").exists() else None
+def _labels(args: Namespace, settings: Recipe | None) -> NDArray[np.int64] | None:
     if settings is None or not settings.conditional:
         if args.label is not None:
             raise ValueError(

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from pathlib import Path
 
-from gantrain.cli._console import plain, say, start_tensorflow
+from gantrain.cli._console import plain, say, show, start_tensorflow
 from gantrain.cli._runs import prepare, resolve
 from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._recipe import Recipe
@@ -12,7 +12,7 @@ from gantrain.recipes._recipe import Recipe
 def run(args: Namespace) -> None:
     dataset, recipe = prepare(resolve(args.logdir, vars(args)))
     step = train(args.logdir, recipe, dataset)
-    print(plain(f"Step {step}. The picture is {args.logdir / 'samples' / 'latest.png'}"))
+    show(plain(f"Step {step}. The picture is {args.logdir / 'samples' / 'latest.png'}"))
 
 
 def train(logdir: Path, recipe: Recipe, dataset: Dataset) -> int:
@@ -20,11 +20,6 @@ def train(logdir: Path, recipe: Recipe, dataset: Dataset) -> int:
     aside = f", with {recipe.held_out:,} more held out" if recipe.held_out else ""
     say(f"training {logdir} with {recipe.name} on {len(dataset.rows):,} images of {shape}{aside}")
     start_tensorflow()
-    import tensorflow as tf
-
     from gantrain.recipes._training import fit
 
-    try:
-        return fit(recipe, dataset, logdir)[0]
-    except tf.errors.OpError as error:
-        raise RuntimeError(error.message.strip().splitlines()[0]) from error
+    return fit(recipe, dataset, logdir)[0]

@@ -11,6 +11,12 @@ from gantrain.recipes._recipe import Recipe
 
 _FIRST = "dcgan-1"  # A folder that names no recipe has this one.
 _MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps"  # The fingerprint guards the data.
+_DESCRIBING: dict[str, Any] = {
+    "recipe": str,
+    "data": str | None,
+    "classes": list,
+    "fingerprint": str,
+}
 
 
 def catalogue() -> dict[str, type[Recipe]]:
@@ -51,15 +57,30 @@ def stored_basics(logdir: Path) -> Recipe:
 
 def _made(recipe: type[Recipe], fields: dict[str, Any], logdir: Any) -> Recipe:
     try:
-        return recipe(**fields)
+        if missing := [f.name for f in dataclasses.fields(recipe) if f.name not in fields]:
+            raise ValueError(f"`{missing[0]}` is missing")
+        made = recipe(**fields)
+        if isinstance(made.size, list) and made.size != fields["size"]:
+            raise ValueError(f"`size` needs a height and a width, not {fields['size']!r}")
     except (ValueError, TypeError) as error:
-        raise ValueError(f"{Path(logdir, 'settings.json')} is damaged: {error}") from error
+        # In quotes, since these are the file's names and not the command's flags.
+        cause = str(error).replace("`", '"')
+        raise ValueError(f"{Path(logdir, 'settings.json')} is damaged: {cause}") from error
+    return made
 
 
 def read(logdir: Path) -> dict[str, Any]:
-    if not (fields := read_versioned(logdir / "settings.json")):
+    if not (path := logdir / "settings.json").exists():
         raise FileNotFoundError(f"{logdir} is not a run of a recipe: it has no settings.json")
-    return {"recipe": _FIRST} | fields
+    fields = {"recipe": _FIRST} | read_versioned(path)
+    # No option checks these. Each run has them, so they also tell its file from another program's.
+    for name, kind in _DESCRIBING.items():
+        value = fields.get(name, ...)
+        parts = value if isinstance(value, list) else ()
+        if not isinstance(value, kind) or not all(isinstance(part, str) for part in parts):
+            found = "missing" if value is ... else f"{value!r}"
+            raise ValueError(f'{path} is damaged, or is not gantrain\'s: "{name}" is {found}')
+    return fields
 
 
 def write(recipe: Recipe, logdir: Path) -> None:
@@ -77,6 +98,8 @@ def resuming(recipe: Recipe, logdir: Path) -> Recipe:
     if logdir.exists() and not logdir.is_dir():
         raise NotADirectoryError(f"`logdir` {logdir} is a file, not a folder")
     there = read(logdir) if (logdir / "settings.json").exists() else {}
+    if there:
+        stored_basics(logdir)
     here = as_json(recipe)
     conflicts = [
         f"`{name}` is {there[name]} there, not {here[name]}"
@@ -88,6 +111,6 @@ def resuming(recipe: Recipe, logdir: Path) -> Recipe:
     chosen = {name: x for name, x in there.items() if getattr(recipe, name, 0) is None}
     if (recipe.steps, recipe.seconds) != (None, None):  # A new budget replaces all of the old.
         chosen |= {"steps": recipe.steps, "seconds": recipe.seconds}
-    elif not there:
+    elif (there.get("steps"), there.get("seconds")) == (None, None):
         chosen["steps"] = recipe.default_steps
     return dataclasses.replace(recipe, **chosen)

@@ -21,12 +21,15 @@ def _is_mnist(dataset: Dataset) -> bool:
     )
 
 
+def _default_extractor(dataset: Dataset) -> str:
+    has_dinov2 = all(map(importlib.util.find_spec, ["huggingface_hub", "safetensors"]))
+    return "mnist" if _is_mnist(dataset) else "dinov2" if has_dinov2 else "raw"
+
+
 def scores(
     generator: Any, dataset: Dataset, extractor: str | None, count: int | None
 ) -> "gantrain.eval.Scores":
-    if extractor is None:
-        has_dinov2 = all(map(importlib.util.find_spec, ["huggingface_hub", "safetensors"]))
-        extractor = "mnist" if _is_mnist(dataset) else "dinov2" if has_dinov2 else "raw"
+    extractor = extractor or _default_extractor(dataset)
     most_real, most_samples = _COUNTS[extractor]
     held_out = (
         dataset.held_out if dataset.held_out is not None and len(dataset.held_out) >= 10 else None
@@ -45,7 +48,7 @@ def scores(
 
 def check_extractor(dataset: Dataset, extractor: str | None) -> None:
     """Fails now, where `scores` would fail after training."""
-    if extractor not in (None, "raw"):
+    if (extractor := extractor or _default_extractor(dataset)) != "raw":
         getattr(gantrain.eval.Extractor, extractor)().extract(dataset.images[:2], progress=False)
 
 

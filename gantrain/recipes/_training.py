@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +13,11 @@ import tensorflow as tf
 
 import gantrain
 from gantrain import features, hooks
+from gantrain._base.faults import fault_in
 from gantrain._loop.hook import RoundHook
 from gantrain.recipes import _catalogue
 from gantrain.recipes._dataset import Dataset, prepare
+from gantrain.recipes._memory import advice, check_memory
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._sampling import inputs_for
 from gantrain.recipes._scoring import quick_scores
@@ -33,22 +35,38 @@ def train(
     """
     if not isinstance(recipe, Recipe):
         raise TypeError(f"`recipe` must be made from its class, as in `DCGAN1()`, not {recipe!r}.")
+    given = list(hooks) if isinstance(hooks, Iterable) else None
+    if given is None or not all(hasattr(hook, "after_run") for hook in given):
+        raise TypeError(f"`hooks` must be a list of SessionRunHooks, not {hooks!r}.")
     logdir = Path(logdir).expanduser()
     dataset, recipe = prepare(_catalogue.resuming(recipe, logdir))
-    return fit(recipe, dataset, logdir, hooks)[1]
+    return fit(recipe, dataset, logdir, given)[1]
 
 
 def fit(
     recipe: Recipe, dataset: Dataset, logdir: Path, more_hooks: Sequence[Any] = ()
 ) -> tuple[int, keras.Model]:
     """Returns the last step and the averaged generator."""
+    try:
+        return _fit(recipe, dataset, logdir, more_hooks)
+    except tf.errors.ResourceExhaustedError as error:
+        if fault_in(error):  # TensorFlow has the same error for a full disk.
+            raise
+        raise MemoryError(f"the networks and a batch do not fit; {advice(recipe)}") from error
+
+
+def _fit(
+    recipe: Recipe, dataset: Dataset, logdir: Path, more_hooks: Sequence[Any]
+) -> tuple[int, keras.Model]:
     keras.utils.set_random_seed(recipe.seed)
     classes = len(recipe.classes or ()) if recipe.conditional else 0
     generator = recipe.generator(dataset.images.shape[1:], classes)
     if not getattr(generator, "inputs", None):
         raise TypeError("A recipe's generator must be a Keras model that has a `keras.Input`.")
+    check_memory(recipe, [generator])
     averaged, latent = keras.models.clone_model(generator), generator.inputs[0].shape[1:]
     critic = recipe.discriminator(dataset.images.shape[1:], classes)
+    check_memory(recipe, [generator, critic, critic])  # It meets real and generated images.
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if (augmentation := recipe.augmentation()) is not None:
         discriminator = features.augmented(discriminator, augmentation)

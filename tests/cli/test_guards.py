@@ -1,0 +1,140 @@
+"""What the commands refuse to overwrite or to believe, and how they report a fault."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+import gantrain
+from gantrain.cli import main
+
+TINY = "--width 1 --batch-size 4 --no-augment"
+
+
+def command(text):
+    return main(text.split())
+
+
+def refused(text, capsys):
+    capsys.readouterr()
+    assert command(text) == 1
+    (line,) = [line for line in capsys.readouterr().err.splitlines() if "error" in line]
+    return line
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("guards")
+    (folder / "photos").mkdir()
+    for i, pixels in enumerate(np.random.RandomState(0).randint(0, 256, [12, 16, 16], np.uint8)):
+        Image.fromarray(pixels).save(folder / "photos" / f"sample_{i:06}.png")
+    assert command(f"train --logdir {folder}/run --data {folder}/photos --steps 0 {TINY}") == 0
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(trained, tmp_path, monkeypatch):
+    shutil.copytree(trained / "run", tmp_path / "run")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("sample run --out a.npy", "a.npy"),
+        ("sample run --out a.png", "a.png"),
+        ("sample run --out a", "a/sample_000000.png"),
+        ("report run", "run/report.html"),
+        ("data mnist --out a.npy", "a.npy"),
+        ("compare --logdir a --losses hinge", "a/compare.md"),
+        ("compare --logdir a --losses hinge", "a/compare.json"),
+        ("compare --logdir a --losses hinge", "a/compare.png"),
+        ("train --logdir a", "a/settings.json"),
+    ],
+)
+def test_a_file_of_the_users_stays(text, name, capsys):
+    Path(name).parent.mkdir(exist_ok=True)
+    Path(name).write_text('{"format": 1}')
+    assert name in refused(text, capsys)
+    assert Path(name).read_text() == '{"format": 1}'
+
+
+@pytest.mark.parametrize("out", ["a.npy", "a.png", "a"])
+def test_earlier_samples_are_replaced(out):
+    for count in (9, 4):
+        assert command(f"sample run --count {count} --out {out}") == 0
+    if out == "a.png":
+        assert Image.open(out).size == (32, 32)
+    else:
+        assert len(np.load(out) if out == "a.npy" else list(Path(out).iterdir())) == 4
+
+
+def test_output_without_a_mark_is_replaced_only_by_its_equal(capsys):
+    assert command("sample run --count 2 --out a.npy") == 0
+    np.save("a.npy", np.load("a.npy"))
+    assert "not an earlier sample" in refused("sample run --count 3 --out a.npy", capsys)
+    assert command("sample run --count 2 --out a.npy") == 0
+
+
+def test_samples_stay_out_of_the_data(trained, capsys):
+    Path("link").symlink_to(trained / "photos")
+    for out in ("link", "link/new.png"):
+        assert "add to the data" in refused(f"sample run --out {out}", capsys)
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("size", 16), ("width", "1"), ("data", None), ("data", 5), ("classes", [1]), ("seed", ...)],
+)
+def test_edited_settings_are_refused_by_name(name, value, capsys):
+    path = Path("run/settings.json")
+    fields = json.loads(path.read_text()) | {name: value}
+    path.write_text(json.dumps({key: x for key, x in fields.items() if x is not ...}))
+    assert f'"{name}"' in refused("train --logdir run", capsys)
+
+
+def test_a_batch_that_cannot_fit_is_refused_before_anything_is_written(monkeypatch, capsys):
+    monkeypatch.setattr("gantrain.recipes._memory.available", lambda: 10**8)
+    assert "lower --batch-size 4096" in refused("train --logdir new --batch-size 4096", capsys)
+    assert not Path("new").exists()
+
+
+@pytest.mark.parametrize(
+    ("error", "line"),
+    [
+        (MemoryError(), "out of memory"),
+        (PermissionError(13, "Permission denied", "a"), "a: Permission denied"),
+        (KeyError("k"), "KeyError('k'); --debug shows where"),
+        (
+            tf.errors.UnknownError(None, None, "Graph execution error:\n\nFile x\nWhy\n\t [[a]]"),
+            "Why",
+        ),
+    ],
+)
+def test_an_error_is_one_line_unless_debugging(error, line, monkeypatch, capsys):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr(gantrain, "export", fail)
+    assert command("export run --out a") == 1
+    assert capsys.readouterr().err == f"gantrain: error: {line}\n"
+    for text in ("--debug export run --out a", "export run --out a --debug"):
+        assert command(text) == 1
+        assert "Traceback" in capsys.readouterr().err
+
+
+def test_scores_have_the_step_of_their_weights(monkeypatch, capsys):
+    score = gantrain.eval.score
+
+    def score_as_a_checkpoint_arrives(*args, **options):
+        for file in Path("run").glob("model.ckpt-0.*"):
+            shutil.copy(file, file.with_stem("model.ckpt-9"))
+        return score(*args, **options)
+
+    monkeypatch.setattr(gantrain.eval, "score", score_as_a_checkpoint_arrives)
+    assert command("evaluate run --extractor raw --samples 10 --json") == 0
+    assert json.loads(capsys.readouterr().out)["step"] == 0
