@@ -62,10 +62,11 @@ def read_versioned(path: Path) -> dict[str, Any]:
         return {}
     try:
         with naming(path):
-            fields = json.loads(path.read_bytes())
+            fields: dict[str, Any] = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged, or is not gantrain's: {error}") from error
-    if not isinstance(fields, dict) or type(version := fields.pop("format", None)) is not int:
+    version = fields.pop("format", None) if isinstance(fields, dict) else None
+    if not isinstance(version, int | float):
         raise ValueError(f'{path} is damaged, or is not gantrain\'s: it has no "format" number.')
     if version <= FORMAT:
         return fields
