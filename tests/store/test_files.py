@@ -13,7 +13,7 @@ import tensorflow as tf
 from PIL import Image
 
 import gantrain
-from gantrain import debug, hooks
+from gantrain import debug, hooks, recipes
 from gantrain._store import events
 from gantrain._store.folder import RunFolder
 from gantrain.debug._embeddings import Embeddings
@@ -202,7 +202,7 @@ def test_exports_leave_the_users_files_and_links(toy, logdir, tmp_path):
         (lambda: debug.diagnose(Path(), limits={"x": float("nan")}), "limits` must map"),
         (lambda: debug.Projector(class_names="cats"), "class_names"),
         (lambda: debug.Collection("a", pattern=3), "pattern"),
-        (lambda: gantrain.recipes.train(gantrain.recipes.DCGAN1(), "x", hooks=[abs]), "hooks"),
+        (lambda: recipes.train(recipes.DCGAN1(), "x", hooks=[abs]), "hooks"),
     ],
 )
 def test_absurd_settings_of_watchers_are_refused_by_name(make, name):
