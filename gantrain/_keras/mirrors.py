@@ -29,6 +29,9 @@ class Mirror(NamedTuple):
     # Every use in a run shares this one read, so none of them can see a half-made update.
     value: tf.Tensor
 
+    def hand_back(self, value: Any) -> None:
+        self.source._value.assign(value)
+
 
 class Mirrors:
     """All of a graph's mirrors."""
@@ -77,7 +80,7 @@ def sync(session: Any) -> None:
     values = session.run([mirror.value for mirror in mirrors])
     with outside_graph():
         for mirror, value in zip(mirrors, values, strict=True):
-            mirror.source.assign(value)
+            mirror.hand_back(value)
 
 
 def positional_name(position: int, variable: keras.Variable) -> str:

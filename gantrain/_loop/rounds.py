@@ -11,7 +11,8 @@ import tensorflow as tf
 from gantrain._base.graphs import global_step, in_this_thread, keeping, per_graph, raw_session, v1
 from gantrain._graph.failures import Failures
 from gantrain._graph.workers import Workers
-from gantrain._keras.mirrors import sync
+from gantrain._keras.assignments import noticing_assignments
+from gantrain._keras.mirrors import Mirrors, sync
 from gantrain._loop.post_mortem import explained
 from gantrain._loop.run import Run
 from gantrain._loop.session import Session, Starter
@@ -44,6 +45,7 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         stack.callback(run.close)
         step = global_step().read_value()
 
+        stack.enter_context(noticing_assignments(per_graph(Mirrors)))
         session = Session(starter, hooks)
         for context in (session, _synced(session), explained(starter, session)):
             stack.enter_context(context)
@@ -69,13 +71,15 @@ def _run_rounds(
             if signalled or stop:
                 break
             if checkpoints and due:
-                checkpoints.save(raw_session(session), run.before_checkpoint, last=False)
+                checkpoints.save(
+                    raw_session(session), run.before_checkpoint + run.savers, last=False
+                )
             else:
                 reached = tf.nest.flatten(session.run(counted, options=in_this_thread()))[-1]
     if checkpoints:
         if signalled:
             run.before_checkpoint.clear()  # There may be no time for an evaluation.
-        checkpoints.save(raw_session(session), run.before_checkpoint, last=True)
+        checkpoints.save(raw_session(session), run.before_checkpoint + run.savers, last=True)
 
 
 @contextlib.contextmanager

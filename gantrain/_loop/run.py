@@ -10,8 +10,10 @@ from gantrain._loop.probes import Probes
 from gantrain._steps.train_op import Player
 from gantrain._store import events
 from gantrain._store.checkpoints import Listener
+from gantrain._store.metrics import MetricsFile
 
 T = TypeVar("T")
+Reader = Callable[[int, Mapping[str, float]], None]
 
 
 class Run:
@@ -32,12 +34,19 @@ class Run:
         self.round: tuple[Any, int] = None, 0  # The last one's context, and the step after it.
         self.last_step: int | None = None
         self.seconds_left: float | None = None
-        self.listeners: list[Callable[[int, Mapping[str, float]], None]] = []
+        self.listeners: list[Reader] = []  # They get what `log` is given.
+        self.readers: list[Reader] = []  # They get every scalar, those of the summaries too.
         self.before_checkpoint: list[Listener] = []
+        self.savers: list[Listener] = []  # As those, but so quick that a signal does not skip them.
+        self.started_at(0)
         self._shared: dict[Any, Any] = {}
-        self._writer: v1.summary.FileWriter | None = None
+        self._writer: events.EventWriter | None = None
         self._cleanup = contextlib.ExitStack()
         self.on_close, self.close = self._cleanup.callback, self._cleanup.close
+
+    def started_at(self, step: int) -> None:
+        self._first_step = step
+        self._metrics: MetricsFile | None = None
 
     def shared(self, make: Callable[["Run"], T]) -> T:
         """The run's one `make(run)`, for hooks that work together."""
@@ -54,7 +63,7 @@ class Run:
         return self.logdir / default
 
     @property
-    def writer(self) -> v1.summary.FileWriter | None:
+    def writer(self) -> events.EventWriter | None:
         if self._writer is None and self.logdir and self.is_chief:
             self._writer = events.event_writer(self.logdir)
             self.on_close(self._writer.close)
@@ -64,10 +73,22 @@ class Run:
         """Tells every reader of the events that the rounds from `step` on are done anew."""
         if self.logdir and self.writer:
             events.rewind(self.logdir, self.writer, step)
+            self._metrics = self._metrics or MetricsFile(self.logdir, self._first_step)
 
     def log(self, step: int, scalars: Mapping[str, float]) -> None:
-        """Sends metrics to TensorBoard, and to the hooks that steer by them."""
-        if self.writer:
-            self.writer.add_summary(events.scalar_summary(scalars), step)
+        """Writes metrics, and sends them to the hooks that steer by them."""
+        self.write(step, events.scalar_summary(scalars), scalars)
         for listener in self.listeners:
             listener(step, scalars)
+
+    def write(
+        self, step: int, summary: v1.Summary, scalars: Mapping[str, float] | None = None
+    ) -> None:
+        """Sends a summary to TensorBoard, and its scalars to `metrics.jsonl` and the readers."""
+        scalars = scalars or events.scalars_in(summary)
+        if self.logdir and self.writer:
+            self.writer.add_summary(summary, step)
+            self._metrics = self._metrics or MetricsFile(self.logdir, self._first_step)
+            self._metrics.add(step, scalars)
+        for reader in self.readers if self.is_chief else ():
+            reader(step, scalars)

@@ -96,6 +96,7 @@ class Starter(v1.train.SessionCreator):
 
         session = manager.prepare_session(self.master, init_fn=start, config=self.config)
         self.workers.align(session)
+        self.run.started_at(newest[0] if newest else 0)
         if self.folder and self.workers.is_chief:
             history = self.folder.manifest.get("history", [])
             history = extended(history, newest[0] if newest else -1, now)

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 
@@ -65,6 +66,12 @@ event_writer = EventWriter
 
 def scalar_summary(scalars: Mapping[str, float]) -> v1.Summary:
     return v1.Summary(value=[{"tag": tag, "simple_value": x} for tag, x in scalars.items()])
+
+
+def scalars_in(summary: v1.Summary) -> dict[str, float]:
+    """They are float32, and get no more digits than that has."""
+    values = (value for value in summary.value if value.HasField("simple_value"))
+    return {value.tag: float(str(np.float32(value.simple_value))) for value in values}
 
 
 def read(logdir: Path, wanted: Callable[[v1.Event], bool]) -> list[v1.Event]:

@@ -1,60 +1,93 @@
 """Batches and noise as pure functions of a seed and a checkpointed counter."""
 
+import contextlib
 import functools
 import numbers
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from gantrain._base.checks import check_count
+from gantrain._base.checks import check_count, check_function
 from gantrain._base.graphs import eagerly, per_graph, root_graph
 from gantrain._graph.counters import Counters, random_seed
 from gantrain._graph.counters import seed as seed
+from gantrain._graph.failures import Failures
+from gantrain.data._sources import Reader, is_source, map_parts
 
 
-def batches(arrays: Any, batch_size: int, *, seed: int) -> Any:
-    """Returns endless shuffled batches of `arrays`, with the same structure and dtypes.
+def batches(
+    arrays: Any,
+    batch_size: int,
+    *,
+    seed: int,
+    fn: Callable[[Any, int], Any] | None = None,
+    threads: int = 32,
+) -> Any:
+    """Returns endless shuffled batches, with the structure and dtypes of an example.
 
     Each epoch visits every example once, in a new order. A batch that reaches the end of an
     epoch is filled from the next, so all batches are whole and no example is dropped. The
     position moves on when a train op that reads the batch runs.
 
     Args:
-        arrays: An array, or a tuple or dict of arrays with one length. They are read where they
-            lie, so a memory-mapped array may be larger than memory.
+        arrays: An array, anything else with `__len__` and `__getitem__`, or a tuple or dict of
+            those with one length. They are read where they lie, and may be larger than memory.
         batch_size: Examples in a batch, on each replica.
-        seed: Picks the order.
+        seed: Picks the order, and the seeds of `fn`.
+        fn: Called as `fn(example, seed)`, it returns the arrays to use in its place. That seed is
+            a whole number below 2³², which is new on each visit, and the same after a resume.
+        threads: How many read examples and call `fn` ahead of training. Give 1 for a source that
+            cannot be read from several at once. Plain arrays without an `fn` need none.
     """
     check_count("batch_size", batch_size)
     check_count("seed", seed, minimum=0)
-    counters = per_graph(Counters, root_graph())
-    arrays = _as_arrays(arrays)
-    leaves = tf.nest.flatten(arrays)
-    lengths = [len(leaf) if leaf.ndim else 0 for leaf in leaves]
-    if len(set(lengths)) != 1 or not lengths[0]:
+    check_count("threads", threads)
+    check_function("fn", fn)
+    counters, failures = per_graph(Counters, root_graph()), per_graph(Failures)
+    leaves: list[Any] = []
+    arrays = map_parts(lambda part: _readable(part, fn is not None), arrays)
+    map_parts(leaves.append, arrays)
+    shapes = [
+        getattr(leaf, "shape", None) if not is_source(leaf) else (len(leaf),) for leaf in leaves
+    ]
+    lengths = {shape[0] if shape else 0 for shape in shapes}
+    if len(lengths) != 1 or 0 in lengths:
         raise ValueError(
             "`arrays` must hold at least one example, and as many in each array, but the shapes "
-            f"are {[leaf.shape for leaf in leaves]}. Examples go along the first axis."
+            f"are {shapes}. Examples go along the first axis."
         )
-    length, replica, replicas = lengths[0], counters.replica, counters.replicas
+    (length,), replica, replicas = lengths, counters.replica, counters.replicas
 
     @functools.lru_cache(maxsize=2)
     def order(epoch: int) -> NDArray[np.int64]:
         return np.random.RandomState([*divmod(seed, 2**32), epoch]).permutation(length)
 
-    def gather(count: int) -> list[NDArray[Any]]:
-        start = (int(count) * replicas + replica) * batch_size
+    def places(count: int) -> tuple[NDArray[np.int64], range]:
+        start = (count * replicas + replica) * batch_size
         stop = start + batch_size
-        indices = np.concatenate(
-            [
-                order(epoch)[max(start - epoch * length, 0) : stop - epoch * length]
-                for epoch in range(start // length, (stop - 1) // length + 1)
-            ]
+        rows = [
+            order(epoch)[max(start - epoch * length, 0) : stop - epoch * length]
+            for epoch in range(start // length, (stop - 1) // length + 1)
+        ]
+        return np.concatenate(rows), range(start, stop)
+
+    reader = None
+    if fn or any(map(is_source, leaves)):
+        reader = Reader(
+            arrays, fn, np.random.SeedSequence(seed).generate_state(1).item(), threads, places
         )
-        return [leaf[indices] for leaf in leaves]
+        arrays = map_parts(lambda part: part[None], reader.first)
+    leaves = tf.nest.flatten(arrays)
+
+    def gather(count: Any) -> list[NDArray[Any]]:
+        with failures.carried(Exception):
+            if reader:
+                return reader.batch(int(count))
+            rows, _ = places(int(count))
+            return [leaf[rows] for leaf in leaves]
 
     dtypes = [tf.as_dtype(leaf.dtype) for leaf in leaves]
     tensors = tf.numpy_function(gather, [counters.new("batches")], dtypes, False, name="batches")
@@ -63,21 +96,19 @@ def batches(arrays: Any, batch_size: int, *, seed: int) -> Any:
     return tf.nest.pack_sequence_as(arrays, tensors)
 
 
-def _as_arrays(value: Any) -> Any:
-    if isinstance(value, list) and not any(hasattr(item, "shape") for item in value):
-        return np.asarray(value)
-    if isinstance(value, list):
+def _readable(value: Any, has_fn: bool) -> Any:
+    if isinstance(value, list) and not has_fn and any(hasattr(item, "shape") for item in value):
         raise TypeError(
             "`arrays` is a list of arrays, which could be the examples or the parts of one. "
             "Pass `np.stack(examples)`, or a tuple of parts."
         )
-    if isinstance(value, dict):
-        return {key: _as_arrays(item) for key, item in value.items()}
-    if isinstance(value, tuple):
-        parts = map(_as_arrays, value)
-        return getattr(value, "_make", tuple)(parts)
+    if isinstance(value, tf.data.Dataset):
+        raise TypeError("A tf.data.Dataset has no examples by number. Use `data.from_dataset`.")
     with eagerly():
-        return np.asarray(value)
+        if isinstance(value, list) and not has_fn:
+            with contextlib.suppress(ValueError):
+                return array if (array := np.asarray(value)).dtype.kind != "O" else value
+        return value if is_source(value) else np.asarray(value)
 
 
 def noise(
@@ -89,7 +120,7 @@ def noise(
 ) -> tf.Tensor:
     """Returns noise that is new each time a train op has run.
 
-    Two calls give independent noise, even with one seed.
+    Two calls give independent noise, even with one seed. Outside a graph it gives the first step's.
 
     Args:
         shape: The shape on each replica, batch first.

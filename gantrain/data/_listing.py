@@ -21,7 +21,8 @@ _HIDDEN = {"__macosx", "icon\r", "thumbs.db", "desktop.ini", "$recycle.bin", "@e
 _OUTPUTS = {
     "gantrain.json": re.compile(
         r"(gantrain|settings)\.json|checkpoint|model\.ckpt-.*|events\.out\..*|graph\.pbtxt"
-        r"|report\.html|best\.keras|samples|recordings|damaged|projector(_config\.pbtxt)?"
+        r"|report\.html|best\.keras|metrics\.jsonl|not_finite_\d+"
+        r"|samples|recordings|damaged|projector(_config\.pbtxt)?"
     ),
     "compare.json": re.compile(r"compare\.(json|md|png)"),
 }

@@ -93,7 +93,7 @@ class Health:
             }
         self.latest = step, {tag: float(x) for tag, x in results.items() if x is not None}
         if self._run.writer and self.latest[1]:
-            self._run.writer.add_summary(scalar_summary(self.latest[1]), step)
+            self._run.write(step, scalar_summary(self.latest[1]))
 
 
 def flat(nest: Any) -> tf.Tensor | None:

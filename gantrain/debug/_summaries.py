@@ -60,14 +60,13 @@ class Summaries(WatchHook):
             self._health.ask()
 
     def write(self) -> None:
-        assert self.run.writer
         now = self.step, time.perf_counter()
         if values := self._watch.take():
             summary = _summary(values)
             if self.rounds:
                 steps, seconds = np.subtract(now, self._since)
                 summary.value.add(tag="steps_per_second", simple_value=steps / seconds)
-            self.run.writer.add_summary(summary, self.previous_step)
+            self.run.write(self.previous_step, summary)
             self._health.log(self.previous_step)
         if values or not self.rounds:  # The first round is slow, and would spoil the rate.
             self._since: tuple[int, float] = now

@@ -1,4 +1,4 @@
-"""Hooks for `gan_train`. None of them changes the weights that training reaches."""
+"""Hooks for `gan_train`. Only `assign` changes what training reaches."""
 
 import lazy_loader
 

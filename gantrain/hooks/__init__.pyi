@@ -1,4 +1,6 @@
 from ._average import AverageWeights as AverageWeights
+from ._callbacks import assign as assign
+from ._hook import Hook as Hook
 from ._metrics import EarlyStopping as EarlyStopping
 from ._metrics import KeepBest as KeepBest
 from ._periodic import every as every
