@@ -166,6 +166,11 @@ def test_train_ops_made_by_hand(graph, tmp_path):
     gantrain.gan_train(ops, tmp_path, hooks=[hooks.StopAtStepHook(last_step=1)])
 
     tags = events(tmp_path).Tags()
-    assert tags["scalars"] == ["loss_terms/wasserstein_generator_loss"]
+    assert tags["scalars"] == [
+        "loss_terms/wasserstein_generator_loss",
+        "learning_rate/generator",
+        "health/gradient_norm/generator",
+    ]
     assert tags["histograms"] == ["weights/w"]
-    assert len(debug.diagnose(tmp_path).unchecked) == 8
+    assert debug.diagnose(tmp_path).passed == ("exploding_gradients",)
+    assert len(debug.diagnose(tmp_path).unchecked) == 7
