@@ -43,9 +43,11 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
             if key.endswith(("_outputs", "_logits")):
                 given[key] = logits(given[key])
         with v1.name_scope(scope, loss.__name__):
+            if not isinstance(terms := formula(**given), list):
+                raise TypeError(f"{loss.__name__} must return a list of (values, weights) pairs.")
             parts = [
                 v1.losses.compute_weighted_loss(values, weights, None, None, reduction)
-                for values, weights in formula(**given)
+                for values, weights in terms
             ]
             total = sum(parts[1:], parts[0])
         if collection:

@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:The discriminator has batch norm
 
 _ROWS = [(zoo.plain, kind) for kind in zoo.KINDS]
 _ROWS += itertools.product(zoo.FAMILIES[1:], [zoo.sequential, zoo.get_variable])
+_ROWS += [(zoo.new_method, zoo.sequential)]
 _SETTINGS = itertools.cycle(itertools.product(zoo.OPTIMIZERS, zoo.SCHEDULES))
 table = pytest.mark.parametrize(
     ("family", "kind", "optimizer", "schedule"),
@@ -49,6 +50,14 @@ def test_each_op_moves_all_of_its_player_and_none_of_the_other(family, kind, opt
         state = [n for n in start if scope in n and n.endswith(("kernel", "first", "last", "mean"))]
         assert len(state) >= 3
         assert set(state) <= moved
+    if family is zoo.new_method:  # The losses use a fixed network, a head, and a running mean.
+        fixed, head, mean = (
+            {n for n in start if n.startswith(f"loss_weights/{i}/")} for i in range(3)
+        )
+        assert len(fixed) == len(head) == 8
+        assert {n for n in by_generator if n.startswith("loss_weights")} == mean != set()
+        assert fixed.isdisjoint(by_discriminator)
+        assert {n for n in head if "1_bias" not in n} <= by_discriminator
 
 
 @table
@@ -62,8 +71,12 @@ def test_a_joint_step_equals_each_op_run_alone_from_the_same_weights(
         with zoo.session() as session:
             expected = {}
             for op, scope in [(ops[0], "Generator/"), (ops[1], "Discriminator/")]:
+                start = zoo.values(session, "loss_weights/")
                 session.run(op)
-                expected |= zoo.values(session, scope)
+                owned = zoo.values(session, "loss_weights/")
+                expected |= zoo.values(session, scope) | {
+                    n: owned[n] for n in zoo.changed(start, owned)
+                }
                 session.run(reset)
             for _ in range(10):
                 session.run(ops[:2])
@@ -85,7 +98,7 @@ def test_watching_and_resuming_change_no_bit(family, kind, optimizer, schedule, 
         )
 
     straight = run(7, 0)
-    watchers = [hooks.every(2, lambda step: {"step": step}), hooks.ProgressBar()]
+    watchers = [hooks.every(2, lambda step: {"step": step}), hooks.ProgressBar(), hooks.Hook()]
     run(4, 0, tmp_path, watchers, save_summaries_steps=2, save_checkpoint_steps=3)
     resumed = run(7, 1, tmp_path)
     assert straight["global_step"] == 7
@@ -107,7 +120,7 @@ def test_a_nan_reaches_no_variable(family, kind, optimizer, schedule, monkeypatc
             assert not zoo.changed(before, zoo.values(session))
 
 
-@pytest.mark.parametrize("family", zoo.FAMILIES)
+@pytest.mark.parametrize("family", [*zoo.FAMILIES, zoo.new_method])
 def test_only_train_ops_move_the_inputs_on(family):
     build = family(zoo.sequential, dropout=0.5)
     with tf.Graph().as_default():

@@ -170,6 +170,54 @@ def stargan(kind, dropout=0.0):
     return build
 
 
+class _Lines:
+    """A source that is read example by example."""
+
+    def __len__(self):
+        return len(DATA)
+
+    def __getitem__(self, index):
+        return DATA[index]
+
+
+def _jittered(example, seed):
+    return example + np.random.RandomState(seed).normal(0, 0.1, 3).astype(np.float32)
+
+
+def new_method(kind, dropout=0.0):
+    """Losses with weights, state and terms, a fixed network, and inputs that are read ahead."""
+    generator, discriminator = kind(2, 3, dropout), kind(3, 1, dropout)
+    mean = keras.Variable(0.5, trainable=False, name="running_mean")
+    head, fixed = sequential(3, 2), sequential(3, 2, dropout)
+    fixed.trainable = False
+
+    def stretch(model):
+        with tf.GradientTape() as tape:
+            tape.watch(model.generator_inputs)
+            made = model.generator_fn(model.generator_inputs)
+            total = tf.reduce_sum(made * gantrain.data.noise(made.shape, seed=9))
+        lengths = tf.norm(tape.gradient(total, model.generator_inputs), axis=1)
+        mean.assign(mean + 0.1 * (tf.reduce_mean(lengths) - mean))
+        return losses.term("stretch", tf.reduce_mean((lengths - mean) ** 2))
+
+    def generator_loss(model):
+        gap = fixed(model.generated_data) - head(model.real_data)
+        penalty = losses.lazy(losses.owning(stretch, mean), 2)(model)
+        return losses.modified_generator_loss(model) + tf.reduce_mean(gap**2) + 0.1 * penalty
+
+    def discriminator_loss(model):
+        spread = losses.term("spread", tf.reduce_mean(head(model.real_data) ** 2))
+        return losses.modified_discriminator_loss(model) + spread
+
+    def build():
+        real = gantrain.data.batches(_Lines(), 8, seed=0, fn=_jittered, threads=2)
+        model = gantrain.gan_model(generator, discriminator, real, inputs()[2])
+        owning = losses.owning(discriminator_loss, head)
+        return model, gantrain.gan_loss(model, generator_loss, owning)
+
+    return build
+
+
 FAMILIES = [plain, acgan, infogan, cyclegan, stargan]
 
 

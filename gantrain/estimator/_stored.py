@@ -6,6 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from gantrain._base.faults import naming
 from gantrain._base.graphs import v1
 from gantrain._store.folder import RunFolder
 from gantrain.estimator._config import check_path
@@ -45,6 +46,7 @@ def write_saved_model(folder: str, session: v1.Session, inputs: Any, outputs: An
     ]
     session.graph._unsafe_unfinalize()  # Saving adds ops.
     signature = v1.saved_model.predict_signature_def(*named)
-    builder = v1.saved_model.Builder(folder)
-    builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature})
-    builder.save()
+    with naming(folder):
+        builder = v1.saved_model.Builder(folder)
+        builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature})
+        builder.save()
