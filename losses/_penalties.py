@@ -45,7 +45,7 @@ def _scores(outputs: Any) -> list[tf.Tensor]:
 
 
 def _is_floating(part: Any) -> bool:
-    return part is not None and bool(part.dtype.is_floating)
+    return part is not None and bool(tf.as_dtype(part.dtype).is_floating)
 
 
 @weighted

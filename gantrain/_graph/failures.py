@@ -23,4 +23,5 @@ class Failures(list[Exception]):
             yield
         except kinds as error:
             self.append(error)
-            raise RuntimeError(repr(error)) from error
+            # With a StopIteration as its cause, `contextmanager` would raise that instead.
+            raise RuntimeError(repr(error)) from None

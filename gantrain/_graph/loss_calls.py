@@ -107,11 +107,8 @@ def run_loss(loss_fn: Callable[..., Any], *args: Any, owned: Sequence[Any] = ())
 def warn_of_unowned_layers() -> None:
     weights = per_graph(_LossWeights)
     for model in weights.models:
-        loose = {
-            id(weight)
-            for weight in _weights([model])
-            if weight.trainable and id(weight) not in weights.settled and not _network_of(weight)
-        }
+        trainable = getattr(model, "trainable_weights", [model] if model.trainable else [])
+        loose = {id(w) for w in trainable if id(w) not in weights.settled and not _network_of(w)}
         if loose:
             weights.settled |= loose
             warn(

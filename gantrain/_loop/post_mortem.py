@@ -1,5 +1,6 @@
 """Explains a step that failed, and keeps what is needed to replay it."""
 
+import codecs
 import contextlib
 import re
 from collections.abc import Iterator
@@ -38,20 +39,19 @@ def explained(starter: Starter, session: Any) -> Iterator[None]:
 def _not_finite(starter: Starter, session: v1.Session, found: re.Match[str]) -> str:
     inputs = {}
     for name, tensor in getattr(starter.run.players.get(found["player"]), "inputs", {}).items():
-        with contextlib.suppress(
-            tf.errors.OpError
-        ):  # One that the step did not draw may have ended.
-            inputs.update(
-                {name: _storable(session.run(tensor))} if _is_local(starter, tensor) else {}
-            )
+        if _is_local(starter, tensor):
+            # An iterator that the step did not draw from may have ended.
+            with contextlib.suppress(tf.errors.OpError):
+                inputs[name] = _storable(session.run(tensor))
     paths = {mirror.variable.op.name: mirror.source.path for mirror in per_graph(Mirrors)}
     weights = session.run({variable.op.name: variable for variable in v1.trainable_variables()})
     causes = [f"the variable {name}" for name, value in weights.items() if not _is_finite(value)]
-    first = [*causes, found["first"]][0]
+    # An assertion writes its text with C's escapes.
+    first = [*causes, codecs.escape_decode(found["first"])[0].decode()][0]
     first += f" ({paths[name]})" if (name := first.split()[-1]) in paths else ""
     message = f"{found['failure']} The first value that is not finite is {first}."
     if spoilt := [name for name, value in inputs.items() if not _is_finite(value)]:
-        message += f" The step's {spoilt[0]} is not finite either, so check the data."
+        message += f" Nor is the step's {' or '.join(spoilt)}, so check the data."
     else:
         message += " Check its formula, lower the learning rate, or add a penalty."
     if starter.folder and starter.checkpoints and starter.run.is_chief and inputs:

@@ -29,7 +29,7 @@ def fail(logdir, loss_fn, generator=None, points=POINTS):
 
 def with_a_logarithm(model):
     fine = losses.term("fine", tf.reduce_mean(model.discriminator_gen_outputs))
-    root = losses.term("logarithm", tf.reduce_mean(tf.math.log(model.discriminator_real_outputs)))
+    root = losses.term("log µ", tf.reduce_mean(tf.math.log(model.discriminator_real_outputs)))
     return losses.term("total", fine + root)
 
 
@@ -37,7 +37,7 @@ def with_a_logarithm(model):
 def test_the_first_term_is_named_and_the_step_can_be_replayed(tmp_path, loss_fn):
     assert fail(tmp_path, loss_fn).startswith(
         "The discriminator loss is not finite at global step 2. The step was not applied. The "
-        "first value that is not finite is the term 'logarithm'."
+        "first value that is not finite is the term 'log µ'."
     )
     kept, critic = np.load(tmp_path / "not_finite_2" / "inputs.npz"), zoo.linear(9)
     assert sorted(kept) == ["generator_inputs/noise", "generator_inputs/point", "real_data"]
@@ -60,7 +60,7 @@ def test_a_gradient_is_named_by_its_variable_in_the_graph_and_in_keras():
 
 def test_bad_data_and_bad_weights_are_named(tmp_path):
     message = fail(tmp_path, losses.wasserstein_discriminator_loss, points=POINTS * np.inf)
-    assert "real_data is not finite either, so check the data" in message
+    assert "step's generator_inputs/point or real_data, so check the data" in message
     spoilt = keras.Sequential(
         [keras.Input([1]), layers.Dense(1, bias_initializer=keras.initializers.Constant(np.nan))]
     )

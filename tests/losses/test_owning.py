@@ -192,3 +192,10 @@ def test_what_would_be_dropped_is_named():
 def test_mistakes(make, message):
     with pytest.raises(TypeError, match=message):
         train(make())
+
+
+def test_the_anchors_of_a_lazy_lecam_regularizer_move_only_when_it_is_computed():
+    still = functools.partial(losses.lecam_regularizer, decay=0.5)
+    final = train(nothing, losses.lazy(lambda model: 0 * still(model), 3), steps=5)
+    # Twice half way from 0 to the mean logit, 2.
+    np.testing.assert_allclose(final["Discriminator/lecam_anchors"], [1.5, 1.5])

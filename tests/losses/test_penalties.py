@@ -156,6 +156,10 @@ def test_lazy_counts_discriminator_updates_and_skips_the_work(steps):
     assert len(calls) == 2
 
 
-def test_a_penalty_with_state_cannot_be_lazy():
-    with pytest.raises(ValueError, match="cannot be lazy"):
-        losses.lazy(losses.lecam_regularizer, 2)(quadratic_model())
+def test_a_lazy_penalty_may_only_assign():
+    def penalty(model):
+        v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, tf.no_op())
+        return losses.r1_penalty(model)
+
+    with pytest.raises(ValueError, match="must be plain assignments"):
+        losses.lazy(penalty, 2)(quadratic_model())

@@ -10,7 +10,7 @@ from tests import zoo
 
 
 def train(parts, steps, logdir=None, seed=0, per_round=None):
-    """Batches of 12 in all. The latents are an array, so that they are the same however it is cut."""
+    """Batches of 12 in all. The latents are an array, so they are the same however it is cut."""
     keras.utils.set_random_seed(seed)
     generator, critic = (
         keras.Sequential([layers.Dense(4, "tanh"), layers.Dense(n)]) for n in (3, 1)

@@ -72,8 +72,8 @@ def test_equality_in_functions_is_elementwise_and_graph_idioms_keep_working(grap
 
 
 def test_an_optimizers_own_average_is_reported(graph):
+    loss = tf.reduce_sum(gantrain.network(zoo.linear(1), "Net")(tf.ones([1, 1])))
     with pytest.warns(UserWarning, match="With `use_ema`.*AverageWeights"):
-        loss = tf.reduce_sum(gantrain.network(zoo.linear(1), "Net")(tf.ones([1, 1])))
         gantrain.create_train_op(loss, keras.optimizers.SGD(use_ema=True))
 
 
