@@ -148,7 +148,7 @@ def _description(folder: RunFolder, scope: str) -> tuple[dict[str, Any], list[An
 
 
 def _rebuild(config: Any) -> keras.Model:
-    fix = "Build the model yourself, and pass it as `generator`."
+    fix = "In Python, build the model yourself, and pass it as `generator`."
     if config is None:
         raise ValueError(f"Keras could not serialize this run's generator. {fix}")
     try:

@@ -40,23 +40,30 @@ def _parsed(*options: Option) -> Callable[[str], Any]:
     """An argparse type for text that any of the options takes."""
 
     def parse(text: str) -> Any:
-        value: Any = text
-        with contextlib.suppress(ValueError):
-            if options[0].kind in (int, float):
-                value = options[0].kind(text)
-            elif options[0].kind is list:
-                sides = [int(side) for side in re.split(r"[xX\N{MULTIPLICATION SIGN}]", text)]
-                value = sides * 2 if len(sides) == 1 else sides
-            elif options[0].choices:
-                value = text.strip().lower().replace("-", "_")
+        messages = []
         for option in options:
             try:
-                return option.checked(value)
+                return option.checked(_value(option, text))
             except ValueError as error:
-                message = str(error)
-        raise argparse.ArgumentTypeError(message)
+                messages.append(str(error))
+        raise argparse.ArgumentTypeError(messages[0])
 
     return parse
+
+
+def _value(option: Option, text: str) -> Any:
+    """What the text stands for, or else the text, which the option's check then names."""
+
+    def loosely(choice: str) -> str:
+        return choice.strip().lower().replace("-", "_")
+
+    with contextlib.suppress(ValueError):
+        if option.kind in (int, float):
+            return option.kind(text)
+        if option.kind is list:
+            sides = [int(side) for side in re.split(r"[xX\N{MULTIPLICATION SIGN}]", text)]
+            return sides * 2 if len(sides) == 1 else sides
+    return next((choice for choice in option.choices if loosely(choice) == loosely(text)), text)
 
 
 def _number(low: int, high: float = math.inf) -> dict[str, Any]:
@@ -81,10 +88,14 @@ def _add_training(command: argparse.ArgumentParser, without: str = "") -> None:
     add("--recipe", metavar="NAME", help=f"{', '.join(catalogue())} (default: {DEFAULT_RECIPE})")
     for name, recipes in flags().items():
         options = [options_of(recipe)[name] for recipe in recipes]
-        kind, text, _, _, choices = options[0]
-        text += f": {', '.join(choices)}" if choices else ""
-        if kind is not bool and (default := getattr(recipes[0], name)) is not None:
-            text += f" (default: {default})"
+        kind, text = options[0].kind, options[0].help.replace("%", "%%")
+        if choices := dict.fromkeys(choice for option in options for choice in option.choices):
+            text += f": {', '.join(choices)}"
+        defaults = {getattr(recipe, name) for recipe in recipes}
+        if kind is not bool and None not in defaults:
+            text += f" (default: {defaults.pop() if len(defaults) == 1 else 'by recipe'})"
+        if len(recipes) < len(catalogue()):
+            text += f"; for {', '.join(recipe.name for recipe in recipes)}"
         if kind is bool:
             add(_flag(name), action=argparse.BooleanOptionalAction, help=text)
         elif name != without:

@@ -99,7 +99,7 @@ def _charts(logdir: Path) -> list[dict[str, Any]]:
                     groups.setdefault(group, {}).setdefault(line, []).append(
                         (event.step, value.simple_value)
                     )
-                elif group in ("mnist", "raw"):
+                elif group in ("loss_terms", "mnist", "raw"):
                     groups.setdefault(value.tag, {}).setdefault("", []).append(
                         (event.step, value.simple_value)
                     )

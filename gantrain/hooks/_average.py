@@ -117,7 +117,13 @@ class AverageWeights(RoundHook):
             self.session.run(self._copy_all)
             self._started.set(self.session, True)
         self._step_average = self.session.make_callable(self._update)
-        self._kept = len(self._sizes.get(self.session)) if self._inputs else _BATCHES
+        self._kept = _BATCHES
+        if self._inputs:
+            sizes = self._sizes.get(self.session)
+            if self._inputs[0][0].shape[0] not in (None, *sizes[:1]):  # The batch size has changed.
+                for memory in self._sizes, *(memory for _, memory in self._inputs):
+                    memory.set(self.session, memory.get(self.session)[:0])
+            self._kept = len(self._sizes.get(self.session))
         self._watch = Watch(self.run, [tensor for tensor, _ in self._inputs])
 
     def before_run(self, run_context: Any) -> None:

@@ -1,11 +1,13 @@
 """Recipes by name, and in a run folder's `settings.json`."""
 
 import dataclasses
+import json
 import os
 from pathlib import Path
 from typing import Any
 
 from gantrain import recipes
+from gantrain._base.checks import warn
 from gantrain._base.files import read_versioned, write_versioned
 from gantrain.recipes._recipe import Recipe
 
@@ -90,7 +92,10 @@ def write(recipe: Recipe, logdir: Path) -> None:
 def as_json(recipe: Recipe) -> dict[str, Any]:
     fields = {field.name: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
     data = recipe.data if isinstance(recipe.data, str) else None  # Arrays stay with the script.
-    return {"recipe": recipe.name, **fields, "data": data}
+    try:
+        return dict(json.loads(json.dumps({"recipe": recipe.name, **fields, "data": data})))
+    except TypeError as error:
+        raise TypeError(f"A recipe's fields are stored with its run, as JSON: {error}") from None
 
 
 def resuming(recipe: Recipe, logdir: Path) -> Recipe:
@@ -100,6 +105,8 @@ def resuming(recipe: Recipe, logdir: Path) -> Recipe:
     there = read(logdir) if (logdir / "settings.json").exists() else {}
     if there:
         stored_basics(logdir)
+    elif (logdir / "checkpoint").exists():
+        warn(f"The run in {logdir} has no settings.json, so its settings cannot be compared.")
     here = as_json(recipe)
     conflicts = [
         f"`{name}` is {there[name]} there, not {here[name]}"
@@ -108,6 +115,8 @@ def resuming(recipe: Recipe, logdir: Path) -> Recipe:
     ]
     if conflicts:
         raise ValueError(f"{logdir} holds another run ({'; '.join(conflicts)}); use a new `logdir`")
+    if not there:  # Settings that were copied from another run are free to meet other data.
+        recipe = dataclasses.replace(recipe, classes=None, fingerprint=None)
     chosen = {name: x for name, x in there.items() if getattr(recipe, name, 0) is None}
     if (recipe.steps, recipe.seconds) != (None, None):  # A new budget replaces all of the old.
         chosen |= {"steps": recipe.steps, "seconds": recipe.seconds}

@@ -114,11 +114,11 @@ def _as_trained_on(recipe: Recipe, name: str, max_side: int) -> tuple[data.Image
     hint = ""
     if 1 in choices and not is_path:
         hint = f"; if it is from `load`, which now has {_CHANGES}, give the path instead"
-    elif is_old:
+    elif is_old and _holds_runs(name):
         hint = "; if another run's pictures were among them, move this run out of that folder"
     raise ValueError(
         f"`data` {name if is_path else 'in memory'} does not hold the images and labels that this "
-        f"run was trained on{hint if not is_path or _holds_runs(name) else ''}"
+        f"run was trained on{hint}"
     )
 
 

@@ -29,7 +29,12 @@ LOSSES = {
     "wasserstein": Loss("wasserstein", 3e-3, critic_steps=3, gradient_penalty=True),
 }
 # Any other pair of adversarial losses in the library gets the plain settings.
-_PAIRS = {n.removesuffix("_generator_loss") for n in dir(losses) if n.endswith("generator_loss")}
+_PAIRS = {
+    name.removesuffix("_generator_loss")
+    for name in dir(losses)
+    if name.endswith("_generator_loss")
+    and name.replace("generator", "discriminator") in dir(losses)
+}
 LOSSES |= {name: Loss(name) for name in sorted(_PAIRS - {*LOSSES, "wasserstein_hinge", "acgan"})}
 
 

@@ -70,9 +70,12 @@ def _score(
     held_out: Any,
     metrics: list[str] | None = None,
 ) -> "gantrain.eval.Scores":
+    from gantrain.eval._score import METRICS
+
     quick = metrics is not None
     if extractor == "raw" and not quick:  # A covariance matrix of all pixels would be too large.
-        metrics = ["kernel", "precision_recall"] + ([] if held_out is None else ["memorization"])
+        lacking = {"frechet", "classes", *(["memorization"] if held_out is None else [])}
+        metrics = [name for name in METRICS if name not in lacking]
     return gantrain.eval.score(
         typical(generator, count, dataset.labels),
         real=dataset.images[dataset.some(real)],

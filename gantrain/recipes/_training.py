@@ -60,12 +60,16 @@ def _fit(
 ) -> tuple[int, keras.Model]:
     keras.utils.set_random_seed(recipe.seed)
     classes = len(recipe.classes or ()) if recipe.conditional else 0
-    generator = recipe.generator(dataset.images.shape[1:], classes)
-    if not getattr(generator, "inputs", None):
-        raise TypeError("A recipe's generator must be a Keras model that has a `keras.Input`.")
+    shape = dataset.images.shape[1:]
+    generator = recipe.generator(shape, classes)
+    if len(getattr(generator, "inputs", None) or ()) != 1 + bool(classes):
+        raise TypeError(
+            "A recipe's generator must be a Keras model with a `keras.Input` for the noise, and "
+            "in a conditional run another for the labels."
+        )
     check_memory(recipe, [generator])
-    averaged, latent = keras.models.clone_model(generator), generator.inputs[0].shape[1:]
-    critic = recipe.discriminator(dataset.images.shape[1:], classes)
+    averaged, latent = recipe.generator(shape, classes), generator.inputs[0].shape[1:]
+    critic = recipe.discriminator(shape, classes)
     check_memory(recipe, [generator, critic, critic])  # It meets real and generated images.
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if (augmentation := recipe.augmentation()) is not None:

@@ -1,5 +1,7 @@
 import ast
+import dataclasses
 import json
+import re
 from pathlib import Path
 
 import keras
@@ -10,7 +12,9 @@ import tensorflow as tf
 import gantrain
 from gantrain import recipes
 from gantrain.cli import main
+from gantrain.cli._runs import flags
 from gantrain.recipes._catalogue import catalogue
+from gantrain.recipes._recipe import options_of
 from tests.recipes import pinning
 
 IMAGES = np.random.RandomState(0).randint(0, 256, [12, 16, 16, 1], np.uint8)
@@ -94,3 +98,43 @@ def test_a_folder_without_the_field_has_the_first_recipe():
 def test_mistakes(make, message):
     with pytest.raises(ValueError, match=message):
         make()
+
+
+class Odd(recipes.DCGAN1):
+    width = 1
+    batch_size = 4
+    betas: tuple = (0.0, 0.9)
+
+    def generator(self, shape, classes):
+        parts = [keras.layers.Dense(256), keras.layers.Lambda(lambda x: tf.tanh(x))]
+        return keras.Sequential([keras.Input([2]), *parts, keras.layers.Reshape(shape)])
+
+
+def test_a_tuple_and_a_lambda_resume(tmp_path):
+    for steps in 1, 2:
+        recipes.train(Odd(data=IMAGES, steps=steps), tmp_path)
+    assert tf.train.latest_checkpoint(tmp_path).endswith("-2")
+    labelled = gantrain.data.ImageSet(IMAGES, np.arange(12) % 2, ("a", "b"), (), None)
+    with pytest.raises(TypeError, match="another for the labels"):
+        recipes.train(Odd(data=labelled, conditional=True), tmp_path / "other")
+
+
+def test_stored_settings_can_start_a_run_on_other_data_and_a_bare_run_can_be_adopted(tmp_path):
+    recipes.train(recipes.DCGAN1(data=IMAGES, width=1, batch_size=4, steps=1), tmp_path / "a")
+    copy = dataclasses.replace(recipes.stored(tmp_path / "a"), data=IMAGES[:6])
+    recipes.train(copy, tmp_path / "b")
+    assert recipes.stored(tmp_path / "b").fingerprint != copy.fingerprint
+
+    (tmp_path / "b" / "settings.json").unlink()
+    with pytest.warns(UserWarning, match="settings cannot be compared"):
+        recipes.train(dataclasses.replace(copy, batch_size=2, steps=2), tmp_path / "b")
+    sizes = tf.train.load_variable(tmp_path / "b", "hooks/average/Generator/0/batch_sizes")
+    assert sizes.tolist() == [2]
+
+
+def test_each_registered_recipe_has_a_versioned_name_and_flags_that_agree():
+    classes = [getattr(recipes, name) for name in recipes.__all__ if name[0].isupper()]
+    assert len(catalogue()) == len(classes) - 1
+    assert all(re.fullmatch(r"[a-z0-9-]+-\d+", name) for name in catalogue())
+    for name, takers in flags().items():
+        assert len({options_of(recipe)[name].kind for recipe in takers}) == 1, name
