@@ -1,10 +1,13 @@
 import gc
 import os
+from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 # Each core has a test process of its own. Separate ops still run in parallel, and so could race.
 os.environ.setdefault("TF_NUM_INTRAOP_THREADS", "1")
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Pretrained models are downloaded once, although each test has an empty XDG_CACHE_HOME.
+os.environ.setdefault("HF_HOME", str(Path(__file__).parents[1] / ".pytest_cache" / "huggingface"))
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 
 import keras

@@ -35,7 +35,8 @@ def _names(module):
         # A hook is never stored, and its methods are internal.
         if inspect.isclass(value) and not hasattr(value, "after_create_session"):
             yield f"{path} in {value.__module__}", []  # Keras files and pickles name it so.
-            for part in vars(value):
+            own = [base for base in value.__mro__ if base.__module__.startswith("gantrain")]
+            for part in dict.fromkeys(part for base in own for part in vars(base)):
                 if part[0] != "_":
                     yield f"{path}.{part}", _arguments(getattr(value, part))
 

@@ -94,7 +94,8 @@ def one_dies(folder, index):
 
 
 def restarted(folder, index):
-    return train(worker.modern, folder / "killed", 50, seed=7)
+    idle = hooks.every(1, lambda step: None)  # The straight run has one, and so its variables.
+    return train(worker.modern, folder / "killed", 50, seed=7, more_hooks=[idle])
 
 
 def parameter_server(folder, index):

@@ -13,6 +13,8 @@ RELEASES = sorted((Path(__file__).parent / "stored" / "interface").glob("*.json"
 def fits(released, now):
     """Whether every released call still means the same. New arguments must be optional."""
     positional = [argument for argument in released if not argument.startswith(("keyword ", "**"))]
+    # An argument that had to be given by name may since have gained a position.
+    now = [f"keyword {x}" if f"keyword {x}" in released else x for x in now]
     added = [argument for argument in now if argument not in released]
     return (
         now[: len(positional)] == positional

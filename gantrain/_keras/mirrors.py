@@ -52,6 +52,8 @@ class Mirrors:
 
     def add(self, source: keras.Variable, name: str, **options: Any) -> Mirror:
         make_eager([source])
+        if is_pretrained(source):
+            options["collections"] = [v1.GraphKeys.LOCAL_VARIABLES]
         with at_root(name + "_start"):
             start = from_python(source._value.numpy, source._value.dtype, source.shape)
         variable = new_variable(name, start, constraint=source.constraint, **options)
@@ -122,6 +124,15 @@ def bound(pairs: Iterable[tuple[keras.Variable, tf.Variable]]) -> AbstractContex
             (source, "_value", variable),
         ]
     return replaced(*changes)
+
+
+def mark_pretrained(variable: keras.Variable) -> None:
+    """Keeps a variable that never changes out of checkpoints, which store a digest instead."""
+    variable.gantrain_pretrained = True
+
+
+def is_pretrained(variable: keras.Variable) -> bool:
+    return hasattr(variable, "gantrain_pretrained")
 
 
 def is_new(variable: keras.Variable) -> bool:

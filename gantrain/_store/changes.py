@@ -17,6 +17,7 @@ from gantrain._base.graphs import attached, in_scope, per_graph, v1
 from gantrain._base.roles import Role
 from gantrain._graph.counters import Counters
 from gantrain._graph.network import Networks
+from gantrain._keras.mirrors import Mirrors, is_pretrained, outside_graph
 from gantrain._keras.optimizers import Slot
 from gantrain._steps.train_op import Player
 from gantrain._store.folder import log
@@ -26,9 +27,20 @@ _PLUMBING = {"Const", "Identity", "IdentityN", "Cast", "Reshape", "Shape", "Size
 
 
 def describe_graph(players: Mapping[str, Player]) -> Values:
-    """Each player's loss, and the variable that each slot of a Keras optimizer is kept for."""
+    """Each player's loss, the variable that each optimizer slot is for, and the backbones."""
     slots = {v.op.name: slot.owner for v in v1.global_variables() for slot in attached(Slot, v)}
-    return {"losses": {name: _loss(player) for name, player in players.items()}, "slots": slots}
+    losses = {name: _loss(player) for name, player in players.items()}
+    return {"losses": losses, "slots": slots, "backbones": _backbones()}
+
+
+def _backbones() -> dict[str, str]:
+    """A digest of the pretrained weights in each Keras model that has any."""
+    groups = collections.defaultdict(list)
+    for source, variable, _ in per_graph(Mirrors):
+        if is_pretrained(source):
+            groups[variable.op.name.rpartition("/")[0]].append(source)
+    with outside_graph():
+        return {name: digest(*(w.numpy() for w in group)) for name, group in groups.items()}
 
 
 def _loss(player: Player) -> str:
@@ -58,6 +70,12 @@ def adapted(
 ) -> tuple[Values, set[str]]:
     """A checkpoint's values under today's names, and the variables that start afresh."""
     then = next((entry for entry in reversed(history) if entry["after"] < step), {})
+    for name, backbone in now["backbones"].items():
+        if then.get("backbones", {}).get(name, backbone) != backbone:
+            raise ValueError(
+                f"The run was trained with another backbone in {name!r}. Give `networks.backbone` "
+                "the same weights and stages, or use another folder."
+            )
     for player, loss in now["losses"].items():
         if (before := then.get("losses", {}).get(player, loss)) != loss:
             log.warning(

@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from gantrain import features  # noqa: F401  Registers the layers that a saved generator may use.
+from gantrain import features, networks  # noqa: F401  These register the library's layers.
 from gantrain._base.checks import warn
 from gantrain._base.outputs import mark, output
 from gantrain._base.roles import Role
-from gantrain._keras.mirrors import make_eager, outside_graph, positional_name
+from gantrain._keras.mirrors import is_pretrained, make_eager, outside_graph, positional_name
 from gantrain._store import saved_model
 from gantrain._store.checkpoints import check_fit
 from gantrain._store.folder import RunFolder
@@ -157,6 +157,8 @@ def _rebuild(config: Any) -> keras.Model:
             raise TypeError(f"The configuration is of a {type(model).__name__}.")
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise ValueError(f"Keras cannot rebuild this run's generator. {fix}") from error
+    if any(map(is_pretrained, model.weights)):
+        raise ValueError(f"This run's generator has a backbone, which no checkpoint holds. {fix}")
     return model
 
 
@@ -190,7 +192,7 @@ def _weights_for(
     errors = []
     # The largest goes first, so that it is the one an error describes.
     for prefix, group in sorted(groups.items(), key=lambda item: -len(item[1])):
-        shapes = {prefix + positional_name(i, w): w.shape for i, w in enumerate(model.weights)}
+        shapes = {prefix + name: weight.shape for name, weight in _stored(model).items()}
         try:
             check_fit(folder, group, shapes)
             return [group[name] for name in shapes]
@@ -199,7 +201,12 @@ def _weights_for(
     raise errors[0] if errors else ValueError(f"{folder.path} has no Keras weights in {scope!r}.")
 
 
+def _stored(model: keras.Layer) -> dict[str, keras.Variable]:
+    return {positional_name(i, w): w for i, w in enumerate(model.weights) if not is_pretrained(w)}
+
+
 def _set_weights(model: keras.Layer, weights: list[Any]) -> None:
     make_eager(model.variables)
     with outside_graph():
-        model.set_weights(weights)
+        for weight, value in zip(_stored(model).values(), weights, strict=True):
+            weight.assign(value)

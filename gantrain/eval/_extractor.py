@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from gantrain._base.files import digest
 from gantrain.eval._extraction import Features, extract, unchanged
-from gantrain.eval._extraction.dinov2 import IMAGE_SIZE, load_dinov2
+from gantrain.eval._extraction.dinov2 import load_dinov2
 from gantrain.eval._extraction.mnist import load_mnist_classifier
 from gantrain.eval._extraction.pixels import PixelRange, as_range
 from gantrain.eval._extraction.sources import from_array
@@ -91,20 +91,26 @@ class Extractor:
         )
 
     @staticmethod
-    def dinov2(source: str | Path = "facebook/dinov2-small") -> "Extractor":
+    def dinov2(
+        source: str | Path = "facebook/dinov2-small", *, image_size: int = 224
+    ) -> "Extractor":
         """DINOv2's class token, for any images: 384 features from the default `source`.
 
-        `source` is a model on Hugging Face, or a folder with its config.json and
-        model.safetensors. This needs the `dinov2` extra.
-
         Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision", 2023.
+
+        Args:
+            source: A model on Hugging Face, or a folder with its config.json and
+                model.safetensors. The revisions of `facebook/dinov2-small`, `-base` and `-large`
+                are pinned. Published distances use the large one.
+            image_size: The side to which images are resized, a multiple of 14. Half the side is
+                four times as quick, and gives distances on another scale.
         """
-        network, version = load_dinov2(source)
+        network, version = load_dinov2(source, image_size)
         return Extractor(
             network,
             name="dinov2",
             pixel_range=(0, 1),
-            image_size=(IMAGE_SIZE, IMAGE_SIZE),
+            image_size=(image_size, image_size),
             channels=3,
             version=version,
         )

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from gantrain._base.graphs import per_graph, v1
 from gantrain._graph.failures import MISTAKEN, Failures
-from gantrain._keras.mirrors import Mirrors, outside_graph
+from gantrain._keras.mirrors import Mirrors, is_pretrained, outside_graph
 from gantrain._keras.replacements import holding
 from gantrain._loop.hook import Memory, RoundHook
 from gantrain._loop.run import Run
@@ -20,9 +20,9 @@ _calling: contextvars.ContextVar["CallingHook"] = contextvars.ContextVar("callin
 
 def _rates(_: Run) -> dict[tf.Operation, tuple[tf.Variable, Memory]]:
     """A constant learning rate is not checkpointed, so a value that a callback gave it is."""
-    rates = [
-        m.variable for m in per_graph(Mirrors) if any(m.variable is v for v in v1.local_variables())
-    ]
+    local = {variable.op for variable in v1.local_variables()}
+    mirrors = (m for m in per_graph(Mirrors) if m.variable.op in local)
+    rates = [mirror.variable for mirror in mirrors if not is_pretrained(mirror.source)]
     return {v.op: (v, Memory(f"rates/{v.op.name}", np.zeros(0), [None])) for v in rates}
 
 
@@ -76,6 +76,8 @@ def assign(variable: Any, value: Any) -> None:
             f"`variable` must be one that a network, a loss or an optimizer of this run uses, not "
             f"{variable!r}. A learning rate that follows a schedule is not a variable."
         )
+    if mirror and is_pretrained(variable):
+        raise ValueError(f"{variable.path!r} is a backbone's, which no checkpoint would keep.")
     target = mirror.variable if mirror else variable
     array = np.asarray(value, target.dtype.as_numpy_dtype)
     if not target.shape.is_compatible_with(array.shape) or not np.isfinite(array).all():

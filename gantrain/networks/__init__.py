@@ -1,5 +1,6 @@
 """Ordinary Keras models for images in [-1, 1], one family to a file."""
 
-import lazy_loader
+from gantrain.networks._backbone import backbone
+from gantrain.networks._dcgan import discriminator, generator
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+__all__ = ["backbone", "discriminator", "generator"]

@@ -149,7 +149,11 @@ def test_the_report_stands_alone_and_names_stay_text(run, tmp_path):
     assert "<b>run, at step 4" in page.text
     assert not {"script", "b", "link"} & {tag for tag, _ in page.tags}
     assert [attrs["src"][:14] for _, attrs in page.tags if "src" in attrs] == ["data:image/png"] * 2
-    assert sum(tag == "polyline" for tag, _ in page.tags) == 4
+    charts = [attrs["aria-label"].split()[0] for tag, attrs in page.tags if tag == "svg"]
+    terms = [chart for chart in charts if chart.startswith("loss_terms/")]
+    assert set(charts) - set(terms) == {"loss", "logits"}
+    assert any("r1_penalty" in term for term in terms)
+    assert sum(tag == "polyline" for tag, _ in page.tags) == 4 + len(terms)
 
 
 def test_compare_tabulates_and_resumes(tmp_path, capsys):

@@ -1,10 +1,8 @@
 import gc
 import json
-import sys
 from importlib import resources
 from pathlib import Path
 
-import huggingface_hub.constants
 import keras
 import numpy as np
 import pytest
@@ -12,6 +10,7 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 import gantrain
+from gantrain._base import hub
 from gantrain.eval import Extractor
 from tests.eval import dinov2_reference
 from tests.eval.helpers import in_graph
@@ -38,14 +37,11 @@ def test_the_mnist_network_works_in_a_graph():
     assert_allclose(outputs["logits"], mnist.extract(DIGITS).logits, atol=1e-4)
 
 
-def test_dinov2_matches_transformers(monkeypatch, pytestconfig):
-    hub = pytestconfig.rootpath / ".pytest_cache" / "huggingface"
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(hub))
-    monkeypatch.setenv("HF_XET_CACHE", str(hub / "xet"))
+def test_dinov2_matches_transformers():
     dinov2 = Extractor.dinov2()
     features = [dinov2.extract(images).features[0] for images in dinov2_reference.images()]
     assert_allclose(features, np.load(dinov2_reference.FEATURES), atol=2e-4, rtol=0)
-    folder = next(hub.glob("*dinov2-small/snapshots/*"))
+    folder = hub.fetch("facebook/dinov2-small")
     assert Extractor.dinov2(str(folder)).version == dinov2.version
 
 
@@ -56,12 +52,6 @@ def test_dinov2_from_a_wrong_folder(tmp_path):
     (tmp_path / "model.safetensors").touch()
     with pytest.raises(ValueError, match="must be a DINOv2 model"):
         Extractor.dinov2(tmp_path)
-
-
-def test_dinov2_without_its_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "huggingface_hub", None)
-    with pytest.raises(ImportError, match="`dinov2` extra"):
-        Extractor.dinov2()
 
 
 def test_a_keras_model_and_its_saved_model(tmp_path):

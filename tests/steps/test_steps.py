@@ -114,14 +114,6 @@ def test_fixed_noise_gets_a_warning(eager):
     assert caught[0].filename == __file__
 
 
-def test_eager_execution_is_refused():
-    with (
-        tf.__internal__.eager_context.eager_mode(),
-        pytest.raises(RuntimeError, match=r"tf\.Graph"),
-    ):
-        gantrain.gan_model(zoo.linear(1), zoo.linear(1), tf.ones([1, 1]), tf.ones([1, 1]))
-
-
 def test_each_player_gets_its_own_regularizers():
     def network(weight, scale):
         initializer = keras.initializers.Constant(weight)

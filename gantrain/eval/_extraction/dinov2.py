@@ -1,6 +1,5 @@
 """DINOv2's vision transformer in TensorFlow, on weights in Hugging Face's layout."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -8,50 +7,41 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from gantrain._base import hub
 from gantrain._base.files import digest
 from gantrain.eval._numerics.checks import Array
 
-IMAGE_SIZE = 224
 # ImageNet's channel statistics, with which the network was trained.
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-_FILES = ["config.json", "model.safetensors"]
 
 
-def load_dinov2(source: str | Path) -> tuple[Callable[[tf.Tensor], tf.Tensor], str]:
-    """A function of images `[n, 224, 224, 3]` in [0, 1], and a digest of its weights."""
-    try:
-        from huggingface_hub import snapshot_download
-        from safetensors.numpy import load_file
-    except ImportError as error:
-        raise ImportError(
-            f"DINOv2 needs the package {error.name}. Install gantrain with its `dinov2` extra."
-        ) from error
-    folder = Path(source).expanduser()
-    if isinstance(source, str) and not folder.is_absolute() and not folder.is_dir():
-        folder = Path(snapshot_download(source, allow_patterns=_FILES))
-    if missing := [name for name in _FILES if not (folder / name).is_file()]:
-        raise FileNotFoundError(
-            f"`source` must hold {' and '.join(_FILES)}; {folder} lacks {' and '.join(missing)}. "
-            "Copy them from facebook/dinov2-small."
-        )
-    config = json.loads((folder / "config.json").read_text())
+def load_dinov2(source: str | Path, side: int) -> tuple[Callable[[tf.Tensor], tf.Tensor], str]:
+    """A function of images `[n, side, side, 3]` in [0, 1], and a digest of its weights."""
+    folder = hub.fetch(source)
+    config = hub.read_config(folder)
     if config.get("model_type") != "dinov2" or config.get("use_swiglu_ffn"):
         raise ValueError(
             f"`source` must be a DINOv2 model without registers or SwiGLU; {source} is not. "
             "Use facebook/dinov2-small."
         )
-    weights = load_file(folder / "model.safetensors")
-    return _Transformer(weights, config), digest(*(weights[name] for name in sorted(weights)))
+    if not isinstance(side, int) or side < 1 or side % config["patch_size"]:
+        raise ValueError(
+            f"`image_size` must be a multiple of the model's patches, {config['patch_size']} "
+            f"pixels, not {side!r}."
+        )
+    weights = hub.read_weights(folder / "model.safetensors")
+    version = digest(*(weights[name] for name in sorted(weights)))
+    return _Transformer(weights, config, side), version
 
 
 class _Transformer:
     """Maps images to the class token after the last layer norm."""
 
-    def __init__(self, weights: dict[str, Array], config: dict[str, Any]) -> None:
+    def __init__(self, weights: dict[str, Array], config: dict[str, Any], side: int) -> None:
         self._config = config
         self._weights = weights
         self._positions = _resize_positions(
-            weights["embeddings.position_embeddings"][0], IMAGE_SIZE // config["patch_size"]
+            weights["embeddings.position_embeddings"][0], side // config["patch_size"]
         )
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:

@@ -1,0 +1,59 @@
+"""Pretrained weights in Hugging Face's layout, from its hub or from a folder."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import safetensors.numpy
+from numpy.typing import NDArray
+
+# A model's main branch may move, and would then change results.
+REVISIONS = {
+    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
+    "facebook/dinov2-large": "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
+    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
+}
+_FILES = "config.json", "model.safetensors"
+
+
+def fetch(source: str | os.PathLike[str]) -> Path:
+    """The folder that holds a model. A name on the hub is downloaded once, with a progress bar."""
+    folder = Path(source).expanduser()
+    is_name = isinstance(source, str) and source.count("/") == 1 and source[0].isalnum()
+    if is_name and not folder.is_dir():
+        name = os.fspath(source)
+        try:
+            files = [
+                huggingface_hub.hf_hub_download(name, file, revision=REVISIONS.get(name))
+                for file in _FILES
+            ]
+        except huggingface_hub.errors.LocalEntryNotFoundError as error:
+            raise ConnectionError(
+                f"{name} is not in the cache, and the Hugging Face hub cannot be reached"
+            ) from error
+        return Path(files[0]).parent
+    if missing := [name for name in _FILES if not (folder / name).is_file()]:
+        raise FileNotFoundError(
+            f"A model's folder must hold {' and '.join(_FILES)}; {folder} lacks "
+            f"{' and '.join(missing)}. Copy them from its page on the Hugging Face hub."
+        )
+    return folder
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads((folder / "config.json").read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{folder / 'config.json'} is damaged: {error}") from error
+
+
+def read_weights(path: Path) -> dict[str, NDArray[Any]]:
+    """The arrays in a safetensors file, a format that can name no code."""
+    try:
+        return safetensors.numpy.load_file(path)
+    except safetensors.SafetensorError as error:
+        raise ValueError(f"{path} is damaged, or is not a safetensors file: {error}") from error

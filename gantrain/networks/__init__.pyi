@@ -1,2 +1,0 @@
-from ._dcgan import discriminator as discriminator
-from ._dcgan import generator as generator
