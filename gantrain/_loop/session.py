@@ -98,7 +98,6 @@ class Starter(v1.train.SessionCreator):
         self.workers.align(session)
         self.run.started_at(newest[0] if newest else 0)
         if self.folder and self.workers.is_chief:
-            history = self.folder.manifest.get("history", [])
-            history = extended(history, newest[0] if newest else -1, now)
+            history = extended(self.folder.history(), newest[0] if newest else -1, now)
             self.folder.open_for_writing(describe(self.run.players.values()) | {"history": history})
         return session

@@ -15,6 +15,7 @@ from gantrain._graph.updates import targets
 from gantrain._keras.mirrors import Mirrors, bound
 from gantrain._store.changes import adapted
 from gantrain._store.folder import RunFolder, log
+from gantrain._store.loss_weights import under_todays_names
 
 # Gets a function that reads the values to be saved, and whether they are the run's last.
 Listener = Callable[[Callable[[], dict[str, Any]], bool], None]
@@ -69,11 +70,12 @@ def network_variables() -> list[tf.Variable]:
 def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None:
     """Starts the loader's variables from another run. Networks that it lacks start fresh."""
     step, saved = folder.read()
+    saved, _ = under_todays_names(saved)
     theirs = {name.partition("/")[0] for name in saved}
     shapes = {
         name: variable.shape
         for name, variable in loader.variables.items()
-        if name.partition("/")[0] in theirs
+        if name.partition("/")[0] in theirs and (name in saved or role_of(name) is not Role.LOSS)
     }
     check_fit(
         folder,
@@ -134,7 +136,7 @@ class Checkpoints:
             for name, value in values.items()
             if name not in self._object_keys and "ATTRIBUTES" not in name and name[0] != "_"
         }
-        saved, loose = adapted(saved, self.folder.manifest.get("history", []), step, now)
+        saved, loose = adapted(*under_todays_names(saved, self.folder.history()), step, now)
         loose |= {name for name in saved.keys() ^ variables.keys() if role_of(name) in OPTIONAL}
         check_fit(
             self.folder,

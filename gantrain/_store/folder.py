@@ -67,6 +67,23 @@ class RunFolder:
         # Not `glob`, to which a folder that cannot be read is an empty one.
         return sorted(file.name for file in self.path.iterdir()) if self.path.exists() else []
 
+    def history(self) -> list[dict[str, Any]]:
+        """What the manifest says of the graphs behind the checkpoints."""
+
+        def is_entry(entry: Any) -> bool:
+            match entry:
+                case {"after": int() | float(), "losses": dict(), "slots": dict(slots)}:
+                    return all(isinstance(owner, str) for owner in slots.values())
+            return False
+
+        history = self.manifest.get("history", [])
+        if not isinstance(history, list) or not all(map(is_entry, history)):
+            raise ValueError(
+                f'{self._manifest} is damaged: its "history" is not a list of entries with '
+                '"after", "losses" and "slots". The run resumes without that field, so remove it.'
+            )
+        return history
+
     def prefix(self, step: int) -> str:
         return str(self.path / f"model.ckpt-{step}")
 

@@ -1,0 +1,98 @@
+"""Finding the weights of a loss in a checkpoint, which may have them under other names."""
+
+import collections
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from gantrain._base.checks import warn
+from gantrain._base.graphs import per_graph, v1
+from gantrain._base.roles import Role, role_of
+from gantrain._graph.network import Networks
+from gantrain._keras.mirrors import Mirrors
+
+_NAME = re.compile(rf"({Role.LOSS}\d+/)(\w+)")
+
+
+def under_todays_names(
+    saved: dict[str, Any], history: Iterable[dict[str, Any]] = ()
+) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """A checkpoint's values and its history, with the losses' weights named as in this graph."""
+    if not any(map(_NAME.match, saved)):
+        return _from_keras_names(saved), list(history)
+    moves = _moves(saved)
+
+    def renamed(name: str) -> str:
+        found = _NAME.match(name)
+        return moves.get(found[1], found[1]) + name[found.end(1) :] if found else name
+
+    return {renamed(name): value for name, value in saved.items()}, [
+        entry | {"slots": {slot: renamed(owner) for slot, owner in entry["slots"].items()}}
+        for entry in history
+    ]
+
+
+def _moves(saved: Mapping[str, Any]) -> dict[str, str]:
+    """Today's prefix for each stored model. They are numbered by use, so a new one shifts them."""
+    then = _models({name: np.shape(value) for name, value in saved.items()})
+    now = _models({v.op.name: tuple(v.shape) for v in v1.global_variables()})
+    moves: dict[str, str] = {}
+    for form, old in then.items():
+        new = now.get(form, [])
+        if new and len(new) != len(old):
+            warn(
+                f"The checkpoint's losses had {len(old)} models or variables with the shapes "
+                f"{[shape for _, shape in form]}, and today's have {len(new)}. They take the "
+                "stored values in the order of their first use, so use a new one last."
+            )
+        moves |= {prefix: prefix.replace("/", "/former_", 1) for prefix in old}
+        moves |= dict(zip(old, new, strict=False))
+    return moves
+
+
+def _models(shapes: Mapping[str, Any]) -> dict[tuple[Any, ...], list[str]]:
+    """The prefixes of the losses' models, by their weights' names and shapes."""
+    weights, models = collections.defaultdict(list), collections.defaultdict(list)
+    for name in _in_order(shapes):
+        if found := _NAME.fullmatch(name):
+            weights[found[1]].append((found[2], shapes[name]))
+    for prefix, form in weights.items():
+        models[tuple(form)].append(prefix)
+    return models
+
+
+def _from_keras_names(saved: dict[str, Any]) -> dict[str, Any]:
+    """The first release stored a loss's layers as Keras named them, as in `dense_2/kernel`."""
+    known = {variable.op.name for variable in v1.global_variables()}
+    scopes = tuple(f"{network.scope.name}/" for network in per_graph(Networks))
+    strays = [
+        name
+        for name in _in_order(saved.keys() - known)
+        if role_of(name) is Role.MODEL and not name.startswith(scopes)
+    ]
+    values = {k: x for k, x in saved.items() if not (k in strays and "seed_generator_state" in k)}
+    mirrors = [m for m in per_graph(Mirrors) if role_of(m.variable.op.name) is Role.LOSS]
+    # A longer path says more, so it chooses first.
+    for mirror in sorted(mirrors, key=lambda m: (-m.source.path.count("/"), _key(m.source.path))):
+        path, shape = _unnumbered(mirror.source.path)[-2:], mirror.value.shape
+        for name in strays:
+            if _unnumbered(name)[-len(path) :] == path and np.shape(saved[name]) == shape:
+                values[mirror.variable.op.name] = values.pop(name)
+                strays.remove(name)
+                break
+    return values
+
+
+def _unnumbered(path: str) -> list[str]:
+    return [re.sub(r"(_\d+)+$", "", part) for part in path.split("/")]
+
+
+def _key(name: str) -> str:
+    """Sorts `dense` before `dense_2`, and that before `dense_10`."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
+
+
+def _in_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=_key)

@@ -1,0 +1,76 @@
+"""Resuming when the weights that a loss uses have other names than in the checkpoint."""
+
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from keras import layers
+
+import gantrain
+from gantrain import losses
+from tests import zoo
+
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+
+
+def run(logdir, steps, generator_loss=losses.wasserstein_generator_loss, *more, **options):
+    def build():
+        model = gantrain.gan_model(zoo.linear(1), zoo.linear(1), tf.ones([2, 1]), tf.ones([2, 1]))
+        return model, gantrain.gan_loss(model, generator_loss, *more)
+
+    return zoo.run(build, steps, logdir, **options)
+
+
+def using(weight):
+    return lambda model: tf.reduce_mean(model.discriminator_gen_outputs * weight)
+
+
+def test_layers_that_the_first_release_stored_under_keras_names(tmp_path):
+    """These are the names that it wrote, where the layers were the ninth and tenth to be made."""
+    stored = run(tmp_path, 0)
+    for layer, value in ("dense_9", 2), ("dense_10", 3):
+        stored[f"sequential_2/{layer}/kernel"] = np.float32([[value]])
+    stored["sequential_2/dropout/seed_generator/seed_generator_state"] = np.int64([1, 0])
+    names, values = zip(*stored.items(), strict=True)
+    tf.raw_ops.SaveV2(
+        prefix=str(tmp_path / "model.ckpt-0"),
+        tensor_names=names,
+        shape_and_slices=[""] * len(names),
+        tensors=list(map(tf.constant, values)),
+    )
+    first, second = (layers.Dense(1, use_bias=False, trainable=False) for _ in range(2))
+    fixed = keras.Sequential([first, layers.Dropout(0.5), second])
+    run(tmp_path, 1, lambda model: tf.reduce_mean(fixed(model.generated_data)))
+    assert np.ravel(fixed.get_weights()).tolist() == [2, 3]
+
+
+def test_owned_weights_and_their_slots_stay_when_another_comes_first(tmp_path):
+    owned, new = keras.Variable(7.0), keras.Variable([0.5], trainable=False)
+    critic_loss = losses.owning(using(owned), owned)
+    before = run(tmp_path, 1, using(1.0), critic_loss)
+    owned.assign(0.0)
+    after = run(tmp_path, 1, using(new), critic_loss)
+    assert (owned.numpy(), new.numpy()) == (pytest.approx(6.99), 0.5)
+    assert not zoo.changed({k: x for k, x in before.items() if "optimizers/" in k}, after)
+
+    owned.assign(0.0)
+    run(None, 0, using(new), critic_loss, warm_start_from=tmp_path)
+    assert (owned.numpy(), new.numpy()) == (pytest.approx(6.99), 0.5)
+
+
+def test_weights_that_cannot_be_told_apart_are_announced(tmp_path):
+    old, new = (keras.Variable(value, trainable=False) for value in (7.0, 0.5))
+    run(tmp_path, 0, using(old))
+    with pytest.warns(UserWarning, match="in the order of their first use"):
+        run(tmp_path, 0, using(old), using(new))
+    assert (old.numpy(), new.numpy()) == (7, 0.5)
+
+
+def test_an_edited_history_is_refused_by_name(tmp_path):
+    wrong = {"after": "-1", "losses": {}, "slots": {}}
+    for history in None, [wrong]:
+        (tmp_path / "gantrain.json").write_text(json.dumps({"format": 1, "history": history}))
+        with pytest.raises(ValueError, match=r'gantrain\.json is damaged: its "history"'):
+            run(tmp_path, 0)
