@@ -37,7 +37,7 @@ def _is_wrapped(network: Network, model: Any, tuples: list[Any]) -> bool:
     """Whether a function does more than hand the model its inputs and return its outputs."""
 
     def tensors(nest: Any) -> list[int]:
-        return [id(part) for part in keras.tree.flatten(nest) if tf.is_tensor(part)]
+        return [id(_uncopied(part)) for part in keras.tree.flatten(nest) if tf.is_tensor(part)]
 
     def passes_through(arguments: Any, outputs: Any, gan: Any) -> bool:
         args, kwargs = arguments
@@ -55,6 +55,13 @@ def _is_wrapped(network: Network, model: Any, tuples: list[Any]) -> bool:
         for layer, arguments, outputs in call.layers
         for gan in tuples
     )
+
+
+def _uncopied(tensor: Any) -> Any:
+    """Prints and assertions hang on copies of a network's outputs, which change no value."""
+    while tf.is_symbolic_tensor(tensor) and tensor.op.type in ("Identity", "CheckNumerics"):
+        tensor = tensor.op.inputs[0]
+    return tensor
 
 
 def _scopes(player: Player) -> list[str]:

@@ -121,7 +121,8 @@ def test_a_compiled_generator_of_any_size_is_exported_alone(tmp_path):
     generator = keras.Sequential([keras.Input([None, None, 3]), keras.layers.Conv2D(3, 1)])
     generator.compile(keras.optimizers.Adam(), lambda real, made: made - real)
     generator.optimizer.build(generator.weights)
-    train_on(lambda images: generator(images), [2, 4, 4, 3], tmp_path / "run")
+    # The print changes no value, so there must be no warning of a function around the model.
+    train_on(lambda x: [tf.print("", end=""), generator(x)][1], [2, 4, 4, 3], tmp_path / "run")
     images = np.random.RandomState(0).randn(3, 5, 7, 3).astype(np.float32)
     expected = images @ generator.weights[0].numpy()[0, 0] + generator.weights[1].numpy()
     for given in (None, generator):
