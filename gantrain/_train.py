@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gantrain._base.checks import check_count, check_range
+from gantrain._base.checks import check_count, check_range, warn
 from gantrain._base.graphs import as_op, per_graph, v1
 from gantrain._graph.workers import Workers
 from gantrain._loop import rounds
@@ -82,6 +82,8 @@ def gan_train(
             "`logdir` is None, so there is nowhere to save. Give a folder, or pass "
             "`save_checkpoint_secs=None, save_summaries_steps=None`."
         )
+    if logdir == "" and (saves or save_summaries_steps):
+        warn("`logdir` is empty, so nothing will be saved. Give a folder.")
     check_count("save_checkpoint_steps", save_checkpoint_steps or 0, minimum=0)
     check_count("save_summaries_steps", save_summaries_steps or 0, minimum=0)
     check_count("keep_checkpoints", 1 if keep_checkpoints is None else keep_checkpoints)

@@ -1,6 +1,6 @@
 """Prints and assertions in a network or a loss, which a graph skips since nothing reads them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import tensorflow as tf
@@ -8,7 +8,8 @@ import tensorflow as tf
 from gantrain._base.checks import warn
 from gantrain._base.graphs import upstream, v1
 
-_EFFECTS = "PrintV2", "Print", "Assert", "PyFunc", "EagerPyFunc"
+_EFFECTS = "PrintV2", "Print", "Assert", "CheckNumerics", "PyFunc", "EagerPyFunc"
+_CALLERS = "If", "Case", "While", "StatefulPartitionedCall"
 
 
 def with_effects(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -40,5 +41,30 @@ def with_effects(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_effect(op: tf.Operation) -> bool:
-    # `tf.debugging` wraps most of its assertions in a branch of this name.
-    return op.type in _EFFECTS or (op.type == "If" and "AssertGuard" in op.name)
+    # With TensorFlow 1's control flow, nothing may wait for an op within a branch.
+    if op._get_control_flow_context() is not op.graph._get_control_flow_context():
+        return False
+    if op.type == "Merge":  # There, `tf.debugging` wraps assertions in a branch of this name.
+        return "AssertGuard" in op.name
+    running = list(_inner_effects(op.node_def, op.graph)) if op.type in _CALLERS else []
+    if not all(running):
+        warn(
+            "A print or assertion in a tf.cond or loop is skipped, since no result there waits for "
+            "it. Compute one under `tf.control_dependencies([it])`, or wrap it in a tf.function."
+        )
+    return op.type in _EFFECTS or any(running)
+
+
+def _inner_effects(node: v1.NodeDef, graph: tf.Graph) -> Iterator[bool]:
+    """For each effect in a branch, a loop or a `tf.function`, whether it runs when that does."""
+    for name in (f.name for x in node.attr.values() for f in (x.func, *x.list.func) if f.name):
+        body = graph._get_function(name).cached_definition
+        skipped = {inner.name: inner for inner in body.node_def}
+        pending = [*body.ret.values(), *body.control_ret.values()]
+        while pending:
+            if needed := skipped.pop(pending.pop().lstrip("^").partition(":")[0], None):
+                pending += needed.input
+        for inner in body.node_def:
+            effects = _inner_effects(inner, graph) if inner.op in _CALLERS else ()
+            for runs in [True] if inner.op in _EFFECTS else effects:
+                yield runs and inner.name not in skipped

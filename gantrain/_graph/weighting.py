@@ -45,7 +45,9 @@ def check_weight(name: str, weight: Any) -> Any:
         check = tf.raw_ops.Assert(condition=tf.reduce_all(weight >= 0), data=[message])
         with tf.control_dependencies([check]):
             return tf.identity(weight)
-    if weight is not None and np.asarray(weight).dtype.kind not in "biuf":
+    if weight is not None and (
+        np.asarray(weight).dtype.kind not in "biuf" or isinstance(weight, list | tuple)
+    ):
         raise TypeError(f"`{name}` must be a number, a tensor or a schedule, not {weight!r}.")
     if weight is not None and not 0 <= weight < np.inf:
         raise ValueError(f"{message}, NaN or infinite, but is {weight}.")

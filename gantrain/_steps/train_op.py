@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from gantrain._base import graphs
+from gantrain._base.checks import check_function
 from gantrain._base.graphs import attach, attached, per_graph, upstream, v1
 from gantrain._graph import optimizers, updates
 from gantrain._graph.counters import Counters
@@ -115,6 +116,7 @@ def apply(
     `rivals` are the losses of train ops that may share a run with these.
     """
     losses, gradients, assignments, values, other_updates, terms, inputs = proposal
+    check_function("transform_grads_fn", transform_grads_fn)
     if transform_grads_fn is not None:
         gradients = [pair for pair in transform_grads_fn(gradients) if pair[0] is not None]
     if summarize_gradients:

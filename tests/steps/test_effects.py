@@ -49,6 +49,50 @@ def test_a_false_assertion_stops_the_run(place):
         train(place, lambda x: tf.debugging.assert_greater(x, 1e6, "too small"))
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_effects_in_branches_loops_and_functions_run(graph, tmp_path):
+    def say(word):
+        return tf.print(word, output_stream=f"file://{tmp_path}/printed")
+
+    def count(i):
+        with tf.control_dependencies([say("loop")]):
+            return i + 1
+
+    def network(x):
+        tf.cond(x > 0, lambda: say("taken"), lambda: say("skipped"))
+        tf.while_loop(lambda i: i < 2, count, [0])
+        tf.function(lambda: [say("function"), None][1], autograph=False)()
+        tf.debugging.check_numerics(1 / x, "no reciprocal")
+        return x
+
+    x = v1.placeholder(tf.float32, [])
+    result = gantrain.network(network, "Net")(x)
+    with zoo.session() as session:
+        session.run(result, {x: 1})
+        printed = sorted((tmp_path / "printed").read_text().split())
+        assert printed == ["function", "loop", "loop", "taken"]
+        with pytest.raises(tf.errors.InvalidArgumentError, match="no reciprocal"):
+            session.run(result, {x: 0})
+
+
+def test_a_print_that_a_loop_skips_is_reported(graph):
+    with pytest.warns(UserWarning, match="in a tf.cond or loop is skipped"):
+        gantrain.network(lambda x: tf.map_fn(lambda row: [tf.print(row), row][1], x), "Net")(
+            tf.ones([2])
+        )
+
+
+def test_an_assertion_runs_under_the_control_flow_of_tensorflow_1(graph, request):
+    v1.disable_control_flow_v2()
+    request.addfinalizer(v1.enable_control_flow_v2)
+    x = v1.placeholder(tf.float32, [])
+    result = gantrain.network(lambda x: [tf.debugging.assert_positive(x, "low"), x][1], "Net")(x)
+    with zoo.session() as session:
+        assert session.run(result, {x: 1}) == 1
+        with pytest.raises(tf.errors.InvalidArgumentError, match="low"):
+            session.run(result, {x: -1})
+
+
 @pytest.mark.parametrize("place", ["network", "loss"])
 def test_a_summary_of_tensorflow_2_is_reported(place):
     with pytest.warns(UserWarning, match=r"`tf.summary` writes nothing.*losses\.term"):
@@ -129,3 +173,15 @@ def test_a_functions_penalty_on_its_weights_counts_once_on_two_replicas(graph):
     sgd = v1.train.GradientDescentOptimizer(1.0)
     final = zoo.train(gantrain.distributed_train_ops(strategy, build, sgd, sgd), 1)
     np.testing.assert_equal(final["Generator/gain"], -1)
+
+
+def test_arguments_of_the_wrong_kind_are_named(graph):
+    x = tf.ones([1, 1])
+    model = gantrain.gan_model(zoo.linear(1), zoo.linear(1), x, x)
+    with pytest.raises(TypeError, match="`gradient_penalty_weight` must be a number"):
+        gantrain.gan_loss(model, gradient_penalty_weight=[1, 2])
+    loss = gantrain.gan_loss(model)
+    with pytest.raises(TypeError, match="`transform_grads_fn` must be a function"):
+        zoo.train_ops(model, loss, "v1_adam", transform_grads_fn=3)
+    with pytest.warns(UserWarning, match="`logdir` is empty"):
+        zoo.train(zoo.train_ops(model, loss, "v1_adam"), 0, "", save_checkpoint_secs=600)
