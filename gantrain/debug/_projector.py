@@ -9,8 +9,9 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count
-from gantrain._base.graphs import at_root
+from gantrain._base.graphs import at_root, per_graph
 from gantrain._base.images import is_images, to_uint8
+from gantrain._graph.failures import MISTAKEN, Failures
 from gantrain._keras.mirrors import outside_graph, sync
 from gantrain._loop.hook import Watch
 from gantrain.debug._embeddings import Embeddings
@@ -76,6 +77,7 @@ class Projector(WatchHook):
 
     def prepare(self) -> None:
         self.claim("projectors", self._name)
+        self._failures = per_graph(Failures)
         with at_root("projector"):
             found = {side.suffix: self._tensors(side) for side in sides(self.run, "discriminator")}
         tensors = {suffix: batch for suffix, batch in found.items() if batch}
@@ -155,7 +157,7 @@ class Projector(WatchHook):
         if "features" in samples:
             return samples["features"].reshape(len(data), -1)
         declared = value_range if self._extractor.pixel_range else None
-        with outside_graph():
+        with self._failures.carried(*MISTAKEN), outside_graph():
             data = data.clip(*declared) if declared else data
             return self._extractor.extract(data, pixel_range=declared, progress=False).features
 

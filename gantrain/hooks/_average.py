@@ -57,7 +57,7 @@ class AverageWeights(RoundHook):
 
         with at_root("average"):
             step = tf.cast(v1.train.get_global_step(), tf.float32)
-            decay = self._decay(step) if callable(self._decay) else self._decay
+            decay = _in_range(self._decay(step)) if callable(self._decay) else self._decay
             trained = [pair for pair in pairs if pair[0].variable.trainable]
             self._copy_all, self._copy_state = (
                 tf.group([mean.variable.assign(live.value) for live, mean in group])
@@ -82,9 +82,10 @@ class AverageWeights(RoundHook):
         for weight, mean in zip(live, means, strict=True):
             mirror = known.get(weight)
             assert mirror
-            pairs.append(
-                (mirror, known.get(mean) or known.add(mean, Role.AVERAGE + mirror.variable.op.name))
-            )
+            name = Role.AVERAGE + mirror.variable.op.name
+            if not known.get(mean) and any(other.variable.op.name == name for other in known):
+                raise ValueError("A generator can have one `AverageWeights`, and this one has two.")
+            pairs.append((mirror, known.get(mean) or known.add(mean, name)))
         return pairs
 
     def _build_measurement(self, name: str, args: Any, kwargs: Any) -> None:
@@ -150,6 +151,17 @@ class AverageWeights(RoundHook):
                 # This momentum makes a moving average the plain mean of all batches so far.
                 feeds = dict(zip(self._feeds, batch, strict=True))
                 session.run(self._measure, feeds | {self._momentum: count / (count + 1)})
+
+
+def _in_range(decay: Any) -> tf.Tensor:
+    """Any other decay would spoil the average, which is what gets exported."""
+    value = tf.cast(decay, tf.float32)
+    check = tf.raw_ops.Assert(
+        condition=tf.reduce_all((value >= 0) & (value <= 1)),
+        data=["`decay` must return a number from 0 to 1, not", value],
+    )
+    with tf.control_dependencies([check]):
+        return tf.identity(decay)
 
 
 def _blend(mean: Mirror, live: Mirror, decay: Any) -> tf.Operation:

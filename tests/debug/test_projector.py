@@ -112,3 +112,8 @@ def test_bad_arguments(tmp_path):
         toy.train(tmp_path, 1, debug.Projector(), debug.Projector(count=9))
     with pytest.raises(ValueError, match="`labels` must be a tensor of the graph"):
         toy.train(tmp_path, 1, debug.Projector(labels=LABELS))
+
+
+def test_an_extractors_error_does_not_pass_for_the_end_of_the_data(tmp_path):
+    with pytest.raises(StopIteration):
+        Toy().train(tmp_path, 2, debug.Projector(extractor=lambda _: next(iter(())), steps=1))

@@ -185,3 +185,33 @@ def test_an_average_of_another_shape_is_refused():
     for averaged in (generator, keras.layers.Dense(1)):
         with pytest.raises(ValueError, match="clone_model"):
             train(generator, 1, None, [hooks.AverageWeights(generator, averaged)])
+
+
+def test_a_second_average_of_one_generator_is_refused():
+    generator = zoo.linear(0)
+    with pytest.raises(ValueError, match="one `AverageWeights`"):
+        train(generator, 1, None, [hooks.AverageWeights(generator, zoo.linear(0)) for _ in "ab"])
+
+
+def test_freezing_in_a_callback_is_reported():
+    model = zoo.linear(0)
+    with pytest.warns(UserWarning, match="frozen or thawed"):
+        train(model, 1, None, [hooks.every(1, lambda _: setattr(model, "trainable", False))])
+    assert not model.weights[0].trainable
+
+
+def test_a_schedule_that_a_callback_sets_is_reported(graph):
+    optimizer, decay = keras.optimizers.SGD(), keras.optimizers.schedules.CosineDecay(1.0, 9)
+    model = gantrain.gan_model(zoo.linear(0), zoo.linear(1), tf.ones([2, 1]), tf.ones([2, 1]))
+    ops = gantrain.gan_train_ops(model, gantrain.gan_loss(model), optimizer, keras.optimizers.SGD())
+    with pytest.warns(UserWarning, match="a schedule, which this run will not follow"):
+        zoo.train(
+            ops, 1, None, [hooks.every(1, lambda _: setattr(optimizer, "learning_rate", decay))]
+        )
+
+
+@pytest.mark.parametrize("decay", [lambda step: 999.0, lambda step: (step - 1) / (step - 1)])
+def test_a_decay_function_cannot_spoil_the_average(decay):
+    generator = zoo.linear(0)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="`decay` must return a number from"):
+        train(generator, 1, None, [hooks.AverageWeights(generator, zoo.linear(0), decay)])
