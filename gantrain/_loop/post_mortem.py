@@ -57,6 +57,8 @@ def _not_finite(starter: Starter, session: v1.Session, found: re.Match[str]) -> 
     if starter.folder and starter.checkpoints and starter.run.is_chief and inputs:
         folder = RunFolder(starter.folder.path / f"not_finite_{found['step']}")
         try:
+            if not folder.manifest and any(folder.path.glob("[!.]*")):
+                raise FileExistsError(f"{folder.path} holds files that are not gantrain's.")
             folder.open_for_writing(starter.folder.manifest)
             with replacing(folder.path / "inputs.npz") as partial:
                 np.savez(partial, **inputs)

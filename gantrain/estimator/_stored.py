@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from gantrain._base.faults import naming
 from gantrain._base.graphs import v1
+from gantrain._store import bundles
 from gantrain._store.folder import RunFolder
 from gantrain.estimator._config import check_path
 
@@ -23,9 +24,10 @@ def saved_values(model_dir: str, checkpoint_path: Any = None) -> dict[str, Any]:
             f"`checkpoint_path` must name a checkpoint, such as {model_dir}/model.ckpt-100, but "
             f"there is no {prefix}.index."
         )
-    reader = tf.train.load_checkpoint(str(prefix))
-    dtypes = reader.get_variable_to_dtype_map()
-    return {name: reader.get_tensor(name) for name, dtype in dtypes.items() if dtype != tf.variant}
+    try:
+        return dict(bundles.values(str(prefix)))
+    except bundles.DamagedError as error:
+        raise ValueError(f"The checkpoint {prefix} is damaged: {error}") from error
 
 
 def new_folder(path: str | os.PathLike[str]) -> str:
@@ -48,5 +50,9 @@ def write_saved_model(folder: str, session: v1.Session, inputs: Any, outputs: An
     signature = v1.saved_model.predict_signature_def(*named)
     with naming(folder):
         builder = v1.saved_model.Builder(folder)
-        builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature})
-        builder.save()
+        try:
+            builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature})
+            builder.save()
+        except BaseException:
+            tf.io.gfile.rmtree(folder)  # It is new, and what is left would block the next try.
+            raise

@@ -1,6 +1,8 @@
+import errno
 import functools
 import itertools
 import zipfile
+from unittest.mock import Mock
 
 import keras
 import numpy as np
@@ -268,7 +270,7 @@ def test_on_two_devices_hooks_run_once_and_metrics_see_every_batch(tmp_path):
     assert results["generator_loss"] == pytest.approx(-3 * X[:, 0].mean())
 
 
-def test_variables_and_earlier_checkpoints_can_be_read(tmp_path):
+def test_variables_and_earlier_checkpoints_can_be_read(monkeypatch, tmp_path):
     estimator = counting(tmp_path)
     assert estimator.latest_checkpoint() is None
     earlier = estimator.train(ones, steps=1).latest_checkpoint()
@@ -286,6 +288,13 @@ def test_variables_and_earlier_checkpoints_can_be_read(tmp_path):
     assert next(batches).tolist() == [[1], [1]]
     with pytest.raises(ValueError, match="`checkpoint_path`"):
         estimator.evaluate(ones, 1, checkpoint_path=tmp_path / "model.ckpt-2")
+    monkeypatch.setattr(v1.saved_model.Builder, "save", Mock(side_effect=OSError(errno.ENOSPC, "")))
+    with pytest.raises(OSError, match="No space left"):
+        estimator.export_saved_model(tmp_path / "saved", tf.TensorSpec([None, 1]))
+    assert not (tmp_path / "saved").exists()
+    (tmp_path / "model.ckpt-1.data-00000-of-00001").write_bytes(b"cut")
+    with pytest.raises(ValueError, match=r"model\.ckpt-1 is damaged"):
+        estimator.predict(lambda: tf.ones([2, 1]), checkpoint_path=earlier)
 
 
 def test_prediction_picks_keys_and_the_input_fn_gets_the_config(tmp_path):

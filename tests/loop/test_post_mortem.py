@@ -65,3 +65,14 @@ def test_bad_data_and_bad_weights_are_named(tmp_path):
         [keras.Input([1]), layers.Dense(1, bias_initializer=keras.initializers.Constant(np.nan))]
     )
     assert "is the variable Generator/0/1_bias" in fail(None, with_a_logarithm, spoilt)
+
+
+def test_a_folder_of_the_users_is_not_used_for_the_failed_step(graph, tmp_path):
+    (own := tmp_path / "not_finite_0" / "inputs.npz").parent.mkdir()
+    own.write_text("mine")
+    noise = gantrain.data.noise([2, 1], seed=0)
+    model = gantrain.gan_model(zoo.linear(1), zoo.linear(1), noise, noise)
+    loss = gantrain.gan_loss(model, lambda m: tf.reduce_mean(m.generated_data) / 0)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="files that are not gantrain's"):
+        zoo.train(zoo.train_ops(model, loss), 1, tmp_path)
+    assert own.read_text() == "mine"
