@@ -10,11 +10,12 @@ import os
 import re
 import shutil
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
-import numpy as np
+import pi_heif  # type: ignore[import-untyped]
 import PIL
 from filelock import FileLock
 from PIL import ImageFile
@@ -22,9 +23,13 @@ from tqdm import tqdm
 
 from gantrain._base.files import digest
 from gantrain.data._image_set import MAX_BYTES, Options, Pixels, reason
+from gantrain.data._mapped import mapped
+from gantrain.data._parallel import cores
 
-_FORMAT = 2  # Goes up whenever the same files would give other pixels or notes.
-_ENTRY_FILES = re.compile(r"lock|pixels|notes\.json|.*\.npz")  # The last are those of `score`.
+ENTRY = re.compile(r"([0-9a-f]{16}){1,2}")  # The first release's names have 32 digits.
+FILES = re.compile(r"lock|pixels|notes\.json")
+_FORMAT = 3  # Goes up whenever the same files would give other pixels or notes.
+_PIECE_BYTES = 2**22
 
 Notes = dict[str, Any]
 
@@ -45,7 +50,8 @@ def cached(
     entry, unscaled = (
         options.cache_dir / digest(name, size, options.first_rules) for size in (options.size, None)
     )
-    version = digest(_FORMAT, PIL.__version__, ImageFile.LOAD_TRUNCATED_IMAGES, *stamps)
+    decoders = PIL.__version__, pi_heif.__version__
+    version = digest(_FORMAT, decoders, ImageFile.LOAD_TRUNCATED_IMAGES, *stamps)
 
     def usable(place: Path) -> tuple[Pixels, Notes] | None:
         found = _read(place, version, options)
@@ -58,7 +64,7 @@ def cached(
     try:
         entry.mkdir(parents=True, exist_ok=True)
         with FileLock(entry / "lock"):
-            return usable(entry) or _replace(entry, version, write)
+            return usable(entry) or _replace(entry, name, version, write)
     except OSError as error:
         raise OSError(f"cannot cache {name} in {options.cache_dir}: {reason(error)}") from error
 
@@ -73,8 +79,20 @@ def checksum(file: Any) -> str:
 
 def is_entry(folder: Path) -> bool:
     """Whether `folder` is part of a cache, whichever call or version wrote it."""
-    named = re.fullmatch(r"([0-9a-f]{16}){1,2}", folder.name)
-    return bool(named) and all(_ENTRY_FILES.fullmatch(path.name) for path in folder.iterdir())
+    return bool(ENTRY.fullmatch(folder.name)) and all(
+        FILES.fullmatch(path.name) or path.suffix == ".npz"  # Those are the files of `score`.
+        for path in folder.iterdir()
+    )
+
+
+def describe(entry: Path) -> str:
+    """Says what an entry holds and where that came from, as far as its notes tell."""
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+        stored = json.loads((entry / "notes.json").read_bytes())
+        count, *shape = stored.get("notes", stored)["shape"]
+        source = stored.get("source", "an earlier release")
+        return f"{count:,} images of {'x'.join(map(str, shape))} from {source}"
+    return "unfinished or damaged"
 
 
 def check_limit(name: str, needed: int) -> None:
@@ -102,13 +120,15 @@ def _read(entry: Path, version: str, options: Options) -> tuple[Pixels, Notes] |
         notes = stored["notes"]
         if stored["version"] == version and options.size in (None, tuple(notes["shape"][1:3])):
             with (entry / "pixels").open("rb") as file:
-                if stored["checksum"] == _seal(file, notes):
-                    return _mapped(file, notes), notes
+                sealed = stored["checksum"] == _seal(entry / "pixels", notes)
+                # Another process may have replaced the file while it was being checked.
+                if sealed and os.path.samestat(os.fstat(file.fileno()), (entry / "pixels").stat()):
+                    return mapped(file, tuple(notes["shape"])), notes
     return None
 
 
 def _replace(
-    entry: Path, version: str, write: Callable[[IO[bytes]], Notes]
+    entry: Path, name: str, version: str, write: Callable[[IO[bytes]], Notes]
 ) -> tuple[Pixels, Notes]:
     pixels, record = entry / "pixels", entry / "notes.json"
     record.unlink(missing_ok=True)
@@ -118,19 +138,25 @@ def _replace(
             notes = write(file)
             file.flush()
             os.fsync(file.fileno())
-            stored = {"version": version, "checksum": _seal(file, notes), "notes": notes}
-            record.write_text(json.dumps(stored))
-            return _mapped(file, notes), notes
+            images = mapped(file, tuple(notes["shape"]))
+        stored = {"version": version, "checksum": _seal(pixels, notes), "notes": notes}
+        record.write_text(json.dumps({"source": name, **stored}))
+        return images, notes
     except BaseException:
         record.unlink(missing_ok=True)
         pixels.unlink(missing_ok=True)
         raise
 
 
-def _seal(pixels: IO[bytes], notes: Notes) -> str:
-    pixels.seek(0)
-    return digest(checksum(pixels), json.dumps(notes))
+def _seal(pixels: Path, notes: Notes) -> str:
+    def piece(start: int) -> str:
+        with pixels.open("rb") as file:
+            file.seek(start)
+            sha = hashlib.sha256()
+            for _ in range(_PIECE_BYTES // 2**18):
+                sha.update(file.read(2**18))
+            return sha.hexdigest()
 
-
-def _mapped(pixels: IO[bytes], notes: Notes) -> Pixels:
-    return np.memmap(pixels, np.uint8, "r", shape=tuple(notes["shape"]))
+    with ThreadPoolExecutor(cores()) as pool:
+        pieces = pool.map(piece, range(0, pixels.stat().st_size, _PIECE_BYTES))
+        return digest(*pieces, json.dumps(notes))

@@ -13,13 +13,15 @@ from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
+import pi_heif  # type: ignore[import-untyped]
 import PIL
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from gantrain._base.images import to_uint8
 from gantrain.data._footprint import decoder_bytes
 from gantrain.data._image_set import MAX_DECODER_BYTES, MAX_PIXELS, Options, Pixels, Size
-from gantrain.data._pixels import black_and_white, fit, on_white
+from gantrain.data._pixels import black_and_white, fit, is_grey, on_white
+from gantrain.data._profiles import Convert, to_srgb
 
 # Not all that Pillow knows: it would hand a PostScript file to Ghostscript to run.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "TGA")
@@ -44,30 +46,74 @@ class Picture(NamedTuple):
     shape: tuple[int, int, int]  # With 1 channel if it is grey, else 3.
     strips: Callable[[], Iterable[Pixels]]  # Its rows, from the top.
     deep: bool  # Whether the file has 16 bits a channel.
+    profile_fault: str | None  # Why its colour profile was not applied.
+
+
+@contextmanager
+def pillow_settings() -> Iterator[None]:
+    """Sets Pillow up for `decode`. The settings are the process's, so this encloses all threads."""
+    Image.init()
+    core = Image.core  # type: ignore[attr-defined]
+    limit, block = Image.MAX_IMAGE_PIXELS, core.get_block_size()
+    Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses from twice this, at the header.
+    # In one block, a large picture goes back to the system when it is freed. In many small ones,
+    # the allocator would keep it for the thread that decoded it.
+    core.set_block_size(2**30)
+    try:
+        with warnings.catch_warnings(action="ignore"):  # They are about metadata.
+            yield
+    finally:
+        Image.MAX_IMAGE_PIXELS = limit
+        core.set_block_size(block)
+
+
+def bytes_to_decode(file: IO[bytes], length: int, options: Options) -> int:
+    """Returns about the most memory that `decode` takes, judged from the header."""
+    size = options.size
+    with _opened(file, options) as image:
+        decoder = _plan(image, length, size)
+        pixels = image.width * image.height
+        copies = 20 * (pixels if pixels <= _WHOLE_PIXELS else _STRIP_PIXELS)
+        scaling = 4 * max(size) * max(image.size) + 10 * math.prod(size) if size else 0
+        return decoder + copies + scaling
 
 
 def decode(file: IO[bytes], length: int, options: Options) -> Picture:
     """Returns the upright picture in `file`, which is `length` bytes long."""
     size = options.size
-    with _opened(file) as image:
-        deep, stored = _is_deep(image), image.size
-        if size:
-            # JPEG can skip detail as it decodes. Four times the size leaves plenty to filter.
-            image.draft(None, (4 * max(size),) * 2)
-        _load(image, decoder_bytes(image, stored, length), options)
-        upright = _Upright(image)
+    with _opened(file, options) as image:
+        deep = _is_deep(image)
+        _load(image, _plan(image, length, size), options)
+        try:
+            convert, fault = None if options.first_rules else to_srgb(image), None
+        except ValueError as error:
+            convert, fault = None, str(error)
+        upright = _Upright(image, convert)
         if image.width * image.height <= _WHOLE_PIXELS:
             pixels = fit(upright.rows(0, upright.height), size)
         elif size:
             pixels = upright.fitted(size)
         else:
-            return _picture(upright.height, upright.width, upright.strips, deep)
-    return _picture(pixels.shape[0], pixels.shape[1], partial(iter, [pixels]), deep)
+            return Picture(*_trimmed(upright.height, upright.width, upright.strips), deep, fault)
+    height, width, _ = pixels.shape
+    return Picture(*_trimmed(height, width, partial(iter, [pixels])), deep, fault)
 
 
-def _picture(height: int, width: int, strips: Callable[[], Any], deep: bool) -> Picture:
-    channels = 1 if all((strip == strip[..., :1]).all() for strip in strips()) else 3
-    return Picture((height, width, channels), lambda: (x[..., :channels] for x in strips()), deep)
+def _trimmed(
+    height: int, width: int, strips: Callable[[], Any]
+) -> tuple[tuple[int, int, int], Callable[[], Iterable[Pixels]]]:
+    """Returns the shape and the strips, with one channel if all three are alike."""
+    channels = 1 if all(map(is_grey, strips())) else 3
+    return (height, width, channels), lambda: (x[..., :channels] for x in strips())
+
+
+def _plan(image: Image.Image, length: int, size: Size | None) -> int:
+    """Tells the decoder how much detail is needed, and returns the bytes that it will take."""
+    stored = image.size
+    if size and image.format != "HEIF":  # Its draft is a thumbnail, of whatever quality.
+        # JPEG can skip detail as it decodes. Four times the size leaves plenty to filter.
+        image.draft(None, (4 * max(size),) * 2)
+    return decoder_bytes(image, stored, length)
 
 
 def _load(image: Image.Image, needed: int, options: Options) -> None:
@@ -89,10 +135,10 @@ def _load(image: Image.Image, needed: int, options: Options) -> None:
 
 
 class _Upright:
-    """A decoded image, of which any rows can be had the right way up and in 8 bits."""
+    """A decoded image, of which any rows can be had the right way up, in 8-bit sRGB."""
 
-    def __init__(self, image: Image.Image) -> None:
-        self._image, self._orientation = image, 1
+    def __init__(self, image: Image.Image, convert: Convert | None) -> None:
+        self._image, self._convert, self._orientation = image, convert, 1
         with suppress(Exception):  # Viewers, too, show a picture with damaged EXIF as it is stored.
             if (found := image.getexif().get(ExifTags.Base.Orientation)) in _TURNS:
                 self._orientation = int(found)
@@ -108,13 +154,13 @@ class _Upright:
         part = self._stored(top, bottom)
         if self._orientation in _TURNS:
             part = part.transpose(_TURNS[self._orientation])
-        if not self._scale:
-            return part
-        values = np.asarray(part)
-        pixels = to_uint8(values, self._scale)
-        if "transparency" in part.info:
-            pixels[values == part.info["transparency"]] = 255
-        return Image.fromarray(pixels)
+        if self._scale:
+            values = np.asarray(part)
+            pixels = to_uint8(values, self._scale)
+            if "transparency" in part.info:
+                pixels[values == part.info["transparency"]] = 255
+            part = Image.fromarray(pixels)
+        return self._convert(part) if self._convert else part
 
     def strips(self) -> Iterator[Pixels]:
         return (fit(self.rows(*span), None) for span in self._spans(0, self.height))
@@ -144,7 +190,7 @@ class _Upright:
             part, box = on_white(self.rows(start, stop)), (left, 0, self.width - left, stop - start)
             part = part.resize((width, stop - start), Image.Resampling.LANCZOS, box)
             narrow.paste(part, (0, start - first))
-        self._image.close()
+        Image.Image.close(self._image)  # This frees the pixels, and leaves the file open.
         window = (0, top - first, width, bottom - first)
         return fit(narrow.resize((width, height), Image.Resampling.LANCZOS, window), None)
 
@@ -171,20 +217,38 @@ def _is_deep(image: Any) -> bool:
 
 
 @contextmanager
-def _opened(file: IO[bytes]) -> Iterator[Image.Image]:
-    """Opens an image under our limit on pixels, and without warnings about its metadata."""
-    Image.init()
-    formats = [name for name in _FORMATS if name in Image.OPEN]  # AVIF came in Pillow 11.2.
-    # Pillow refuses from twice its setting, on reading the header.
-    setting, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2
+def _opened(file: IO[bytes], options: Options) -> Iterator[Image.Image]:
+    formats = [name for name in _FORMATS if name in Image.OPEN]  # Not every build has AVIF.
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(file, formats=formats) as image:
+        is_heif = not options.first_rules and _is_heif(file)
+        with _open_heif(file) if is_heif else Image.open(file, formats=formats) as image:
             yield image
     except UnidentifiedImageError:
+        known = ", ".join(formats if options.first_rules else [*formats, "HEIC"])
         raise ValueError(
-            f"not an image in a known format ({', '.join(formats)}), or its header is damaged"
+            f"not an image in a known format ({known}), or its header is damaged"
         ) from None
     except Image.DecompressionBombError:
         raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels an image") from None
-    finally:
-        Image.MAX_IMAGE_PIXELS = setting
+
+
+def _is_heif(file: IO[bytes]) -> bool:
+    """AVIF has the same container, and may name itself only among the file's later brands."""
+    start = file.read(64)
+    file.seek(0)
+    brands = start[8 : int.from_bytes(start[:4])]
+    return pi_heif.is_supported(start) and not re.search(b"avi[fs]", brands)
+
+
+def _open_heif(file: IO[bytes]) -> Image.Image:
+    """Opens it without registering the format, which would change the program's own Pillow.
+
+    The decoder turns the picture as the container says, and resets the EXIF tag that repeats it.
+    """
+    try:
+        image: Image.Image = pi_heif.HeifImageFile(file)
+    except SyntaxError:
+        raise UnidentifiedImageError from None
+    if image.width * image.height > MAX_PIXELS:
+        raise Image.DecompressionBombError
+    return image

@@ -22,6 +22,8 @@ def decoder_bytes(image: Any, stored: tuple[int, int], length: int) -> int:
             extra = 12 * pixels + 2 * length
         case "AVIF":  # Planes of up to 16 bits with the decoder's own copies, then RGB twice.
             extra = 18 * pixels + 2 * length
+        case "HEIF":  # The decoder's own frame, planes of up to 16 bits, and then RGB.
+            extra = (21 if image.info.get("bit_depth", 8) > 8 else 12) * pixels + 2 * length
         case "JPEG2000":  # 32 bits a sample, and a copy at up to 16.
             extra = 6.5 * bands * pixels + length
         case "TIFF":

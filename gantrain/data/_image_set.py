@@ -26,7 +26,7 @@ class ImageSet(NamedTuple):
         labels: int64 `[n]`, indices into `classes`; `None` if the source has no classes.
         classes: The names of the classes; empty if there are none.
         skipped: A `(name, reason)` pair for each file that could not be read.
-        held_out: The images of the source's test split, sized like `images`, or `None`.
+        held_out: The source's validation or test images, sized like `images`, or `None`.
     """
 
     images: Pixels
@@ -48,7 +48,8 @@ class Options(NamedTuple):
     progress: bool
     max_side: int | None = None
     # Reads as the first release did, for the runs that it began: labels come from folders alone,
-    # every link is followed, run folders are data, and an image with damaged EXIF is skipped.
+    # every link is followed, run folders are data, no folder is a split, colour profiles are
+    # ignored, and HEIC files and images with damaged EXIF are skipped.
     first_rules: bool = False
 
     def check_sides(self, name: str, height: int, width: int) -> None:

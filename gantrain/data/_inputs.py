@@ -108,7 +108,8 @@ def _readable(value: Any, has_fn: bool) -> Any:
         if isinstance(value, list) and not has_fn:
             with contextlib.suppress(ValueError):
                 return array if (array := np.asarray(value)).dtype.kind != "O" else value
-        return value if is_source(value) else np.asarray(value)
+        # The loader's maps give their pages back, which a plain view of them would not.
+        return value if is_source(value) or isinstance(value, np.memmap) else np.asarray(value)
 
 
 def noise(

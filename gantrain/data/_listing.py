@@ -1,5 +1,6 @@
 """The files of a folder or a zip, under the same names and in the same order on any system."""
 
+import copy
 import heapq
 import os
 import posixpath
@@ -58,10 +59,11 @@ def list_zip(path: Path, archive: ZipFile) -> Listing:
 
     @contextmanager
     def open_member(member: ZipInfo) -> Iterator[IO[bytes]]:
-        with archive.open(member) as file:
+        # Each has a handle of its own: in some releases of Python 3.12 and 3.13, members that
+        # share one lose their place when they seek.
+        own = copy.copy(archive)
+        with path.open("rb") as own.fp, own.open(member) as file:
             yield file
-            while file.read(2**20):  # The checksum is compared only at the end.
-                pass
 
     # A member's own checksum stays the same when the member is damaged.
     with path.open("rb") as whole:

@@ -25,13 +25,14 @@ def load(
     """Loads a data set of images as uint8 `[n, height, width, 1 or 3]`, always in one order.
 
     Folders, zips and arrays over 256 MB are decoded once into a cache and mapped from there, so
-    they may be larger than memory. Images are turned upright and transparency becomes white.
+    they may be larger than memory. Images are turned upright and converted to sRGB, and
+    transparency becomes white.
 
     Args:
         source: The string `"mnist"` (the 10,000 shipped digits), `"mnist-full"` or
             `"fashion-mnist"`; or the path of a folder of images (sub-folders or a
-            `dataset.json` give the classes), a zip of one, a `.npy`, `.npz` or IDX file, or a
-            folder of IDX files.
+            `dataset.json` give the classes, and `valid/` or `test/` beside `train/` is held out),
+            a zip of one, a `.npy`, `.npz` or IDX file, or a folder of IDX files.
         size: A side, or `(height, width)`, in pixels. Each image is scaled to cover it, keeping
             its proportions, and cropped to the centre. Without it all must have one size.
         cache_dir: Where the cache is. By default, `gantrain/data` in the user's cache folder.

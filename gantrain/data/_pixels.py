@@ -26,6 +26,11 @@ def on_white(image: Image.Image) -> Image.Image:
     return image.convert(mode)
 
 
+def is_grey(pixels: Pixels) -> bool:
+    """Whether all channels are alike. The first row settles it for most pictures."""
+    return all((part == part[..., :1]).all() for part in (pixels[:1], pixels))
+
+
 def black_and_white(dtype: np.dtype[Any], low: float, high: float) -> tuple[int, int]:
     """Returns the values of black and white in data that runs from `low` to `high`.
 

@@ -36,6 +36,13 @@ def test_any_flipped_bit_is_mended(pets, cache, name):
         assert data.skipped == expected
 
 
+def test_damage_at_the_end_of_a_long_entry_is_mended(tmp_path, cache):
+    folder = write_folder(tmp_path / "set", {"a.bmp": picture(7, 3000)})
+    load(folder, cache_dir=cache)
+    np.memmap(next(cache.rglob("pixels")))[-1] = 0
+    assert load(folder, cache_dir=cache).images.min() == 7
+
+
 @pytest.mark.parametrize("text", ["[]", "null", '{"version": "1f", "shape": [1, 4, 4, 1]}'])
 def test_notes_of_another_form_are_replaced(pets, cache, text):
     load(pets, cache_dir=cache)

@@ -15,7 +15,7 @@ import platformdirs
 import pytest
 from PIL import Image
 
-from gantrain.data import _folders, _listing, load
+from gantrain.data import _cache, _folders, _listing, _parallel, load
 
 
 def picture(shade, side=4):
@@ -264,9 +264,12 @@ def test_processes_at_once_decode_once_and_without_tensorflow(tmp_path, cache):
     assert sorted(run.stdout for run in runs) == ["16000 0\n", "16000 1000\n"]
 
 
-def test_memory_does_not_hold_the_images(tmp_path, pets):
+def test_memory_does_not_hold_the_images(tmp_path, pets, monkeypatch):
+    for module in _parallel, _cache:
+        monkeypatch.setattr(module, "cores", lambda: 2)  # Each core holds a few.
     load(pets)  # So that imports are not counted.
-    folder = write_folder(tmp_path / "set", {f"{i}.bmp": picture(i, 256) for i in range(200)})
+    files = {f"{i}.pgm": b"P5 256 256 255 " + bytes([i]) * 256**2 for i in range(200)}
+    folder = write_folder(tmp_path / "set", files)
     tracemalloc.start()
     images = load(folder).images
     peak = tracemalloc.get_traced_memory()[1]

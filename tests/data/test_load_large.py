@@ -8,6 +8,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from gantrain.data import _decoding, load
+from tests.data.test_load_folders import write_zip
 
 
 @pytest.fixture
@@ -74,7 +75,9 @@ def test_a_file_whose_decoder_needs_too_much_is_skipped(tmp_path, monkeypatch):
 PEAK = """
 import re, sys
 from pathlib import Path
-from gantrain.data import load
+from gantrain.data import _parallel, load
+
+_parallel.SHARED_BYTES = 2 * 10**8  # Too little for two of these pictures.
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
@@ -89,7 +92,14 @@ print(peak() - before)
 def test_memory_holds_one_copy_of_one_picture(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6
-    for name in "a.jpg", "b.jpg":
+    for name in "a.jpg", "b.jpg", "c.jpg":
         Image.new("RGB", (5000, 5000), "teal").save(tmp_path / name, exif=exif)
     run = subprocess.run([sys.executable, "-c", PEAK, tmp_path], capture_output=True, check=True)
     assert int(run.stdout) < 6 * 5000**2
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.gif", "a.tif"])
+def test_a_large_picture_in_a_zip_can_be_scaled(tmp_path, in_strips, name):
+    Image.new("L", (40, 30), 90).save(tmp_path / name)
+    path = write_zip(tmp_path / "a.zip", {name: (tmp_path / name).read_bytes()})
+    np.testing.assert_array_equal(load(path, size=8).images, np.full((1, 8, 8, 1), 90))
