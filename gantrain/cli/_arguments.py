@@ -158,4 +158,7 @@ def parser() -> argparse.ArgumentParser:
     size = _parsed(Option(list, low=1, high=16_384))
     add("--size", type=size, metavar="N|HxW", help="scale and crop the images")
     add("--out", **out("FILE.npy", False), help="write them as one uint8 array")
+
+    add = command("cache", "Show the cache of decoded images and statistics.").add_argument
+    add("--clear", action="store_true", help="remove its entries")
     return root

@@ -1,5 +1,6 @@
 """Arrays kept on disk under a digest of all that determines them."""
 
+import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -7,10 +8,16 @@ from typing import Any
 
 import numpy as np
 from filelock import FileLock
+from numpy.typing import NDArray
 
 from gantrain._base.checks import warn
 from gantrain._base.files import digest, replacing, user_cache
-from gantrain.eval._numerics.checks import Array
+
+# All that an entry may hold, and so all that `gantrain cache` clears. That command imports this
+# file, which must therefore do without TensorFlow.
+FILES = re.compile(r"lock|(\.partial\.)?(features|moments|radii-\d+|gaps-[0-9a-f]{16})\.npz")
+
+Array = NDArray[Any]
 
 
 def cache_folder(cache: bool | str | Path) -> Path | None:

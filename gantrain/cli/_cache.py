@@ -1,0 +1,66 @@
+"""`gantrain cache`"""
+
+import re
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from tqdm import tqdm
+
+from gantrain._base.files import user_cache
+from gantrain.cli._console import plain, say, show
+from gantrain.data import _cache as images
+from gantrain.eval._numerics import cache as statistics
+
+
+def run(args: Namespace) -> None:
+    lines, total = [], 0
+    for part, title, names, describe in [
+        ("data", "decoded images", images.FILES, images.describe),
+        ("eval", "evaluation statistics", statistics.FILES, lambda entry: entry.name),
+    ]:
+        lines.append(f"{title}: {user_cache(part)}")
+        for entry, files in _entries(user_cache(part), names):
+            length = sum(map(_length, files))
+            line = f"  {_size(length):>6}  {describe(entry)}"
+            if not args.clear or _remove(entry, files):
+                lines.append(line)
+                total += length
+    lines.append(f"{'removed' if args.clear else 'total'}: {_size(total)}")
+    show("\n".join(map(plain, lines)))
+
+
+def _entries(folder: Path, names: re.Pattern[str]) -> Iterator[tuple[Path, list[Path]]]:
+    """Yields each entry with the files in it that gantrain wrote. It never writes a link."""
+    for entry in sorted(folder.iterdir()) if folder.is_dir() else ():
+        if images.ENTRY.fullmatch(entry.name) and entry.is_dir() and not entry.is_symlink():
+            named = (path for path in entry.iterdir() if names.fullmatch(path.name))
+            if files := [path for path in named if path.is_file() and not path.is_symlink()]:
+                yield entry, files
+
+
+def _remove(entry: Path, files: list[Path]) -> bool:
+    lock = entry / "lock"
+    try:
+        with FileLock(lock, timeout=0):
+            for path in set(files) - {lock}:
+                path.unlink(missing_ok=True)
+    except Timeout:
+        say(f"kept {entry}, which another process is writing")
+        return False
+    lock.unlink(missing_ok=True)
+    with suppress(OSError):  # It may hold someone else's files.
+        entry.rmdir()
+    return True
+
+
+def _length(path: Path) -> int:
+    with suppress(FileNotFoundError):  # Its writer has just replaced it.
+        return path.stat().st_size
+    return 0
+
+
+def _size(length: int) -> str:
+    return str(tqdm.format_sizeof(length, "B")) if length >= 1000 else f"{length}B"
