@@ -1,13 +1,16 @@
-"""Time and peak memory of `gantrain.data.load` on 5,000 and on 50,000 colour JPEG files.
+"""Time and peak memory of `gantrain.data.load` on JPEG files.
 
-    python benchmarks/loading.py
+    python benchmarks/loading.py speed    # One core against two.
+    python benchmarks/loading.py memory   # 20,000 photographs, through a whole epoch.
+    python benchmarks/loading.py huge     # The largest pictures, among others.
 
-Each load has a process of its own, and the two folders take turns so that a busy spell of the
-machine falls on both. It needs Linux and about 1 GB of temporary disk.
+Each load has a process of its own. It needs Linux, and `memory` 4 GB of temporary disk.
 """
 
 import argparse
+import hashlib
 import multiprocessing
+import os
 import re
 import statistics
 import tempfile
@@ -18,64 +21,127 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from gantrain.data import load
+from gantrain import data
 
-SIZE = 64
+DISTINCT = 100  # Further files are links to these, and are decoded like any other.
+BATCH = 8
 
 
-def write_folder(folder: Path, count: int) -> None:
-    """Writes blotches of 80 by 96 pixels in ten classes, so that loading has to resize them."""
+def write_photographs(folder, count):
+    """Writes grainy blotches of 500 by 375 pixels, the commonest size in ImageNet."""
     random = np.random.RandomState(0)
-    for index in range(count):
-        path = folder / str(index % 10) / f"{index}.jpg"
-        path.parent.mkdir(parents=True, exist_ok=True)
-        Image.fromarray(random.randint(0, 256, (5, 6, 3), np.uint8)).resize((96, 80)).save(path)
+    for index in range(min(count, DISTINCT)):
+        blotches = Image.fromarray(random.randint(20, 236, (15, 20, 3), np.uint8))
+        pixels = blotches.resize((500, 375)) + random.normal(0, 5, (375, 500, 1))
+        Image.fromarray(np.uint8(pixels.clip(0, 255))).save(folder / f"{index}.jpg", quality=90)
+    for index in range(DISTINCT, count):
+        (folder / f"{index}.jpg").hardlink_to(folder / f"{index % DISTINCT}.jpg")
 
 
-def measure(folder: Path, cache: str) -> tuple[float, float]:
-    """Returns the seconds of one load and the peak resident megabytes of this process."""
-    start = time.perf_counter()
-    load(folder, size=SIZE, cache_dir=cache)
-    seconds = time.perf_counter() - start
-    # Not `ru_maxrss`, which starts from the parent's peak.
+def peak():
+    """The most that was resident, mapped pages included. `ru_maxrss` starts from the parent's."""
     [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    return seconds, int(kibibytes) * 1024 / 1e6
+    return f"{int(kibibytes) * 1024 / 1e9:.2f} GB"
 
 
-def in_new_process(folder: Path, cache: str) -> tuple[float, float]:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(measure, folder, cache).result()
+def in_new_process(function, folder, *args):
+    with (
+        tempfile.TemporaryDirectory() as cache,
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool,
+    ):
+        return pool.submit(function, folder, cache, *args).result()
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description="Times loading a folder of images.")
-    parser.add_argument("--count", type=int, default=5000, help="images in the smaller folder")
-    parser.add_argument("--repeats", type=int, default=3)
-    args = parser.parse_args()
+def time_loads(folder, cache, size, cores):
+    """Returns the seconds of a first load, and of one from the cache."""
+    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+    load, times = data.load, [time.perf_counter()]
+    for _ in range(2):
+        load(folder, size=size, cache_dir=cache)
+        times.append(time.perf_counter())
+    return np.diff(times)
 
-    runs: dict[int, list[tuple[float, float, float]]] = {args.count: [], 10 * args.count: []}
-    with tempfile.TemporaryDirectory() as root:
-        for count in runs:
-            write_folder(Path(root, str(count)), count)
-        for _ in range(args.repeats):
-            for count, results in runs.items():
-                with tempfile.TemporaryDirectory() as cache:
-                    first, megabytes = in_new_process(Path(root, str(count)), cache)
-                    again, _ = in_new_process(Path(root, str(count)), cache)
-                results.append((first, again, megabytes))
 
-    print("| Images | Decoded | First load (range) | Cached load | Peak memory |")
-    print("| --- | --- | --- | --- | --- |")
-    medians = []
-    for count, results in runs.items():
-        firsts, agains, peaks = zip(*results, strict=True)
-        medians.append(statistics.median(firsts))
+def speed(folder, args):
+    if len(os.sched_getaffinity(0)) < 2:
+        raise SystemExit("This needs two cores.")
+    write_photographs(folder, args.count or 2000)
+    runs = {1: [], 2: []}
+    for turn in range(args.repeats):  # They take turns, so that a busy spell falls on both.
+        for cores in (2, 1) if turn % 2 else (1, 2):
+            runs[cores].append(in_new_process(time_loads, folder, args.size, cores))
+    print("| Cores | First load (range) | Cached load |\n| --- | --- | --- |")
+    for cores, results in runs.items():
+        firsts, agains = zip(*results, strict=True)
         print(
-            f"| {count:,} | {count * SIZE * SIZE * 3 / 1e6:.0f} MB "
-            f"| {medians[-1]:.1f} s ({min(firsts):.1f} to {max(firsts):.1f}) "
-            f"| {statistics.median(agains):.2f} s | {max(peaks):.0f} MB |"
+            f"| {cores} | {statistics.median(firsts):.1f} s ({min(firsts):.1f} to "
+            f"{max(firsts):.1f}) | {statistics.median(agains):.2f} s |"
         )
-    print(f"\nTen times the images took {medians[1] / medians[0]:.1f} times as long.")
+    gains = [one[0] / two[0] for one, two in zip(*runs.values(), strict=True)]
+    print(
+        f"\nTwo cores are {statistics.median(gains):.2f} times as fast "
+        f"({min(gains):.2f} to {max(gains):.2f})."
+    )
+
+
+def go_through_epoch(folder, cache, size):
+    images = data.load(folder, size=size, cache_dir=cache).images
+    print(f"{len(images):,} images take {images.nbytes / 1e9:.2f} GB. The peak after")
+    print(f"  loading: {peak()}")
+    fingerprint = hashlib.sha256()
+    for image in images:  # As a recipe takes it.
+        fingerprint.update(np.ascontiguousarray(image).data)
+    print(f"  a fingerprint: {peak()}")
+
+    import tensorflow as tf
+
+    import gantrain
+
+    v1 = tf.compat.v1
+    with tf.Graph().as_default():
+        batch = tf.cast(data.batches(images, BATCH, seed=0), tf.float32)
+        loss = v1.get_variable("weight", initializer=0.0) * tf.reduce_mean(batch)
+        step = gantrain.create_train_op(loss, v1.train.GradientDescentOptimizer(0.0))
+        with v1.train.MonitoredSession() as session:
+            print(f"  starting TensorFlow: {peak()}")
+            for _ in range(0, len(images), BATCH):
+                session.run(step)
+    print(f"  an epoch of batches of {BATCH}: {peak()}", flush=True)
+
+
+def memory(folder, args):
+    write_photographs(folder, args.count or 20_000)
+    in_new_process(go_through_epoch, folder, args.size)
+
+
+def load_once(folder, cache, size):
+    loaded = data.load(folder, size=size, cache_dir=cache)
+    print(f"{len(loaded.images)} loaded, {len(loaded.skipped)} skipped; peak {peak()}", flush=True)
+
+
+def huge(folder, args):
+    """Two of the largest come after smaller ones, of which the threads may have kept memory."""
+    exif = Image.Exif()
+    exif[0x0112] = 6  # Turned.
+    largest = args.count or 250
+    for index, megapixels in enumerate([largest / 40] * 8 + [largest / 4] * 2 + [largest] * 2):
+        side = int(1000 * megapixels**0.5)
+        Image.new("RGB", (side, side), "teal").save(folder / f"{index}.jpg", exif=exif)
+    in_new_process(load_once, folder, 4096)  # At this size, JPEG skips no detail.
+
+
+def main():
+    parts = {part.__name__: part for part in (speed, memory, huge)}
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("part", choices=parts)
+    parser.add_argument("--count", type=int, help="photographs, or for `huge` megapixels")
+    parser.add_argument("--size", type=int, default=256, help="for `speed` and `memory`")
+    parser.add_argument("--repeats", type=int, default=5, help="for `speed`")
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        parts[args.part](Path(folder), args)
 
 
 if __name__ == "__main__":
