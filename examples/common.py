@@ -13,14 +13,19 @@ from gantrain import hooks, losses
 BATCH = 32
 
 
-def options(description, *, logdir, steps, samples=None):
-    """Parses the command line, and seeds the weights of the networks that are built next."""
+def options(description, *, logdir, steps, samples=None, **more):
+    """Parses the command line, and seeds the weights of the networks that are built next.
+
+    Each further keyword is an option of the script's own, given as its default and its help.
+    """
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--logdir", default=logdir)
     parser.add_argument("--steps", type=int, default=steps)
     parser.add_argument("--seed", type=int, default=0)
     if samples:
         parser.add_argument("--samples", type=int, default=samples, help="how many to score")
+    for name, (default, text) in more.items():
+        parser.add_argument(f"--{name}", type=type(default), default=default, help=text)
     args = parser.parse_args()
     keras.utils.set_random_seed(args.seed)
     return args

@@ -1,5 +1,7 @@
 """Runs each script in examples/ for a few steps, and checks what it writes and prints."""
 
+import inspect
+import json
 import re
 import runpy
 import sys
@@ -12,9 +14,11 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
+import gantrain
+from tests import zoo
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
-STEPS = 2
 SHARE, NUMBER = r"\d+\.\d%", r"\d+\.\d+"
 GAUSSIAN_LOSSES = [
     "non-saturating",
@@ -31,11 +35,13 @@ class Expected(NamedTuple):
     lines: list[str]
     pictures: tuple[str, ...] = ("samples/latest.png",)
     runs: tuple[str, ...] = (".",)
+    options: str = ""
+    steps: int = 2
 
 
-CONDITIONAL = Expected(
-    (280, 280), [f"Samples that are the digit asked for: {SHARE}", f"Fréchet distance: {NUMBER}"]
-)
+FEW, DISTANCE = "--samples 500", f"Fréchet distance: {NUMBER}"
+ASKED_FOR = f"Samples that are the digit asked for: {SHARE}"
+CONDITIONAL = Expected((280, 280), [ASKED_FOR, DISTANCE], options=FEW)
 EXPECTED = {
     "mnist": Expected((280, 280), []),
     "conditional": CONDITIONAL,
@@ -61,8 +67,41 @@ EXPECTED = {
         pictures=("samples.png",),
         runs=tuple(GAUSSIAN_LOSSES),
     ),
-    "stacked_mnist": Expected((280, 280), [r"Modes: \d+ of 1000", f"Reverse KL: {NUMBER}"]),
+    "stacked_mnist": Expected(
+        (280, 280), [r"Modes: \d+ of 1000", f"Reverse KL: {NUMBER}"], options=FEW
+    ),
     "bigan": Expected((560, 56), [f"Reconstructions that are the same digit: {SHARE}"]),
+    "path_length": Expected(
+        (560, 140),
+        [f"A step of a walk moves the image by {NUMBER} ± {SHARE}", DISTANCE],
+        options=FEW,
+    ),
+    "contrastive": Expected(
+        (280, 280),
+        [
+            f"Temperature: {NUMBER}",
+            f"Held-out digits nearest to their own label: {SHARE}",
+            ASKED_FOR,
+            DISTANCE,
+        ],
+        options=FEW,
+    ),
+    "progressive": Expected((560, 140), [DISTANCE], options=f"{FEW} --phase 2", steps=7),
+    "super_resolution": Expected(
+        (560, 112),
+        [
+            f"{name}: {NUMBER} dB, {SHARE} read as the right digit, Fréchet distance {NUMBER}"
+            for name in ("Bicubic", "Generated")
+        ],
+    ),
+    "table": Expected(
+        (720, 240),
+        [
+            f"{name} against held-out rows: columns {NUMBER}, pairs {NUMBER}, triples {NUMBER}"
+            for name in ("Training", "Generated", "Shuffled")
+        ],
+        pictures=("samples.png",),
+    ),
 }
 SCRIPTS = sorted(path.stem for path in EXAMPLES.glob("*.py") if path.stem != "common")
 
@@ -96,22 +135,126 @@ def check_pix2pix(script):
     np.testing.assert_array_equal(completed[:, :14], whole[:, :14])
 
 
-CHECKS = {"bigan": [check_bigan], "gaussians": [check_gaussians], "pix2pix": [check_pix2pix]}
+def stored(logdir, index=-1):
+    """Every variable of one of a run's checkpoints, by default the latest."""
+    paths = tf.train.get_checkpoint_state(logdir).all_model_checkpoint_paths
+    reader = tf.train.load_checkpoint(paths[index])
+    return {name: reader.get_tensor(name) for name in reader.get_variable_to_shape_map()}
 
 
+def check_path_length_is_short_and_public(script):
+    source = inspect.getsource(script["path_length_penalty"])
+    assert len(source.splitlines()) <= 20
+    assert not re.search(r"\b_\w", source)
+    # No helper of the script's does a part of the work.
+    used = {word for word in re.findall(r"(?<![.\w])\w+(?=[.(])", source) if word in script}
+    own = {"path_length_penalty", "mapping", "synthesis", "images", "model"}
+    assert used - own == {"keras", "tf", "gantrain", "losses"}
+
+
+def check_path_length_against_a_closed_form(script):
+    """For J = 6 × two orthonormal columns and 4 pixels, ‖Jᵀy‖ is Rayleigh with a scale of 3."""
+    columns = np.float32([[1, 1, 1, 1], [1, -1, 1, -1]]) / 2
+    mean, square = 3 * np.sqrt(np.pi / 2), 2 * 3**2
+    dense = keras.layers.Dense(4, use_bias=False)
+    synthesis = keras.Sequential([keras.Input([2]), dense, keras.layers.Reshape([2, 2, 1])])
+    dense.set_weights([6 * columns])
+    mapping = keras.layers.Rescaling(5.0)  # Not part of J.
+    penalty = script["path_length_penalty"](mapping, synthesis, rate=0.5)
+
+    with tf.Graph().as_default():
+        noise = tf.zeros([100_000, 2])
+        model = gantrain.gan_model(
+            lambda z: synthesis(mapping(z)), keras.layers.Dense(1), tf.zeros([1, 2, 2, 1]), noise
+        )
+        loss = gantrain.gan_loss(model, penalty)
+        (gradient,) = tf.gradients(loss.generator_loss, model.generator_variables)
+        still = zoo.v1.train.GradientDescentOptimizer(0.0)
+        step = gantrain.gan_train_ops(model, loss, still, still).generator_train_op
+        with zoo.session() as session:
+            for target in mean * np.array([1 / 2, 3 / 4, 7 / 8]):
+                value, slope = session.run([loss.generator_loss, gradient])
+                assert value == pytest.approx(square - 2 * target * mean + target**2, rel=0.02)
+                # Lengths grow in proportion to J, and the target counts as a constant.
+                outwards = np.sum(slope * 6 * columns)
+                assert outwards == pytest.approx(2 * (square - target * mean), rel=0.02)
+                session.run(step)
+
+
+def check_contrastive(script):
+    """The head and the temperature have trained."""
+    assert abs(script["log_temperature"].numpy() - np.log(0.3)) > 1e-4
+    for head in ("embed_image", "embed_label"):
+        assert np.any(script[head].layers[0].bias.numpy() != 0)
+
+
+def check_progressive_resumes_in_mid_fade(script):
+    """The first fade is half done at step 3, and the second at step 7."""
+    straight = Path(script["args"].logdir)
+    for steps, alphas in [(3, [0.5, 0]), (7, [1, 0.5])]:
+        again = run_script("progressive", straight / "again", steps)
+        assert [again[fade].alpha.numpy() for fade in ("to_14", "to_28")] == alphas
+    assert not zoo.changed(stored(straight), stored(straight / "again"))
+    np.testing.assert_array_equal(*(run["rows"](run["shown"]) for run in (script, again)))
+
+
+def check_super_resolution(script):
+    """The perceptual network gives a term of the loss, and stays as the first checkpoint has it."""
+    logdir = Path(script["args"].logdir)
+    first_line = (logdir / "metrics.jsonl").read_text().splitlines()[0]
+    assert json.loads(first_line)["loss_terms/perceptual"] > 0
+    moved = zoo.changed(stored(logdir, 0), last := stored(logdir))
+    fixed = {name for name in last if name.startswith("loss_weights/")}
+    assert len(fixed) == len(script["perceptual"].weights)
+    assert moved
+    assert moved.isdisjoint(fixed)
+
+
+def check_table(script):
+    """Rows survive their encoding, and the distance gives the answers known for small tables."""
+    rows = script["train"]
+    for name, column in script["decode"](script["encode"](rows)).items():
+        assert list(column) == pytest.approx(list(rows[name]), rel=1e-5)
+    distance, area = script["distance"], np.arange(10.0)
+    table = {"area": area, "kind": np.where(area < 4, "studio", "house")}
+    mirrored = table | {"area": area[::-1]}
+    assert distance(mirrored, table, 1) == pytest.approx(0)
+    assert distance(mirrored, table, 2) == pytest.approx(0.8)  # They share the middle quintile.
+    assert distance(table | {"area": area + 10}, table, 1) == pytest.approx((0.8 + 0) / 2)
+
+
+CHECKS = {
+    "bigan": [check_bigan],
+    "gaussians": [check_gaussians],
+    "pix2pix": [check_pix2pix],
+    "path_length": [check_path_length_is_short_and_public, check_path_length_against_a_closed_form],
+    "contrastive": [check_contrastive],
+    "progressive": [check_progressive_resumes_in_mid_fade],
+    "super_resolution": [check_super_resolution],
+    "table": [check_table],
+}
+
+
+def run_script(name, logdir, steps):
+    """Returns the script's globals."""
+    path = str(EXAMPLES / f"{name}.py")
+    options = ["--logdir", str(logdir), "--steps", str(steps), *EXPECTED[name].options.split()]
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(EXAMPLES)
+        patch.setattr(sys, "argv", [path, *options])
+        return runpy.run_path(path, run_name="__main__")
+
+
+@pytest.mark.filterwarnings("error:A loss (uses|assigns)")
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_example_trains_draws_and_reports(name, tmp_path, monkeypatch, capsys):
-    expected, path = EXPECTED[name], str(EXAMPLES / f"{name}.py")
-    monkeypatch.syspath_prepend(EXAMPLES)
-    options = ["--logdir", str(tmp_path), "--steps", str(STEPS)]
-    options += ["--samples", "500"] * (name in ("acgan", "conditional", "stacked_mnist"))
-    monkeypatch.setattr(sys, "argv", [path, *options])
+def test_example_trains_draws_and_reports(name, tmp_path, capsys):
+    expected = EXPECTED[name]
 
-    script = runpy.run_path(path, run_name="__main__")
+    script = run_script(name, tmp_path, expected.steps)
 
     for run in expected.runs:
         checkpoint = tf.train.latest_checkpoint(tmp_path / run)
-        assert tf.train.load_variable(checkpoint, "global_step") == STEPS
+        assert tf.train.load_variable(checkpoint, "global_step") == expected.steps
     for file in expected.pictures:
         with Image.open(tmp_path / file) as picture:
             assert picture.size == expected.size
