@@ -14,7 +14,7 @@ from keras import layers, ops
 import gantrain
 from gantrain import features, hooks, losses
 
-args = common.options(__doc__, logdir="runs/contrastive", steps=1000, samples=10_000)
+args = common.options(__doc__, logdir="runs/contrastive", steps=3000, samples=10_000)
 
 noise, image, label = keras.Input([64]), keras.Input([28, 28, 1]), keras.Input([10])
 drawn = common.decode(noise, normalize=lambda x: features.ConditionalBatchNorm()([x, label]))

@@ -14,11 +14,11 @@ import gantrain
 from gantrain import hooks, losses
 
 args = common.options(
-    __doc__, logdir="runs/path_length", steps=1000, samples=10_000, weight=(2.0, "of the penalty")
+    __doc__, logdir="runs/path_length", steps=3000, samples=10_000, weight=(2.0, "of the penalty")
 )
 
 
-def path_length_penalty(mapping, synthesis, rate=0.01):
+def path_length_penalty(mapping, synthesis, rate=0.1):
     """(‖Jᵀy‖ - its running mean)², for the Jacobian J of `synthesis` and a random image y."""
     mean = keras.Variable(0.0, trainable=False, name="mean_path_length")
 
@@ -26,7 +26,7 @@ def path_length_penalty(mapping, synthesis, rate=0.01):
         styles = mapping(model.generator_inputs)
         with tf.GradientTape() as tape:
             tape.watch(styles)
-            images = synthesis(styles)
+            images = synthesis(styles, training=False)  # Batch norm must not mix the examples.
         y = tf.random.stateless_normal(tf.shape(images), gantrain.data.seed())
         y /= (images.shape[1] * images.shape[2]) ** 0.5
         lengths = tf.norm(tape.gradient(images, styles, output_gradients=y), axis=1)
@@ -39,8 +39,7 @@ def path_length_penalty(mapping, synthesis, rate=0.01):
 
 noise, style, image = keras.Input([64]), keras.Input([64]), keras.Input([28, 28, 1])
 mapping = keras.Model(noise, layers.Dense(64)(layers.Dense(64, activation="leaky_relu")(noise)))
-# Batch norm would make each image depend on the other examples' styles.
-synthesis = keras.Model(style, common.decode(style, lambda x: layers.LayerNormalization()(x)))
+synthesis = keras.Model(style, common.decode(style))
 generator = keras.Sequential([noise, mapping, synthesis])
 averaged = keras.models.clone_model(generator)
 discriminator = keras.Model(image, layers.Dense(1)(common.encode(image)))

@@ -16,7 +16,7 @@ from gantrain import hooks, losses
 args = common.options(
     __doc__,
     logdir="runs/progressive",
-    steps=2000,
+    steps=4000,
     samples=10_000,
     phase=(250, "the steps of each fade, and of the rest before it"),
 )

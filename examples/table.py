@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 import gantrain
 from gantrain import losses
 
-args = common.options(__doc__, logdir="runs/table", steps=6000)
+args = common.options(__doc__, logdir="runs/table", steps=20_000)
 
 NUMERIC = ["area", "rent", "age"]
 CATEGORICAL = {"district": ["centre", "suburb", "village"], "kind": ["studio", "flat", "house"]}

@@ -90,7 +90,7 @@ EXPECTED = {
     "super_resolution": Expected(
         (560, 112),
         [
-            f"{name}: {NUMBER} dB, {SHARE} read as the right digit, Fréchet distance {NUMBER}"
+            f"{name}: {NUMBER} dB, {SHARE} read rightly, Fréchet distance {NUMBER}"
             for name in ("Bicubic", "Generated")
         ],
     ),
@@ -153,7 +153,7 @@ def check_path_length_is_short_and_public(script):
 
 
 def check_path_length_against_a_closed_form(script):
-    """For J = 6 × two orthonormal columns and 4 pixels, ‖Jᵀy‖ is Rayleigh with a scale of 3."""
+    """For J = 6 times two orthonormal columns and 4 pixels, ‖Jᵀy‖ is Rayleigh with a scale of 3."""
     columns = np.float32([[1, 1, 1, 1], [1, -1, 1, -1]]) / 2
     mean, square = 3 * np.sqrt(np.pi / 2), 2 * 3**2
     dense = keras.layers.Dense(4, use_bias=False)
