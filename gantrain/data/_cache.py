@@ -28,7 +28,7 @@ from gantrain.data._parallel import cores
 
 ENTRY = re.compile(r"([0-9a-f]{16}){1,2}")  # The first release's names have 32 digits.
 FILES = re.compile(r"lock|pixels|notes\.json")
-_FORMAT = 3  # Goes up whenever the same files would give other pixels or notes.
+_FORMAT = 4  # Goes up whenever the same files would give other pixels or notes.
 _PIECE_BYTES = 2**22
 
 Notes = dict[str, Any]

@@ -70,7 +70,7 @@ def _apply(convert: Convert, mode: str, image: Image.Image) -> Image.Image:
     stored = image if image.mode == mode else image.convert(mode)
     result = convert(stored)
     if mode == "RGB" and is_grey(np.asarray(stored)):  # Rounding would tint it.
-        result = result.getchannel("G")
+        result = result.getchannel("G").convert("RGB")  # Other parts may be in colour.
     if image.mode == "RGBA":
         result.putalpha(image.getchannel("A"))
     return result

@@ -124,3 +124,17 @@ def test_heic_is_skipped_if_damaged_and_by_the_first_rules(tmp_path):
     Image.new("RGB", (64, 48)).save(tmp_path / "plain.png")
     assert [name for name, _ in load(tmp_path).skipped] == ["cut.heic", "header.heic"]
     assert len(by_first_rules(tmp_path).images) == 1
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+@pytest.mark.parametrize("size", [None, 12])
+def test_a_large_picture_under_a_white_sky_keeps_its_colours(tmp_path, monkeypatch, mode, size):
+    pixels = COLOURS.copy()
+    pixels[:3] = pixels[:, :3] = 255
+    Image.fromarray(pixels).convert(mode).save(tmp_path / "set.png", icc_profile=profile())
+    whole = load(tmp_path, size=size, cache_dir=tmp_path / ".whole").images
+    monkeypatch.setattr(_decoding, "_WHOLE_PIXELS", 0)
+    monkeypatch.setattr(_decoding, "_STRIP_PIXELS", 100)
+    in_strips = load(tmp_path, size=size).images
+    assert in_strips.shape == whole.shape and whole.shape[3] == 3
+    np.testing.assert_allclose(in_strips, whole.astype(int), atol=1)
