@@ -6,7 +6,11 @@ from typing import NamedTuple
 from gantrain._base.checks import warn
 from gantrain.data._listing import wrapper_length
 
-_ROLES = {"train": "train", "valid": "valid", "val": "valid", "validation": "valid", "test": "test"}
+_ROLES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["valid", "val", "validation"], "valid"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
 
 
 class Split(NamedTuple):

@@ -22,7 +22,14 @@ def held(data):
 @pytest.mark.parametrize("write", [write_folder, write_zip])
 @pytest.mark.parametrize(
     ("train", "other"),
-    [("train", "valid"), ("Train", "TEST"), ("all/TRAIN", "all/Val"), ("train", "validation")],
+    [
+        ("train", "valid"),
+        ("Train", "TEST"),
+        ("all/TRAIN", "all/Val"),
+        ("train", "validation"),
+        ("training", "testing"),
+        ("Training", "Test"),
+    ],
 )
 def test_the_other_part_is_held_out(tmp_path, write, train, other):
     names = f"{train}/cats/a.png", f"{other}/ants/a.png", f"{train}/dogs/a.png", f"{other}/b.png"
