@@ -6,9 +6,10 @@ the limit, so all that follows is done to a strip of rows at a time.
 
 import math
 import re
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from typing import IO, Any, NamedTuple
 
@@ -49,9 +50,33 @@ class Picture(NamedTuple):
     profile_fault: str | None  # Why its colour profile was not applied.
 
 
+class _SharedSettings:
+    """Sets Pillow up for `decode`. The settings are the process's, so this encloses all threads.
+
+    Loads may overlap: the first to begin changes the settings, and the last to end restores them.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._users, self._undo = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._undo.enter_context(_settings())
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                self._undo.close()
+
+
+pillow_settings = _SharedSettings()
+
+
 @contextmanager
-def pillow_settings() -> Iterator[None]:
-    """Sets Pillow up for `decode`. The settings are the process's, so this encloses all threads."""
+def _settings() -> Iterator[None]:
     Image.init()
     core = Image.core  # type: ignore[attr-defined]
     limit, block = Image.MAX_IMAGE_PIXELS, core.get_block_size()
@@ -60,7 +85,9 @@ def pillow_settings() -> Iterator[None]:
     # the allocator would keep it for the thread that decoded it.
     core.set_block_size(2**30)
     try:
-        with warnings.catch_warnings(action="ignore"):  # They are about metadata.
+        with warnings.catch_warnings():
+            # The decoders' are about metadata. Those for the user, from any thread, still show.
+            warnings.filterwarnings("ignore", module=r"(PIL|pi_heif|numpy|zipfile|gantrain)\b")
             yield
     finally:
         Image.MAX_IMAGE_PIXELS = limit

@@ -30,7 +30,7 @@ def from_files(source: Path, listing: Listing, options: Options) -> ImageSet:
 
     def still_skipped(notes: Notes) -> bool:
         # A file may have failed through a passing fault of the machine, so it gets another try.
-        with pillow_settings():
+        with pillow_settings:
             return all(
                 _read(source, listing, options, files[i]) == why for i, why in notes["skipped"]
             )
@@ -63,7 +63,7 @@ def _write(source: Path, listing: Listing, options: Options, out: IO[bytes]) -> 
     count, first, height, width, channels = 0, "", 0, 0, 0
     read = partial(_read, source, listing, options)
     pictures = in_order(read, listing.files, partial(_bytes_to_read, listing, options))
-    with pillow_settings(), closing(pictures), options.bar(len(listing.files)) as bar:
+    with pillow_settings, closing(pictures), options.bar(len(listing.files)) as bar:
         for index, file in enumerate(listing.files):
             picture = next(pictures)  # `zip` would hold on to the one before.
             bar.update()

@@ -5,6 +5,8 @@ import re
 import sys
 import threading
 import time
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -110,3 +112,31 @@ def test_an_epoch_leaves_little_of_the_file_resident(tmp_path, monkeypatch):
         assert resident() < images.nbytes / 3
     np.asarray(images).max()  # The measure does see a plain pass over the file.
     assert resident() == images.nbytes
+
+
+def test_loads_that_overlap_keep_their_warnings_and_restore_the_settings(tmp_path, monkeypatch):
+    decode, limits = _folders.decode, []
+    begun, may_end = ([threading.Event(), threading.Event()] for _ in range(2))
+
+    def held(*args):
+        turn = int(begun[0].is_set())
+        begun[turn].set()
+        assert may_end[turn].wait(20)
+        limits.append(Image.MAX_IMAGE_PIXELS)
+        return decode(*args)
+
+    monkeypatch.setattr(_folders, "decode", held)
+    folders = [write_folder(tmp_path / name, {"a.bmp": picture(1)}) for name in "ab"]
+    warnings.simplefilter("error")
+    before, loads = (list(warnings.filters), Image.MAX_IMAGE_PIXELS), []
+    with ThreadPoolExecutor(2) as pool:
+        for folder, event in zip(folders, begun, strict=True):
+            loads.append(pool.submit(load, folder))
+            assert event.wait(20)
+        with pytest.raises(UserWarning):
+            warnings.warn("the program's own", stacklevel=1)
+        for event, loading in zip(may_end, loads, strict=True):
+            event.set()
+            assert shades(loading.result()) == [1]
+    assert limits == [125_000_000] * 2
+    assert (warnings.filters, Image.MAX_IMAGE_PIXELS) == before
