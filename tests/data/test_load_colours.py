@@ -136,5 +136,6 @@ def test_a_large_picture_under_a_white_sky_keeps_its_colours(tmp_path, monkeypat
     monkeypatch.setattr(_decoding, "_WHOLE_PIXELS", 0)
     monkeypatch.setattr(_decoding, "_STRIP_PIXELS", 100)
     in_strips = load(tmp_path, size=size).images
-    assert in_strips.shape == whole.shape and whole.shape[3] == 3
+    assert in_strips.shape == whole.shape
+    assert whole.shape[3] == 3
     np.testing.assert_allclose(in_strips, whole.astype(int), atol=1)
