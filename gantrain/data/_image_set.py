@@ -70,6 +70,10 @@ def naming_memory(name: str) -> Iterator[None]:
         if str(error).startswith("out of memory"):
             raise
         raise MemoryError(f"out of memory while reading {name}") from error
+    except RuntimeError as error:
+        if str(error) != "can't start new thread":  # There was no room for its stack.
+            raise
+        raise MemoryError(f"out of memory or of threads while reading {name}") from error
 
 
 def reason(error: BaseException) -> str:

@@ -140,3 +140,12 @@ def test_loads_that_overlap_keep_their_warnings_and_restore_the_settings(tmp_pat
             assert shades(loading.result()) == [1]
     assert limits == [125_000_000] * 2
     assert (warnings.filters, Image.MAX_IMAGE_PIXELS) == before
+
+
+def test_a_thread_that_cannot_start_names_the_data(tmp_path, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    with pytest.raises(MemoryError, match=r"of threads while reading .*pets"):
+        load(write_folder(tmp_path / "pets", {"a.bmp": picture(1), "b.bmp": picture(2)}))
