@@ -47,6 +47,18 @@ def labelled(
     return *labels, tuple((name, why) for name, why in reasons if why)
 
 
+def warn_of_alike(source: str, classes: tuple[str, ...]) -> None:
+    """Reports what is likely one class, typed in two ways. "A" and "a" are likely two."""
+    seen: dict[str, str] = {}
+    for name in classes:
+        key = unicodedata.normalize("NFKC", name).replace("\0", "").strip()
+        if (first := seen.setdefault(key.casefold() if len(key) > 1 else key, name)) != name:
+            warn(
+                f"{source} has both {first!r} and {name!r} as classes; to merge them, use one name"
+            )
+            return
+
+
 def _by_folder(names: list[str]) -> Labels:
     """Labels images by the first folder that tells them apart, if each is in one."""
     start = wrapper_length(names)
@@ -108,7 +120,7 @@ def _classes_by_name(pairs: list[Any]) -> dict[str, int | str]:
     for pair in pairs:
         match pair:
             case [str(name), str(value)] if value:
-                label: int | str = value
+                label: int | str = unicodedata.normalize("NFC", value)
             case [str(name), int(number) | float(number) | [int(number)]] if number % 1 == 0:
                 label = int(number)
             case [str(name), list(row)] if row.count(1) == 1 == len(row) - row.count(0):

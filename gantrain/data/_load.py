@@ -10,6 +10,7 @@ from gantrain._base.files import user_cache
 from gantrain.data._arrays import from_arrays
 from gantrain.data._folders import from_files
 from gantrain.data._image_set import MAX_PIXELS, ImageSet, Options, Size, naming_memory, reason
+from gantrain.data._labels import warn_of_alike
 from gantrain.data._layouts import file_layout, idx_folder_layout, is_npz, npz_layout
 from gantrain.data._listing import list_folder, list_zip
 from gantrain.data._named import NAMED
@@ -61,11 +62,13 @@ def load_fitting(
         with naming_memory(str(source)):
             if isinstance(source, str) and source in NAMED:
                 return NAMED[source](options)
-            return _from_path(os.path.expanduser(source), options)  # noqa: PTH111  Keeps "" empty.
+            found = _from_path(os.path.expanduser(source), options)  # noqa: PTH111  Keeps "" empty.
     except (ValueError, OSError) as error:
         if len(str(error).splitlines()) > 1:  # A file's name may have a line break in it.
             error.args = (reason(error),)
         raise
+    warn_of_alike(str(source), found.classes)
+    return found
 
 
 def _from_path(source: str, options: Options) -> ImageSet:

@@ -109,3 +109,21 @@ def test_what_a_run_writes_is_not_data(tmp_path, place):
     write_folder(tmp_path / place, dict.fromkeys(written, picture(9)))
     write_folder(tmp_path, dict.fromkeys(["runs/compare.json", "runs/compare.png"], picture(9)))
     assert_pets(load(write_folder(tmp_path, PETS)))
+
+
+def labelled_as(folder, labels):
+    table = {"labels": [[f"{i}.bmp", label] for i, label in enumerate(labels)]}
+    files = {f"{i}.bmp": picture(i) for i in range(len(labels))}
+    return load(write_folder(folder, files | {"dataset.json": json.dumps(table).encode()}))
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_encoding_of_an_accent_makes_no_class_but_a_capital_does(tmp_path):
+    data = labelled_as(tmp_path, ["caf\xe9", "cafe\u0301", "A", "a"])
+    assert (data.classes, data.labels.tolist()) == (("A", "a", "caf\xe9"), [2, 2, 0, 1])
+
+
+@pytest.mark.parametrize("other", ["CAT", " cat ", "cat\0"])
+def test_a_class_that_is_typed_in_two_ways_is_reported(tmp_path, other):
+    with pytest.warns(UserWarning, match="has both .*'cat'"):
+        assert set(labelled_as(tmp_path, ["cat", other]).classes) == {"cat", other}
