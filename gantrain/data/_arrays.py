@@ -54,7 +54,7 @@ def _images(array: Stored, options: Options) -> Pixels:
         notes = convert(images.__setitem__)
     else:
         check_limit(array.name, math.prod(shape))  # Before the whole array is read for its stamp.
-        images, notes = cached(array.key, [array.stamp()], options, write)
+        images, notes = cached(array.key, [array.stamp()], lambda: [array.stamp()], options, write)
     if notes["dark"]:
         warn_of_dark(array.name)
     return images

@@ -9,7 +9,7 @@ import json
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -36,7 +36,8 @@ Notes = dict[str, Any]
 
 def cached(
     name: str,
-    stamps: Iterable[object],
+    stamps: Sequence[object],
+    stamps_now: Callable[[], Sequence[object]],
     options: Options,
     write: Callable[[IO[bytes]], Notes],
     still_true: Callable[[Notes], bool] = lambda _: True,
@@ -45,13 +46,16 @@ def cached(
 
     If `stamps` differ from the entry's, or its notes are not `still_true`, `write(file)` replaces
     it, so old versions never pile up. It returns the notes, which must hold the `"shape"` of what
-    it wrote.
+    it wrote. If the source changed meanwhile, as `stamps_now` tells, they serve this call alone.
     """
     entry, unscaled = (
         options.cache_dir / digest(name, size, options.first_rules) for size in (options.size, None)
     )
     decoders = PIL.__version__, pi_heif.__version__
     version = digest(_FORMAT, decoders, ImageFile.LOAD_TRUNCATED_IMAGES, *stamps)
+
+    def written_version() -> str | None:
+        return version if stamps_now() == stamps else None
 
     def usable(place: Path) -> tuple[Pixels, Notes] | None:
         found = _read(place, version, options)
@@ -64,7 +68,7 @@ def cached(
     try:
         entry.mkdir(parents=True, exist_ok=True)
         with FileLock(entry / "lock"):
-            return usable(entry) or _replace(entry, name, version, write)
+            return usable(entry) or _replace(entry, name, written_version, write)
     except OSError as error:
         raise OSError(f"cannot cache {name} in {options.cache_dir}: {reason(error)}") from error
 
@@ -87,7 +91,7 @@ def is_entry(folder: Path) -> bool:
 
 def describe(entry: Path) -> str:
     """Says what an entry holds and where that came from, as far as its notes tell."""
-    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError):
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
         stored = json.loads((entry / "notes.json").read_bytes())
         count, *shape = stored.get("notes", stored)["shape"]
         source = stored.get("source", "an earlier release")
@@ -115,7 +119,7 @@ def check_room(name: str, needed: int, options: Options) -> None:
 
 
 def _read(entry: Path, version: str, options: Options) -> tuple[Pixels, Notes] | None:
-    with suppress(OSError, ValueError, LookupError, TypeError):
+    with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):
         stored = json.loads((entry / "notes.json").read_bytes())
         notes = stored["notes"]
         if stored["version"] == version and options.size in (None, tuple(notes["shape"][1:3])):
@@ -128,7 +132,7 @@ def _read(entry: Path, version: str, options: Options) -> tuple[Pixels, Notes] |
 
 
 def _replace(
-    entry: Path, name: str, version: str, write: Callable[[IO[bytes]], Notes]
+    entry: Path, name: str, version: Callable[[], str | None], write: Callable[[IO[bytes]], Notes]
 ) -> tuple[Pixels, Notes]:
     pixels, record = entry / "pixels", entry / "notes.json"
     record.unlink(missing_ok=True)
@@ -139,7 +143,7 @@ def _replace(
             file.flush()
             os.fsync(file.fileno())
             images = mapped(file, tuple(notes["shape"]))
-        stored = {"version": version, "checksum": _seal(pixels, notes), "notes": notes}
+        stored = {"version": version(), "checksum": _seal(pixels, notes), "notes": notes}
         record.write_text(json.dumps({"source": name, **stored}))
         return images, notes
     except BaseException:

@@ -35,9 +35,15 @@ def from_files(source: Path, listing: Listing, options: Options) -> ImageSet:
                 _read(source, listing, options, files[i]) == why for i, why in notes["skipped"]
             )
 
-    stamps = ((file.name, file.stamp, file.fault) for file in files)
     write = partial(_write, source, listing, options)
-    images, notes = cached(str(source.resolve()), stamps, options, write, still_skipped)
+    images, notes = cached(
+        str(source.resolve()),
+        listing.stamps(),
+        lambda: listing.again().stamps(),
+        options,
+        write,
+        still_skipped,
+    )
     skipped = dict(notes["skipped"])
     names = [file.name for i, file in enumerate(files) if i not in skipped]
     options.check_sides(f"{names[0]} in {source}", *images.shape[1:3])

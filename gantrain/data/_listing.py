@@ -40,12 +40,18 @@ class File(NamedTuple):
 class Listing(NamedTuple):
     files: list[File]
     open: Callable[[Any], AbstractContextManager[IO[bytes]]]
+    again: Callable[[], "Listing"]
+
+    def stamps(self) -> list[object]:
+        return [(file.name, file.stamp, file.fault) for file in self.files]
 
 
 def list_folder(folder: Path, options: Options) -> Listing:
     """Lists all below `folder`, following links, but for gantrain's own caches and runs."""
-    files = _walk(folder, options.first_rules)
-    return Listing(_arranged(list(files)), lambda place: Path(place).open("rb"))
+    files = _arranged(list(_walk(folder, options.first_rules)))
+    return Listing(
+        files, lambda place: Path(place).open("rb"), lambda: list_folder(folder, options)
+    )
 
 
 def list_zip(path: Path, archive: ZipFile) -> Listing:
@@ -75,7 +81,7 @@ def list_zip(path: Path, archive: ZipFile) -> Listing:
         if last and not any(map(is_hidden, parts)):
             fault = "locked with a password" if member.flag_bits & 1 else _fault(member.file_size)
             files.append(File("/".join(parts), fault, member, member.file_size, stamp))
-    return Listing(_arranged(files), open_member)
+    return Listing(_arranged(files), open_member, lambda: list_zip(path, archive))
 
 
 def is_hidden(name: str) -> bool:

@@ -43,7 +43,15 @@ def test_damage_at_the_end_of_a_long_entry_is_mended(tmp_path, cache):
     assert load(folder, cache_dir=cache).images.min() == 7
 
 
-@pytest.mark.parametrize("text", ["[]", "null", '{"version": "1f", "shape": [1, 4, 4, 1]}'])
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[]",
+        "null",
+        pytest.param("[" * 10**5, id="deep"),
+        '{"version": "1f", "shape": [1, 4, 4, 1]}',
+    ],
+)
 def test_notes_of_another_form_are_replaced(pets, cache, text):
     load(pets, cache_dir=cache)
     next(cache.rglob("notes.json")).write_text(text)
@@ -143,3 +151,21 @@ def test_a_lack_of_memory_names_the_file(tmp_path, cache, monkeypatch):
     monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", exhausted)
     with pytest.raises(MemoryError, match=r"out of memory while reading map\.png in "):
         load(tmp_path, cache_dir=cache)
+
+
+@pytest.mark.parametrize("source", ["set", "a.npy"])
+def test_a_change_during_decoding_is_not_remembered(tmp_path, cache, monkeypatch, source):
+    monkeypatch.setattr(_arrays, "_IN_MEMORY_BYTES", 0)
+    (tmp_path / "set").mkdir()
+    replace = _cache._replace
+
+    def save(shade):
+        (tmp_path / "set/a.bmp").write_bytes(picture(shade))
+        np.save(tmp_path / "a.npy", np.full((1, 8, 8), shade, np.uint8))
+
+    save(7)
+    with monkeypatch.context() as patch:
+        patch.setattr(_cache, "_replace", lambda *args: save(9) or replace(*args))
+        assert shades(load(tmp_path / source, cache_dir=cache)) == [9]
+    save(7)
+    assert shades(load(tmp_path / source, cache_dir=cache)) == [7]
