@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from gantrain._base.checks import warn
+from gantrain._base.files import digest
 from gantrain._base.graphs import per_graph, v1
 from gantrain._base.roles import Role, role_of
 from gantrain._graph.network import Networks
-from gantrain._keras.mirrors import Mirrors
+from gantrain._keras.mirrors import Mirrors, outside_graph
 
 _NAME = re.compile(rf"({Role.LOSS}\d+/)(\w+)")
 
@@ -39,9 +40,12 @@ def _moves(saved: Mapping[str, Any]) -> dict[str, str]:
     then = _models({name: np.shape(value) for name, value in saved.items()})
     now = _models({v.op.name: tuple(v.shape) for v in v1.global_variables()})
     moves: dict[str, str] = {}
-    for form, old in then.items():
-        new = now.get(form, [])
-        if new and len(new) != len(old):
+    for form, stored in then.items():
+        known = _by_value(saved, [name for name, _ in form], stored, now.get(form, []))
+        moves |= known
+        old = [prefix for prefix in stored if prefix not in known]
+        new = [prefix for prefix in now.get(form, []) if prefix not in known.values()]
+        if old and new and len(new) != len(old):
             warn(
                 f"The checkpoint's losses had {len(old)} models or variables with the shapes "
                 f"{[shape for _, shape in form]}, and today's have {len(new)}. They take the "
@@ -50,6 +54,29 @@ def _moves(saved: Mapping[str, Any]) -> dict[str, str]:
         moves |= {prefix: prefix.replace("/", "/former_", 1) for prefix in old}
         moves |= dict(zip(old, new, strict=False))
     return moves
+
+
+def _by_value(
+    saved: Mapping[str, Any], names: list[str], old: list[str], new: list[str]
+) -> dict[str, str]:
+    """Among models of one form, the frozen ones that alone have a stored one's very values."""
+    mirrors = {mirror.variable.op.name: mirror for mirror in per_graph(Mirrors)}
+    if len(old) + len(new) < 3 or any(p + name not in mirrors for p in new for name in names):
+        return {}
+    then, now = collections.defaultdict(list), collections.defaultdict(list)
+    for prefix in old:
+        values = [np.asarray(saved[prefix + name]) for name in names]
+        if any(len(np.unique(value)) > 2 for value in values):  # Switches agree by chance.
+            then[digest(*values)].append(prefix)
+    with outside_graph():
+        for prefix in new:
+            now[digest(*(np.asarray(mirrors[prefix + n].source) for n in names))].append(prefix)
+    return {
+        stored[0]: now[key][0]
+        for key, stored in then.items()
+        if len(stored) == len(now[key]) == 1
+        and not any(mirrors[now[key][0] + name].variable.trainable for name in names)
+    }
 
 
 def _models(shapes: Mapping[str, Any]) -> dict[tuple[Any, ...], list[str]]:

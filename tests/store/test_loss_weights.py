@@ -74,3 +74,30 @@ def test_an_edited_history_is_refused_by_name(tmp_path):
         (tmp_path / "gantrain.json").write_text(json.dumps({"format": 1, "history": history}))
         with pytest.raises(ValueError, match=r'gantrain\.json is damaged: its "history"'):
             run(tmp_path, 0)
+
+
+def summed(*weights):
+    return lambda model: sum(using(weight)(model) for weight in weights)
+
+
+def frozen(start):
+    return keras.Variable(np.arange(start, start + 3, dtype="float32"), trainable=False)
+
+
+@pytest.mark.parametrize("starts", [(20, 10), (30, 10, 20)])
+def test_frozen_weights_of_one_shape_keep_their_values_in_any_order(tmp_path, starts):
+    run(tmp_path, 0, summed(frozen(10), frozen(20)))
+    weights = list(map(frozen, starts))
+    run(tmp_path, 0, summed(*weights))
+    assert tuple(weight.numpy()[0] for weight in weights) == starts
+
+
+def test_a_student_that_starts_as_its_teacher_resumes_as_itself(tmp_path):
+    def resumed():
+        student, teacher = keras.Variable([10.0, 11, 12]), frozen(10)
+        run(tmp_path, 1, using(1.0), losses.owning(summed(student, teacher), student))
+        return student.numpy()[0], teacher.numpy()[0]
+
+    first = resumed()
+    assert first[0] != first[1] == 10
+    assert resumed() == first
