@@ -16,7 +16,7 @@ from PIL import Image, ImageDraw
 import gantrain
 from gantrain import losses
 
-args = common.options(__doc__, logdir="runs/table", steps=20_000)
+args = common.options(__doc__, logdir="runs/table", steps=8000)
 
 NUMERIC = ["area", "rent", "age"]
 CATEGORICAL = {"district": ["centre", "suburb", "village"], "kind": ["studio", "flat", "house"]}
@@ -87,7 +87,7 @@ def discriminator(columns, _):
 
 def discriminator_loss(model):
     # The penalty that suits digits would blur away the scatter in the rents.
-    return common.discriminator_loss(model, gamma=0.02)
+    return common.discriminator_loss(model, gamma=0.05)
 
 
 def distance(table, other, width):
@@ -125,7 +125,7 @@ with tf.Graph().as_default():
 
     model = gantrain.gan_model(generator, discriminator, real, noise)
     loss = gantrain.gan_loss(model, losses.modified_generator_loss, discriminator_loss)
-    ops = gantrain.gan_train_ops(model, loss, common.adam(), common.adam())
+    ops = gantrain.gan_train_ops(model, loss, common.adam(2e-4), common.adam(3e-3))
     common.train(ops, args.logdir, args.steps, common.average(heads, averaged))
 
 generated = decode(generator(common.normal(5000, 16), averaged))
