@@ -36,8 +36,13 @@ def _entries(folder: Path, names: re.Pattern[str]) -> Iterator[tuple[Path, list[
     """Yields each entry with the files in it that gantrain wrote. It never writes a link."""
     for entry in sorted(folder.iterdir()) if folder.is_dir() else ():
         if images.ENTRY.fullmatch(entry.name) and entry.is_dir() and not entry.is_symlink():
-            named = (path for path in entry.iterdir() if names.fullmatch(path.name))
-            if files := [path for path in named if path.is_file() and not path.is_symlink()]:
+            try:
+                named = [path for path in entry.iterdir() if names.fullmatch(path.name)]
+                files = [path for path in named if path.is_file() and not path.is_symlink()]
+            except OSError as error:
+                say(f"cannot read {entry}: {error.strerror}")
+                continue
+            if files:
                 yield entry, files
 
 
@@ -49,6 +54,9 @@ def _remove(entry: Path, files: list[Path]) -> bool:
                 path.unlink(missing_ok=True)
     except Timeout:
         say(f"kept {entry}, which another process is writing")
+        return False
+    except OSError as error:
+        say(f"kept {entry}: {error.strerror}")
         return False
     lock.unlink(missing_ok=True)
     with suppress(OSError):  # It may hold someone else's files.

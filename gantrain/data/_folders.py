@@ -55,8 +55,9 @@ def from_files(source: Path, listing: Listing, options: Options) -> ImageSet:
             f"colour profile is unusable, starting with {files[faults[0][0]].name}: {faults[0][1]}"
         )
     # The parts of a split share one entry, and so have the same size and channels.
-    split = Split() if options.first_rules else find_split(source, names)
     others = [(files[i], why) for i, why in skipped.items()]
+    lost = [file.name for file, _ in others]
+    split = Split() if options.first_rules else find_split(source, names, lost)
     labels, classes, unread = labelled(source, listing, names[split.train], others, options)
     held_out = images[split.held_out] if split.held_out else None
     return ImageSet(images[split.train], labels, classes, unread + split.unused, held_out)

@@ -19,8 +19,9 @@ class Split(NamedTuple):
     unused: tuple[tuple[str, str], ...] = ()  # As in `ImageSet.skipped`.
 
 
-def find_split(source: Path, names: list[str]) -> Split:
+def find_split(source: Path, names: list[str], unread: list[str]) -> Split:
     """Returns the parts of the sorted images `names`. Where that is unclear, all are data."""
+    _check_train_was_read(source, names, unread)
     start = wrapper_length(names)
     paths = [name[start:].split("/") for name in names]
     tops = [path[0] + "/" * (len(path) > 1) for path in paths]
@@ -41,6 +42,18 @@ def find_split(source: Path, names: list[str]) -> Split:
     if len(found) == 3:
         unused.append((names[0][:start] + found["test"][:-1], f"unused, as {held_out} is held out"))
     return Split(rows(found["train"]), rows(held_out), tuple(unused))
+
+
+def _check_train_was_read(source: Path, names: list[str], unread: list[str]) -> None:
+    """Otherwise the folder to hold out would seem to wrap all the data."""
+    wrappers = names[0][: wrapper_length(names)].split("/")[:-1]
+    for depth, wrapper in enumerate(wrappers):
+        for *folders, _ in (name.split("/") for name in unread):
+            beside = folders[depth] if folders[:depth] == wrappers[:depth] != folders else ""
+            if _role(f"{wrapper}/") in ("valid", "test") and _role(f"{beside}/") == "train":
+                raise ValueError(
+                    f"{source} has readable images in {wrapper}/, but none in {beside}/"
+                )
 
 
 def _role(folder: str) -> str | None:

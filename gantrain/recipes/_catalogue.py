@@ -64,6 +64,10 @@ def _made(recipe: type[Recipe], fields: dict[str, Any], logdir: Any) -> Recipe:
         made = recipe(**fields)
         if isinstance(made.size, list) and made.size != fields["size"]:
             raise ValueError(f"`size` needs a height and a width, not {fields['size']!r}")
+        # A run stores what it chose. Choosing again could give another value.
+        chosen = ["size", "held_out", *(made.defaults([*made.size, 1], 1) if made.size else ())]
+        if empty := [name for name in chosen if fields[name] is None]:
+            raise ValueError(f"`{empty[0]}` has no value")
     except (ValueError, TypeError) as error:
         # In quotes, since these are the file's names and not the command's flags.
         cause = str(error).replace("`", '"')
@@ -79,7 +83,7 @@ def read(logdir: Path) -> dict[str, Any]:
     for name, kind in _DESCRIBING.items():
         value = fields.get(name, ...)
         parts = value if isinstance(value, list) else ()
-        if not isinstance(value, kind) or not all(isinstance(part, str) for part in parts):
+        if not isinstance(value, kind) or value == "" or not all(isinstance(p, str) for p in parts):
             found = "missing" if value is ... else f"{value!r}"
             raise ValueError(f'{path} is damaged, or is not gantrain\'s: "{name}" is {found}')
     return fields

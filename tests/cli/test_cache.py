@@ -1,7 +1,9 @@
 """`gantrain cache` shows and clears gantrain's own files, and no others."""
 
+import errno
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import platformdirs
@@ -90,3 +92,21 @@ def test_it_needs_neither_a_cache_nor_tensorflow(tmp_path, monkeypatch):
     run = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
     assert run.stdout.endswith("total: 0B\nFalse\n")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("refused", ["iterdir", "unlink"])
+def test_an_entry_without_permission_holds_up_no_other(cache, capsys, monkeypatch, refused):
+    for name in "ab":
+        write_folder(cache / "data" / (name * 16), {"pixels": bytes(5)})
+    allowed = getattr(Path, refused)
+
+    def refusing(path, **options):
+        if "a" * 16 in path.parts:
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return allowed(path, **options)
+
+    monkeypatch.setattr(Path, refused, refusing)
+    assert main(["cache", "--clear"]) == 0
+    printed = capsys.readouterr()
+    assert f"{'a' * 16}: Permission denied" in printed.err
+    assert "removed: 5B" in printed.out

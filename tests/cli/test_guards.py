@@ -88,7 +88,17 @@ def test_samples_stay_out_of_the_data(trained, capsys):
 
 @pytest.mark.parametrize(
     ("name", "value"),
-    [("size", 16), ("width", "1"), ("data", None), ("data", 5), ("classes", [1]), ("seed", ...)],
+    [
+        ("size", 16),
+        ("width", "1"),
+        ("data", None),
+        ("data", 5),
+        ("classes", [1]),
+        ("seed", ...),
+        ("learning_rate", None),
+        ("size", None),
+        ("data", ""),
+    ],
 )
 def test_edited_settings_are_refused_by_name(name, value, capsys):
     path = Path("run/settings.json")

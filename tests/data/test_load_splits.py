@@ -82,3 +82,10 @@ def test_the_first_rules_know_no_split(tmp_path):
     load(write_folder(tmp_path, files("train/a.png", "test/a.png")))
     data = load_fitting(tmp_path, None, None, False, first_rules=True)
     assert (shades(data), data.classes, data.held_out) == ([1, 0], ("test", "train"), None)
+
+
+@pytest.mark.parametrize("above", ["", "all/"])
+def test_the_test_images_never_stand_in_for_unreadable_training_images(tmp_path, above):
+    contents = files(f"{above}test/cats/a.png") | {f"{above}Train/cats/b.png": b"no", "a.txt": b"x"}
+    with pytest.raises(ValueError, match="readable images in test/, but none in Train/"):
+        load(write_folder(tmp_path, contents))
