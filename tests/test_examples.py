@@ -164,8 +164,9 @@ def check_path_length_against_a_closed_form(script):
 
     with tf.Graph().as_default():
         noise = tf.zeros([100_000, 2])
+        real = tf.zeros([100_000, 2, 2, 1])
         model = gantrain.gan_model(
-            lambda z: synthesis(mapping(z)), keras.layers.Dense(1), tf.zeros([1, 2, 2, 1]), noise
+            lambda z: synthesis(mapping(z)), keras.layers.Dense(1), real, noise
         )
         loss = gantrain.gan_loss(model, penalty)
         (gradient,) = tf.gradients(loss.generator_loss, model.generator_variables)

@@ -16,7 +16,7 @@ POINTS = np.float32([[3.0], [2.0], [-1.0], [5.0]])
 def fail(logdir, loss_fn, generator=None, points=POINTS):
     with tf.Graph().as_default():
         dataset = tf.data.Dataset.from_tensor_slices(points).batch(1, drop_remainder=True)
-        inputs = {"noise": tf.random.normal([1, 1]), "point": gantrain.data.from_dataset(dataset)}
+        inputs = {"noise": tf.random.uniform([1, 1]), "point": gantrain.data.from_dataset(dataset)}
         generator = generator or zoo.linear(1)
         model = gantrain.gan_model(
             lambda x: generator(x["noise"]), zoo.linear(1), inputs["point"], inputs
