@@ -1,5 +1,6 @@
 import gc
 import os
+import re
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -38,6 +39,20 @@ def replaced_methods():
     """Fails any test that leaves Keras or TensorFlow changed."""
     yield _replaced_methods
     assert not _replaced_methods()
+
+
+# TensorFlow's graph optimizer takes a third of a short run. These tests are about files, messages
+# and flags. All that are about values, order, and what stays the same bit for bit keep it.
+_UNOPTIMIZED = re.compile(
+    r"tests/(cli/|estimator/|hooks/|debug/(?!test_watching)|store/(?!test_processes)"
+    r"|recipes/test_(photographs|subclasses)|test_docs|test_examples)"
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_setup(item):
+    off = bool(_UNOPTIMIZED.match(item.nodeid))
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": off})
 
 
 def pytest_collection_finish():

@@ -12,12 +12,17 @@ from gantrain._keras.mirrors import Mirrors
 from gantrain._loop.run import Run
 
 
+def step_read(_: Run) -> tf.Tensor:
+    """All of a run share it, since TensorFlow optimizes the graph anew for each set of fetches."""
+    return global_step().read_value()
+
+
 class RoundHook(v1.train.SessionRunHook):
     """A hook that knows the run and the global step, and starts afresh in each session."""
 
     def begin(self) -> None:
         self.run = per_graph(Run)
-        self._global_step = global_step().read_value()
+        self._global_step = self.run.shared(step_read)
         self.build()
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
@@ -53,6 +58,11 @@ class RoundHook(v1.train.SessionRunHook):
         """Runs when the global step has been incremented."""
 
 
+def _memories(_: Run) -> dict[str, tf.Tensor]:
+    """They are fetched together, for the same reason."""
+    return {}
+
+
 class Memory:
     """A hook's own array, which is checkpointed with the weights."""
 
@@ -61,11 +71,13 @@ class Memory:
         known = [variable for variable in v1.global_variables() if variable.op.name == name]
         self.variable = known[0] if known else new_variable(name, np.asarray(initial), shape=shape)
         self.value = self.variable.read_value()
+        self._all = per_graph(Run).shared(_memories)
+        self._all[name] = self.value
         self._new = v1.placeholder(self.variable.dtype, self.variable.shape)
         self._assign = self.variable.assign(self._new, read_value=False)
 
     def get(self, session: v1.Session) -> Any:
-        return session.run(self.value)
+        return session.run(self._all)[self.variable.op.name]
 
     def set(self, session: v1.Session, value: Any) -> None:
         session.run(self._assign, {self._new: value})

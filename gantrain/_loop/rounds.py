@@ -8,11 +8,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.graphs import global_step, in_this_thread, keeping, per_graph, raw_session, v1
+from gantrain._base.graphs import in_this_thread, keeping, per_graph, raw_session, v1
 from gantrain._graph.failures import Failures
 from gantrain._graph.workers import Workers
 from gantrain._keras.assignments import noticing_assignments
 from gantrain._keras.mirrors import Mirrors, sync
+from gantrain._loop.hook import step_read
 from gantrain._loop.post_mortem import explained
 from gantrain._loop.run import Run
 from gantrain._loop.session import Session, Starter
@@ -43,7 +44,7 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
             stack.enter_context(starter.folder.locked())
         signals = stack.enter_context(_deferred_signals())
         stack.callback(run.close)
-        step = global_step().read_value()
+        step = run.shared(step_read)
 
         stack.enter_context(noticing_assignments(per_graph(Mirrors)))
         session = Session(starter, hooks)

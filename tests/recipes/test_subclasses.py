@@ -1,0 +1,85 @@
+"""Recipes of a researcher's own, and settings taken from a run."""
+
+import dataclasses
+import json
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import gantrain
+from gantrain import recipes
+from gantrain.cli import main
+
+IMAGES = np.random.RandomState(0).randint(0, 256, [12, 16, 16, 1], np.uint8)
+
+
+class FrozenGenerator(recipes.DCGAN1):
+    width = 1
+    critic_rate: float = recipes.option(0.1, float, "the discriminator's learning rate", high=1)
+
+    def optimizer(self, player):
+        return keras.optimizers.SGD(0.0 if player == "generator" else self.critic_rate)
+
+
+def test_one_part_can_be_replaced_and_the_run_names_its_recipe(tmp_path, capsys):
+    recipes.train(FrozenGenerator(data=IMAGES, steps=2, batch_size=4, augment=False), tmp_path)
+    first, last = (tf.train.load_checkpoint(str(tmp_path / f"model.ckpt-{n}")) for n in (0, 2))
+    for name, same in [("Generator/0/0_kernel", True), ("Discriminator/0/0_kernel", False)]:
+        assert np.array_equal(first.get_tensor(name), last.get_tensor(name)) == same
+    settings = json.loads((tmp_path / "settings.json").read_bytes())
+    assert (settings["recipe"], settings["width"]) == ("dcgan-1+FrozenGenerator", 1)
+
+    with pytest.raises(ValueError, match=r"`critic_rate` is 0\.1 there, not 0\.5"):
+        recipes.train(FrozenGenerator(data=IMAGES, batch_size=4, critic_rate=0.5), tmp_path)
+    assert main(["train", "--logdir", str(tmp_path)]) == 1
+    assert "resume it with the script" in capsys.readouterr().err
+    assert main(["sample", str(tmp_path), "--out", str(tmp_path / "a.npy")]) == 0
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda: recipes.get("dcgan-0"), "choose from dcgan-1"),
+        (lambda: recipes.DCGAN1(width="2"), "`width` needs a whole number"),
+        (lambda: FrozenGenerator(width=0), "`width` needs a whole number from 1"),
+        (lambda: FrozenGenerator(critic_rate=2), "`critic_rate` needs a number from 0 to 1"),
+        (lambda: recipes.DCGAN1().optimizer("generator"), "Use its `fitted"),
+    ],
+)
+def test_mistakes(make, message):
+    with pytest.raises(ValueError, match=message):
+        make()
+
+
+class Odd(recipes.DCGAN1):
+    width = 1
+    batch_size = 4
+    betas: tuple = (0.0, 0.9)
+
+    def generator(self, shape, classes):
+        parts = [keras.layers.Dense(256), keras.layers.Lambda(lambda x: tf.tanh(x))]
+        return keras.Sequential([keras.Input([2]), *parts, keras.layers.Reshape(shape)])
+
+
+def test_a_tuple_and_a_lambda_resume(tmp_path):
+    for steps in 1, 2:
+        recipes.train(Odd(data=IMAGES, steps=steps), tmp_path)
+    assert tf.train.latest_checkpoint(tmp_path).endswith("-2")
+    labelled = gantrain.data.ImageSet(IMAGES, np.arange(12) % 2, ("a", "b"), (), None)
+    with pytest.raises(TypeError, match="another for the labels"):
+        recipes.train(Odd(data=labelled, conditional=True), tmp_path / "other")
+
+
+def test_stored_settings_can_start_a_run_on_other_data_and_a_bare_run_can_be_adopted(tmp_path):
+    recipes.train(recipes.DCGAN1(data=IMAGES, width=1, batch_size=4, steps=1), tmp_path / "a")
+    copy = dataclasses.replace(recipes.stored(tmp_path / "a"), data=IMAGES[:6])
+    recipes.train(copy, tmp_path / "b")
+    assert recipes.stored(tmp_path / "b").fingerprint != copy.fingerprint
+
+    (tmp_path / "b" / "settings.json").unlink()
+    with pytest.warns(UserWarning, match="settings cannot be compared"):
+        recipes.train(dataclasses.replace(copy, batch_size=2, steps=2), tmp_path / "b")
+    sizes = tf.train.load_variable(tmp_path / "b", "hooks/average/Generator/0/batch_sizes")
+    assert sizes.tolist() == [2]
