@@ -9,12 +9,14 @@ import huggingface_hub
 import safetensors.numpy
 from numpy.typing import NDArray
 
+DINOV2 = "facebook/dinov2-small"
+RESNET_18 = "timm/resnet18.a1_in1k"
 # A model's main branch may move, and would then change results.
 REVISIONS = {
-    "facebook/dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+    DINOV2: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
     "facebook/dinov2-large": "47b73eefe95e8d44ec3623f8890bd894b6ea2d6c",
-    "timm/resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    RESNET_18: "491b427b45c94c7fb0e78b5474cc919aff584bbf",
     "timm/resnet50.a1_in1k": "767268603ca0cb0bfe326fa87277f19c419566ef",
 }
 _FILES = "config.json", "model.safetensors"

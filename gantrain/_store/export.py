@@ -1,7 +1,10 @@
 """Getting trained networks out of a run folder."""
 
+import json
 import os
 import re
+import shutil
+import tempfile
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -129,6 +132,18 @@ def load(logdir: PathLike, model: Any = None, scope: str | None = None) -> Loade
         scope = Role.AVERAGE + scope
     _set_weights(model, _weights_for(model, scope, folder, saved))
     return Loaded(model, inputs, step)
+
+
+def load_best(path: Path) -> tuple[keras.Model, int]:
+    """What `hooks.KeepBest` saved, and its step. One read, since the run may replace the file."""
+    with tempfile.TemporaryDirectory() as folder:
+        copy = shutil.copy(path, folder)
+        try:
+            with zipfile.ZipFile(copy) as archive:
+                step = json.loads(archive.read("score.json"))["step"]
+        except (zipfile.BadZipFile, KeyError, ValueError) as error:
+            raise ValueError(f"{path} is damaged, or was not saved by `KeepBest`.") from error
+        return keras.saving.load_model(copy, compile=False), step
 
 
 def _description(folder: RunFolder, scope: str) -> tuple[dict[str, Any], list[Any]]:

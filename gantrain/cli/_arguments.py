@@ -14,7 +14,7 @@ from gantrain.recipes._catalogue import catalogue
 from gantrain.recipes._options import Option
 from gantrain.recipes._recipe import DATA, options_of
 
-_METAVARS = {int: "N", float: "X", list: "N|HxW", str: "NAME", object: "NAME|PATH"}
+_METAVARS = {int: "N", float: "X", list: "N|HxW", str: "NAME", object: "NAME|PATH", Path: "PATH"}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -107,7 +107,7 @@ def _add_scoring(command: argparse.ArgumentParser) -> None:
     add(
         "--extractor",
         choices=["mnist", "dinov2", "raw"],
-        help="default: mnist for MNIST, else dinov2 if installed, else raw",
+        help="default: mnist for MNIST, else dinov2, or offline raw",
     )
     add("--samples", **_number(10, 100_000), help="how many to score (default: 1,000 to 10,000)")
     add("--json", action="store_true", help="print JSON")
@@ -129,16 +129,23 @@ def parser() -> argparse.ArgumentParser:
     def out(metavar: str, required: bool = True) -> dict[str, Any]:
         return {"type": _path, "metavar": metavar, "required": required}
 
+    best: dict[str, Any] = {
+        "action": "store_true",
+        "help": "the run's best generator, not its last",
+    }
     _add_training(command("train", "Train, or resume the run in a folder."))
 
     add = command("sample", "Write samples of a run's generator.", of_run=True).add_argument
+    add("--best", **best)
     add("--count", **_number(1, 1_000_000), default=100, help="default: 100")
     add("--seed", **_number(0, 2**31 - 1), default=0, help="default: 0")
     add("--label", metavar="L", help="a class's name or number (default: each in turn)")
     add("--interpolate", **_number(2), help="spread the samples along a path through N latents")
     add("--out", **out("FILE.npy|FILE.png|FOLDER"), help="an array, a grid, or a PNG for each")
 
-    _add_scoring(command("evaluate", "Score a run's generator against its data.", of_run=True))
+    evaluate = command("evaluate", "Score a run's generator against its data.", of_run=True)
+    evaluate.add_argument("--best", **best)
+    _add_scoring(evaluate)
 
     add = command("export", "Write a run's generator for use elsewhere.", of_run=True).add_argument
     add("--out", **out("PATH"), help="FILE.keras, or a SavedModel folder")

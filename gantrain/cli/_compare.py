@@ -16,7 +16,7 @@ from gantrain._base.images import grid, is_bare_png, png
 from gantrain._base.outputs import check_output, followed, mark
 from gantrain.cli._console import say, show, start_tensorflow
 from gantrain.cli._evaluate import as_json
-from gantrain.cli._runs import load_generator, prepare, resolve
+from gantrain.cli._runs import load_generator, plan
 from gantrain.cli._train import train
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._sampling import typical
@@ -32,9 +32,9 @@ def run(args: Namespace) -> None:
     plans = {}
     for seed, loss in itertools.product(seeds, args.losses):
         options = {**vars(args), "loss": loss, "seed": seed}
-        dataset, plans[loss, seed] = prepare(resolve(args.logdir / loss / f"seed_{seed}", options))
+        dataset, plans[loss, seed] = plan(args.logdir / loss / f"seed_{seed}", options)
     _check_alike(args.logdir, list(plans.values()))
-    start_tensorflow()
+    start_tensorflow(plans[loss, seed].name)
     check_extractor(dataset, args.extractor)
 
     runs: dict[str, list[dict[str, Any]]] = {loss: [] for loss in args.losses}

@@ -28,8 +28,12 @@ def say(message: str) -> None:
     print(f"gantrain: {plain(message)}", file=sys.stderr, flush=True)
 
 
-def start_tensorflow() -> None:
-    """Imports TensorFlow quietly. Some of its notices ignore the log level."""
+def start_tensorflow(recipe: str | None = None) -> None:
+    """Imports TensorFlow quietly, perhaps to train a recipe. Some notices ignore the log level."""
+    # TensorFlow leaves oneDNN off on older CPUs, though it is faster there too. The setting changes
+    # the last bits of a result, so the first recipe keeps what its stored runs had.
+    if recipe not in (None, "dcgan-1") and "tensorflow" not in sys.modules:
+        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

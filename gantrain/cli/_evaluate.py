@@ -12,7 +12,7 @@ from gantrain.recipes._scoring import scores
 
 def run(args: Namespace) -> None:
     dataset, _ = prepare(stored_basics(args.logdir))
-    generator, step = load_generator(args.logdir)
+    generator, step = load_generator(args.logdir, args.best)
     result = scores(generator, dataset, args.extractor, args.samples)
     show(json.dumps(as_json(result, step), indent=1) if args.json else f"Step {step}\n{result}")
 

@@ -1,6 +1,7 @@
 """`gantrain report`"""
 
 import base64
+import math
 from argparse import Namespace
 from importlib import resources
 from pathlib import Path
@@ -17,7 +18,7 @@ from gantrain.cli._console import plain, say, show
 from gantrain.cli._runs import load_generator, prepare
 from gantrain.recipes._catalogue import read, stored_basics
 from gantrain.recipes._dataset import Dataset
-from gantrain.recipes._sampling import typical
+from gantrain.recipes._sampling import fitting, typical
 
 
 def run(args: Namespace) -> None:
@@ -28,10 +29,11 @@ def run(args: Namespace) -> None:
     check_output(out, "report", _is_report)
     generator, step = load_generator(args.logdir)
     try:
-        neighbours, no_neighbours = _neighbours(generator, prepare(settings)[0]), None
+        dataset, no_data = prepare(settings)[0], None
+        pictures = {"neighbours": _neighbours(generator, dataset), **_beside(generator, dataset)}
     except (ValueError, OSError) as error:  # The run folder may have travelled without its data.
-        neighbours, no_neighbours = None, str(error)
-        say(f"warning: no nearest neighbours: {error}")
+        pictures, no_data = {}, str(error)
+        say(f"warning: no real pictures or nearest neighbours: {error}")
 
     template = (resources.files(__package__) / "report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
@@ -40,8 +42,8 @@ def run(args: Namespace) -> None:
         settings={k: v for k, v in read(args.logdir).items() if v not in (None, [])},
         samples=_samples_over_time(args.logdir),
         charts=_charts(args.logdir),
-        neighbours=neighbours,
-        no_neighbours=no_neighbours,
+        pictures=pictures,
+        no_data=no_data,
         diagnosis=gantrain.debug.diagnose(args.logdir),
     )
     with replacing(followed(out)) as partial:
@@ -71,11 +73,20 @@ def _samples_over_time(logdir: Path) -> dict[int, str]:
     return {steps[i]: _embedded(files[steps[i]].read_bytes()) for i in chosen}
 
 
-def _neighbours(generator: Any, dataset: Dataset, count: int = 12, k: int = 3) -> str:
+def _beside(generator: Any, dataset: Dataset) -> dict[str, str]:
+    count = max(2, math.isqrt(fitting(dataset.images.shape[1:], 49))) ** 2
+    real = dataset.images[np.random.RandomState(0).permutation(dataset.some(count))]
+    both = {"samples": typical(generator, count, dataset.labels), "real": real}
+    return {name: _embedded(png(grid(images))) for name, images in both.items()}
+
+
+def _neighbours(generator: Any, dataset: Dataset, k: int = 3) -> str:
     """A row of samples, over rows of the training images that are nearest in pixels."""
+    shape = dataset.images.shape[1:]
+    count = max(2, fitting(shape, 48) // 4)
     samples = typical(generator, count, dataset.labels)
     distances, rows = [], []
-    for chunk in np.array_split(dataset.rows, -(-len(dataset.rows) // 1000)):
+    for chunk in np.array_split(dataset.rows, -(-len(dataset.rows) // (4 * fitting(shape, 250)))):
         images = dataset.images[chunk].reshape(len(chunk), -1)
         found = gantrain.eval.nearest_neighbors(
             samples.reshape(count, -1), images, k=min(k, len(chunk))
@@ -99,7 +110,7 @@ def _charts(logdir: Path) -> list[dict[str, Any]]:
                     groups.setdefault(group, {}).setdefault(line, []).append(
                         (event.step, value.simple_value)
                     )
-                elif group in ("loss_terms", "mnist", "raw"):
+                elif group in ("loss_terms", "mnist", "raw", "dinov2_112"):
                     groups.setdefault(value.tag, {}).setdefault("", []).append(
                         (event.step, value.simple_value)
                     )

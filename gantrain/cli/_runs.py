@@ -5,12 +5,16 @@ import os
 from pathlib import Path
 from typing import Any
 
-from gantrain.cli._console import start_tensorflow
+from gantrain._base import hub
+from gantrain.cli._console import say, start_tensorflow
 from gantrain.data._named import NAMED
 from gantrain.recipes import _catalogue, _dataset
 from gantrain.recipes._recipe import Recipe, options_of
 
-DEFAULT_RECIPE = "dcgan"
+_FOR_COLOUR, _FOR_THE_REST = "projected", "dcgan"
+DEFAULT_RECIPE = f"{_FOR_COLOUR} for colour images, else {_FOR_THE_REST}"
+_FROM_KERAS = "mnist-full", "fashion-mnist"  # Grey images, which Keras may have to download.
+_ARCHITECTURE = "width", "preset"  # A run that starts from another takes these from it.
 
 
 def flags() -> dict[str, list[type[Recipe]]]:
@@ -20,19 +24,47 @@ def flags() -> dict[str, list[type[Recipe]]]:
     return {name: [recipe for recipe in recipes if name in options_of(recipe)] for name in names}
 
 
-def resolve(logdir: Path, options: dict[str, Any]) -> Recipe:
-    """The run folder's recipe or a new one, with the options that were given."""
+def plan(logdir: Path, options: dict[str, Any]) -> tuple[_dataset.Dataset, Recipe]:
+    """The data, and the run folder's recipe or a new one, with the options that were given."""
     given = {name: options[name] for name in flags() if options.get(name) is not None}
-    name = options["recipe"]
+    name, base = options["recipe"], None
     if any((logdir / file).exists() for file in ("settings.json", "checkpoint")):
-        recipe = dataclasses.replace(_catalogue.stored(logdir), steps=None, seconds=None)
-        if name and not _catalogue.is_named(recipe.name, name):
-            raise ValueError(f"{logdir} holds a run of {recipe.name}; use a new --logdir")
-    else:
-        recipe = _catalogue.get(name or DEFAULT_RECIPE)()
+        base = dataclasses.replace(_catalogue.stored(logdir), steps=None, seconds=None)
+        if name and not _catalogue.is_named(base.name, name):
+            raise ValueError(f"{logdir} holds a run of {base.name}; use a new --logdir")
+    elif source := _catalogue.source_run(given.get("warm_start")):
+        old = _catalogue.stored(source)
+        if not name or _catalogue.is_named(old.name, name):
+            base = type(old)(**{k: getattr(old, k) for k in _ARCHITECTURE if hasattr(old, k)})
+    if base or name:
+        return prepare(_with(base or _catalogue.get(name)(), given, logdir))
+    return _by_default(given, logdir)
+
+
+def _with(recipe: Recipe, given: dict[str, Any], logdir: Path) -> Recipe:
     if foreign := sorted(given.keys() - options_of(type(recipe)).keys()):
         raise ValueError(f"the recipe {recipe.name} takes no `{foreign[0]}`")
     return _catalogue.resuming(dataclasses.replace(recipe, **given), logdir)
+
+
+def _by_default(given: dict[str, Any], logdir: Path) -> tuple[_dataset.Dataset, Recipe]:
+    """The recipe for colour, where the flags, the images and the network allow it."""
+    first, second = _catalogue.get(_FOR_COLOUR), _catalogue.get(_FOR_THE_REST)
+    if not given.keys() <= options_of(first).keys() or given.get("data") in _FROM_KERAS:
+        return prepare(_with(second(), given, logdir))
+    dataset, recipe = prepare(_with(first(), given, logdir))
+    shape = dataset.images.shape[1:]
+    try:
+        other = _with(second(), given, logdir).fitted(shape, len(dataset.rows))
+    except ValueError:  # Such as a size that only the first can have.
+        return dataset, recipe
+    if shape[2] == 3:
+        try:
+            hub.fetch(hub.RESNET_18)
+            return dataset, recipe
+        except ConnectionError as error:
+            say(f"{error}, so the recipe is {other.name} and not {recipe.name}")
+    return dataset, dataclasses.replace(other, **{k: getattr(recipe, k) for k in _dataset.FOUND})
 
 
 def prepare(recipe: Recipe) -> tuple[_dataset.Dataset, Recipe]:
@@ -41,13 +73,13 @@ def prepare(recipe: Recipe) -> tuple[_dataset.Dataset, Recipe]:
             'settings.json has no "data", as for a run on arrays in memory; only a script or '
             "`train` with `data` can give them"
         )
-    before_loading(recipe.data)
+    before_loading(recipe.data, recipe.name)
     return _dataset.prepare(recipe)
 
 
-def before_loading(source: Any) -> None:
-    if source in ("mnist-full", "fashion-mnist"):
-        start_tensorflow()  # Keras may have to download them.
+def before_loading(source: Any, recipe: str | None = None) -> None:
+    if source in _FROM_KERAS:
+        start_tensorflow(recipe)
 
 
 def require_run(logdir: Path) -> None:
@@ -55,12 +87,16 @@ def require_run(logdir: Path) -> None:
         raise FileNotFoundError(f"{logdir} is not a run folder: it has no gantrain.json")
 
 
-def load_generator(logdir: Path) -> tuple[Any, int]:
+def load_generator(logdir: Path, best: bool = False) -> tuple[Any, int]:
     """The generator and its step, from one checkpoint, since the run may be training on."""
     require_run(logdir)
+    if best and not (logdir / "best.keras").is_file():
+        raise FileNotFoundError(f"{logdir} has no best.keras, since the run never scored itself")
     start_tensorflow()
-    from gantrain._store.export import load
+    from gantrain._store.export import load, load_best
 
+    if best:
+        return load_best(logdir / "best.keras")
     loaded = load(logdir)
     return loaded.model, loaded.step
 

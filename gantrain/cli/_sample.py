@@ -30,7 +30,7 @@ def run(args: Namespace) -> None:
     settings = stored_basics(args.logdir) if (args.logdir / "settings.json").exists() else None
     check_outside(args.out, settings.data if settings else None)
     labels = _labels(args, settings)
-    generator, _ = load_generator(args.logdir)
+    generator, _ = load_generator(args.logdir, args.best)
     shapes = [tensor.shape for tensor in getattr(generator, "inputs", None) or ()]
     if len(shapes) != (1 if labels is None else 2) or not is_images(generator.outputs[0].shape):
         raise ValueError(

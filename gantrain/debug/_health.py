@@ -70,7 +70,7 @@ class Health:
             self.add(f"saturation/{side.name}", _measures.saturation, real, squashed)
         else:
             passes = [model.discriminator_real_outputs, model.discriminator_gen_outputs]
-            logits = side.sees([flat(outputs) for outputs in passes])
+            logits = side.sees([logits_in(outputs) for outputs in passes])
             self.add(f"separation/{side.name}", _measures.separation, *logits)
         layers = zip(*(_relus(outputs, side.scope) for outputs in passes), strict=False)
         for number, outputs in enumerate(layers, 1):
@@ -100,6 +100,13 @@ def flat(nest: Any) -> tf.Tensor | None:
     """All of a nest's floating-point values, as one float32 vector."""
     parts = [tf.reshape(tf.cast(part, tf.float32), [-1]) for part in _floats(nest)]
     return tf.concat(parts, 0) if parts else None
+
+
+def logits_in(outputs: Any) -> tf.Tensor | None:
+    """As `flat`, but without the feature maps that may follow the logits, at a higher rank."""
+    parts = _floats(outputs)
+    ranks = [part.shape.rank or 0 for part in parts]
+    return flat([part for part, rank in zip(parts, ranks, strict=True) if rank <= max(ranks[0], 2)])
 
 
 def _floats(nest: Any) -> list[tf.Tensor]:

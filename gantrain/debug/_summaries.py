@@ -13,7 +13,7 @@ from gantrain._graph.network import Networks
 from gantrain._graph.optimizers import learning_rate
 from gantrain._loop.hook import Watch
 from gantrain._store.events import scalar_summary
-from gantrain.debug._health import Health, flat
+from gantrain.debug._health import Health, flat, logits_in
 from gantrain.debug._structure import structure_summaries
 from gantrain.debug._tensors import Side, loss_terms, sides, weights
 from gantrain.debug._watching import WatchHook
@@ -80,7 +80,7 @@ def _add_data(tensors: dict[str, Any], side: Side) -> None:
         "generated": model.discriminator_gen_outputs,
     }
     for source in data:
-        tag, values = f"logits/{source}{side.suffix}", side.sees(flat(logits[source]))
+        tag, values = f"logits/{source}{side.suffix}", side.sees(logits_in(logits[source]))
         tensors["scalars"][tag] = tensors["histograms"][f"{tag}_values"] = values
         parts = named(f"samples/{source}{side.suffix}", data[source]).items()
         reals = named("", model.real_data).values()

@@ -7,7 +7,7 @@ from gantrain._base.checks import check_count, warn
 from gantrain._base.graphs import at_root
 from gantrain.debug import _measures
 from gantrain.debug._diagnosis import Diagnosis, Judge, Limits, check_rules
-from gantrain.debug._health import Health, flat
+from gantrain.debug._health import Health, logits_in
 from gantrain.debug._held_out import held_out_logits
 from gantrain.debug._rules import RULES
 from gantrain.debug._tensors import sides
@@ -66,8 +66,8 @@ class Watchdog(WatchHook):
                 raise ValueError(f"`held_out` needs one discriminator, not {len(judges)}.")
             model = judges[0].model
             with at_root("health"):
-                trained = judges[0].sees(flat(model.discriminator_real_outputs))
-                unseen = flat(held_out_logits(model, *self._held_out))
+                trained = judges[0].sees(logits_in(model.discriminator_real_outputs))
+                unseen = logits_in(held_out_logits(model, *self._held_out))
             self._health.add("overfitting/discriminator", _measures.separation, trained, unseen)
 
     def rewind(self) -> None:

@@ -13,12 +13,14 @@ from gantrain._base import hub
 from gantrain._base.checks import check_count
 from gantrain._keras.mirrors import mark_pretrained
 
-RESNET_18 = "timm/resnet18.a1_in1k"
 _ARCHITECTURES = "resnet18", "resnet34", "resnet50", "resnet101", "resnet152"
 
 
 def backbone(
-    name_or_folder: str | os.PathLike[str] = RESNET_18, *, stages: int = 4, dtype: str | None = None
+    name_or_folder: str | os.PathLike[str] = hub.RESNET_18,
+    *,
+    stages: int = 4,
+    dtype: str | None = None,
 ) -> keras.Model:
     """Returns a frozen, pretrained ResNet, from images to a list of feature maps.
 
@@ -41,7 +43,7 @@ def backbone(
     if (found := config.get("architecture")) not in _ARCHITECTURES:
         raise ValueError(
             f"A backbone must be one of timm's {', '.join(_ARCHITECTURES)}, but the config.json of "
-            f"{name_or_folder} names {found or 'no architecture'}. Use {RESNET_18!r}."
+            f"{name_or_folder} names {found or 'no architecture'}. Use {hub.RESNET_18!r}."
         )
     try:
         weights = hub.read_weights(folder / "model.safetensors")
@@ -99,8 +101,10 @@ class PretrainedConv(keras.Layer):
         mark_pretrained(self.bias)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
-        edge = [self.shape[0] // 2] * 2
-        padding = "SAME" if self.stride == 1 else [[0, 0], edge, edge, [0, 0]]
+        if self.stride > 1 and (edge := self.shape[0] // 2):
+            # With the padding as its argument, a convolution misses oneDNN's backward kernel.
+            x = tf.pad(x, [[0, 0], [edge, edge], [edge, edge], [0, 0]])
+        padding = "SAME" if self.stride == 1 else "VALID"
         x = tf.nn.bias_add(tf.nn.conv2d(x, self.kernel, self.stride, padding), self.bias)
         return tf.nn.relu(x) if self.relu else x
 

@@ -13,6 +13,7 @@ from keras import layers
 
 from gantrain._base.checks import check_count
 from gantrain.features import ProjectionHead
+from gantrain.networks._shapes import check_arguments, cropped, label_input
 
 _HIDDEN = 256
 
@@ -44,7 +45,7 @@ def generator(
 
     inputs = x = keras.Input([latent_size], name="noise")
     if classes:
-        labels = keras.Input([], dtype="int32", name="labels")
+        labels = label_input()
         embedding = layers.Embedding(classes, 32, keras.initializers.RandomNormal(stddev=1))
         inputs, x = [x, labels], layers.Concatenate()([x, embedding(labels)])
     for units in (_HIDDEN, rows * columns * widths[-1]):
@@ -55,8 +56,7 @@ def generator(
             layers.Conv2DTranspose(filters, 4, 2, "same", use_bias=False, dtype=dtype)(x)
         )
     x = layers.Conv2DTranspose(channels, 4, 2, "same", dtype=dtype)(x)
-    if x.shape[1:3] != (height, breadth):
-        x = layers.Cropping2D([(0, x.shape[1] - height), (0, x.shape[2] - breadth)], dtype=dtype)(x)
+    x = cropped(x, image_shape, dtype)
     return keras.Model(inputs, layers.Activation("tanh", dtype="float32")(x), name="generator")
 
 
@@ -81,24 +81,13 @@ def discriminator(
     if not classes:
         logits = layers.Dense(1, **options(None, "float32"))(x)
         return keras.Model(images, logits, name="discriminator")
-    labels = keras.Input([], dtype="int32", name="labels")
+    labels = label_input()
     logits = ProjectionHead(dtype="float32")([x, keras.ops.one_hot(labels, classes)])
     return keras.Model([images, labels], logits, name="discriminator")
 
 
 def _widths(image_shape: Sequence[int], width: int, classes: int) -> list[int]:
     """The channels after each halving, down to at most 8 pixels a side."""
-    check_count("width", width)
-    check_count("classes", classes, minimum=0)
-    sides = image_shape[:2]
-    if (
-        len(image_shape) != 3
-        or image_shape[2] not in (1, 3)
-        or not 16 <= min(sides) <= max(sides) <= 128
-    ):
-        raise ValueError(
-            "`image_shape` must be (height, width, 1 or 3) with sides from 16 to 128, not "
-            f"{tuple(image_shape)}. Resize the images."
-        )
-    halvings = max(2, math.ceil(math.log2(max(sides) / 8)))
+    check_arguments(image_shape, 128, width, classes)
+    halvings = max(2, math.ceil(math.log2(max(image_shape[:2]) / 8)))
     return [width * 2**level for level in range(halvings)]

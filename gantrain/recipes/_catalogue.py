@@ -11,7 +11,8 @@ from gantrain._base.checks import warn
 from gantrain._base.files import read_versioned, write_versioned
 from gantrain.recipes._recipe import Recipe
 
-_FIRST = "dcgan-1"  # A folder that names no recipe has this one.
+# What a folder means that was written before there were these fields.
+_AT_FIRST = {"recipe": "dcgan-1", "mirror": False, "warm_start": None}
 _MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps"  # The fingerprint guards the data.
 _DESCRIBING: dict[str, Any] = {
     "recipe": str,
@@ -78,7 +79,7 @@ def _made(recipe: type[Recipe], fields: dict[str, Any], logdir: Any) -> Recipe:
 def read(logdir: Path) -> dict[str, Any]:
     if not (path := logdir / "settings.json").exists():
         raise FileNotFoundError(f"{logdir} is not a run of a recipe: it has no settings.json")
-    fields = {"recipe": _FIRST} | read_versioned(path)
+    fields = _AT_FIRST | read_versioned(path)
     # No option checks these. Each run has them, so they also tell its file from another program's.
     for name, kind in _DESCRIBING.items():
         value = fields.get(name, ...)
@@ -102,6 +103,13 @@ def as_json(recipe: Recipe) -> dict[str, Any]:
         raise TypeError(f"A recipe's fields are stored with its run, as JSON: {error}") from None
 
 
+def source_run(warm_start: str | None) -> Path | None:
+    """The folder of the recipe's run that `warm_start` names, if it names one."""
+    if warm_start and not Path(warm_start).exists():
+        raise FileNotFoundError(f"`warm_start` {warm_start} does not exist")
+    return Path(warm_start) if warm_start and Path(warm_start, "settings.json").exists() else None
+
+
 def resuming(recipe: Recipe, logdir: Path) -> Recipe:
     """The recipe with its open choices taken from the run in `logdir`, if there is one."""
     if logdir.exists() and not logdir.is_dir():
@@ -111,6 +119,8 @@ def resuming(recipe: Recipe, logdir: Path) -> Recipe:
         stored_basics(logdir)
     elif (logdir / "checkpoint").exists():
         warn(f"The run in {logdir} has no settings.json, so its settings cannot be compared.")
+    elif recipe.size is None and (source := source_run(recipe.warm_start)):
+        recipe = dataclasses.replace(recipe, size=stored_basics(source).size)
     here = as_json(recipe)
     conflicts = [
         f"`{name}` is {there[name]} there, not {here[name]}"

@@ -20,6 +20,8 @@ from gantrain.data._named import NAMED
 from gantrain.recipes._recipe import Recipe, options_of
 
 DEFAULT_SIZE = 64
+FOUND = "data", "size", "held_out", "classes", "fingerprint"  # What `prepare` sets for any recipe.
+_OWN_SIZE = 128  # Larger images get the default size, unless one is asked for.
 _CHANGES = "other rules for dataset.json, shards, links, run folders, damaged EXIF and huge files"
 log = logging.getLogger("gantrain")
 
@@ -28,7 +30,14 @@ class Dataset(NamedTuple):
     images: NDArray[np.uint8]  # Perhaps mapped from disk.
     labels: NDArray[np.int64] | None
     rows: NDArray[np.int64]  # Those that training uses.
-    held_out: NDArray[np.uint8] | None
+    spare: NDArray[np.int64]  # Those that are held out.
+    split: NDArray[np.uint8] | None  # The data's own test images, which serve if none are.
+
+    def held_out(self, most: int) -> NDArray[np.uint8]:
+        """Images that training never sees. There may be none."""
+        if self.split is None or len(self.spare):
+            return self.images[self.spare[:most]]
+        return self.split[:most]
 
     def some(self, count: int) -> NDArray[np.int64]:
         """Training rows, at most `count`, the same each time."""
@@ -50,7 +59,7 @@ def prepare(recipe: Recipe) -> tuple[Dataset, Recipe]:
     """Loads the data, and makes the choices that depend on it."""
     source, sides = recipe.data, options_of(type(recipe))["size"]
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "`data`"
-    loaded, fingerprint = _as_trained_on(recipe, name, int(sides.high))
+    loaded, fingerprint = _as_trained_on(recipe, name, int(min(sides.high, _OWN_SIZE)))
     if isinstance(source, str | os.PathLike) and source not in NAMED:
         source = str(Path(source).expanduser().absolute())
     for skipped in loaded.skipped:
@@ -81,7 +90,7 @@ def prepare(recipe: Recipe) -> tuple[Dataset, Recipe]:
         classes=list(loaded.classes),
         fingerprint=fingerprint,
     )
-    return Dataset(images, labels, rows, images[spare] if held_out else loaded.held_out), recipe
+    return Dataset(images, labels, rows, spare, loaded.held_out), recipe
 
 
 def _as_trained_on(recipe: Recipe, name: str, max_side: int) -> tuple[data.ImageSet, str]:

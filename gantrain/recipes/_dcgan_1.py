@@ -42,6 +42,7 @@ class DCGAN1(Recipe):
     """A small DCGAN with lazy R1 and R2, tuned to draw good digits soonest on a CPU."""
 
     name = "dcgan-1"
+    keeps_best = False
 
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 128)
     loss: str = option("modified", str, "the adversarial loss", choices=LOSSES)

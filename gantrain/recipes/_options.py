@@ -3,7 +3,9 @@
 import dataclasses
 import math
 import numbers
+import os
 from collections.abc import Collection
+from pathlib import Path
 from typing import Any, NamedTuple
 
 
@@ -20,6 +22,9 @@ class Option(NamedTuple):
             sides = value if isinstance(value, list | tuple) else [value, value]
             if len(sides) == 2 and all(self._fits(side, numbers.Integral) for side in sides):
                 return list(map(int, sides))
+        elif self.kind is Path:
+            if isinstance(value, str | os.PathLike) and value != "":
+                return str(Path(value).expanduser().absolute())
         elif self.kind in (int, float):
             if self._fits(value, numbers.Integral if self.kind is int else numbers.Real):
                 return self.kind(value)
@@ -31,6 +36,7 @@ class Option(NamedTuple):
         limits = f"of at least {self.low}" if self.high == math.inf else limits
         wanted = {int: "a whole number", float: "a number", list: "a side, or a height and width,"}
         needs = f"{wanted[self.kind]} {limits}" if self.kind in wanted else self.kind.__name__
+        needs = "a path" if self.kind is Path else needs
         raise ValueError(f"needs {needs}, not {value!r}")
 
     def _fits(self, value: Any, kind: type[Any]) -> bool:
@@ -51,7 +57,7 @@ def option(
 
     Args:
         default: Its value, or None for one that `Recipe.defaults` chooses to suit the data.
-        kind: `int`, `float`, `bool`, `str`, or `list` for a height and a width.
+        kind: `int`, `float`, `bool`, `str`, `pathlib.Path`, or `list` for a height and a width.
         help: What `--help` says about it.
         low: The smallest number that it takes.
         high: The largest number that it takes.

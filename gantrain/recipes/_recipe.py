@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import gantrain
@@ -22,6 +23,7 @@ class Recipe:
 
     name: ClassVar[str] = "recipe"  # With its version. A subclass without one gets its own.
     default_steps: ClassVar[int] = 6000
+    keeps_best: ClassVar[bool] = True  # Whether a run on colour images scores itself with DINOv2.
 
     data: Any = option("mnist", object, DATA)
     steps: int | None = option(None, int, "the last global step (default: the recipe's)")
@@ -29,6 +31,8 @@ class Recipe:
     seed: int = option(0, int, "for weights, batches and noise", high=2**31 - 1)
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 1, 4096)
     conditional: bool = option(False, bool, "generate a class on request")
+    mirror: bool = option(False, bool, "flip half of the training images from left to right")
+    warm_start: Any = option(None, Path, "a run whose networks this one starts from")
     batch_size: int = option(64, int, "on each replica", 2, 4096)
     held_out: int | None = option(
         None, int, "images kept from training, for evaluation (default: the test split, or a tenth)"
@@ -47,7 +51,7 @@ class Recipe:
             cls.name = f"{cls.name}+{cls.__name__}"
         # Without an annotation, a subclass's `width = 32` would be ignored.
         cls.__annotations__ |= dict.fromkeys(vars(cls).keys() & cls.__dataclass_fields__, Any)
-        cls.__annotations__ |= dict.fromkeys(["name", "default_steps"], ClassVar)
+        cls.__annotations__ |= dict.fromkeys(["name", "default_steps", "keeps_best"], ClassVar)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
     def __post_init__(self) -> None:
@@ -86,6 +90,9 @@ class Recipe:
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
         """Both players' losses."""
         raise NotImplementedError
+
+    def generator_term(self, generator: Any) -> Any:
+        """A further loss of the model for the generator, or None. Made once, it may own state."""
 
     def optimizer(self, player: str) -> Any:
         """A new Keras optimizer for the "generator" or the "discriminator"."""

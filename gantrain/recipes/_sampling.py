@@ -1,6 +1,6 @@
 """Samples of a trained generator, as uint8 images."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,18 @@ def inputs_for(latents: NDArray[Any], labels: NDArray[Any] | None) -> Any:
     return latents if labels is None else [latents, labels.astype(np.int32)]
 
 
+def fitting(shape: Sequence[int | None], most: int) -> int:
+    """How many images to take at once: `most`, or fewer to stay within 2 megapixels."""
+    return int(np.clip(2**21 // ((shape[0] or 1) * (shape[1] or 1)), 1, most))
+
+
 def generate(
     generator: Any, latents: NDArray[Any], labels: NDArray[Any] | None
 ) -> Iterator[NDArray[np.uint8]]:
     """Yields batches. All have one size, so that a sample does not depend on the count."""
-    for start in range(0, len(latents), 64):
-        rows = np.arange(start, start + 64).clip(max=len(latents) - 1)
+    size = fitting(generator.outputs[0].shape[1:], 64)
+    for start in range(0, len(latents), size):
+        rows = np.arange(start, start + size).clip(max=len(latents) - 1)
         inputs = inputs_for(latents[rows], None if labels is None else labels[rows])
         yield to_uint8(generator(inputs, training=False), (-1, 1))[: len(latents) - start]
 

@@ -1,13 +1,13 @@
 """The protocol by which a recipe's generator is scored."""
 
-import importlib.util
 import sys
 from typing import Any
 
 import numpy as np
 
 import gantrain
-from gantrain.recipes._dataset import Dataset
+from gantrain._base import hub
+from gantrain.recipes._dataset import Dataset, log
 from gantrain.recipes._sampling import typical
 
 # For each extractor, the most real images and the most samples that are scored by default.
@@ -22,8 +22,14 @@ def _is_mnist(dataset: Dataset) -> bool:
 
 
 def _default_extractor(dataset: Dataset) -> str:
-    has_dinov2 = all(map(importlib.util.find_spec, ["huggingface_hub", "safetensors"]))
-    return "mnist" if _is_mnist(dataset) else "dinov2" if has_dinov2 else "raw"
+    if _is_mnist(dataset):
+        return "mnist"
+    try:
+        hub.fetch(hub.DINOV2)
+    except ConnectionError as error:
+        log.warning("%s, so the scores are of raw pixels", error)
+        return "raw"
+    return "dinov2"
 
 
 def scores(
@@ -31,19 +37,11 @@ def scores(
 ) -> "gantrain.eval.Scores":
     extractor = extractor or _default_extractor(dataset)
     most_real, most_samples = _COUNTS[extractor]
-    held_out = (
-        dataset.held_out if dataset.held_out is not None and len(dataset.held_out) >= 10 else None
-    )
+    held_out = dataset.held_out(count or most_samples)
     # As many samples as held-out images, where there are enough, so that the two scores compare.
-    count = count or int(np.clip(0 if held_out is None else len(held_out), 1000, most_samples))
-    return _score(
-        generator,
-        dataset,
-        extractor,
-        count,
-        most_real,
-        None if held_out is None else held_out[:count],
-    )
+    count = count or max(len(held_out), 1000)
+    unseen = held_out if len(held_out) >= 10 else None
+    return _score(generator, dataset, extractor, count, most_real, unseen)
 
 
 def check_extractor(dataset: Dataset, extractor: str | None) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -16,10 +17,11 @@ from gantrain import features, hooks
 from gantrain._base.faults import fault_in
 from gantrain._loop.hook import RoundHook
 from gantrain.recipes import _catalogue
-from gantrain.recipes._dataset import Dataset, prepare
+from gantrain.recipes._dataset import Dataset, log, prepare
+from gantrain.recipes._judging import Judge
 from gantrain.recipes._memory import advice, check_memory
 from gantrain.recipes._recipe import Recipe
-from gantrain.recipes._sampling import inputs_for
+from gantrain.recipes._sampling import fitting, inputs_for
 from gantrain.recipes._scoring import quick_scores
 
 
@@ -71,9 +73,12 @@ def _fit(
     averaged, latent = recipe.generator(shape, classes), generator.inputs[0].shape[1:]
     critic = recipe.discriminator(shape, classes)
     check_memory(recipe, [generator, critic, critic])  # It meets real and generated images.
+    if recipe.warm_start and not (logdir / "checkpoint").exists():
+        _warm_start(recipe.warm_start, generator, critic)
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if (augmentation := recipe.augmentation()) is not None:
         discriminator = features.augmented(discriminator, augmentation)
+    term = recipe.generator_term(generator)
 
     def build() -> tuple[Any, Any]:
         real, labels = _batch(recipe, dataset)
@@ -81,17 +86,16 @@ def _fit(
         with tf.xla.experimental.jit_scope() if recipe.xla else contextlib.nullcontext():
             inputs = [noise, labels] if classes else noise
             model = gantrain.gan_model(generator, discriminator, real, inputs)
-            return model, recipe.gan_loss(model)
+            loss = recipe.gan_loss(model)
+            if term is not None:
+                loss = loss._replace(generator_loss=loss.generator_loss + term(model))
+            return model, loss
 
-    columns = min(classes, 10) or 10
-    fixed = inputs_for(
-        np.random.RandomState(0).randn(10 * columns, *latent),
-        np.arange(10 * columns) % columns if classes else None,
-    )
+    judged = recipe.keeps_best and shape[2] == 3 and len(dataset.rows) > 1
     all_hooks = [
         hooks.AverageWeights(generator, averaged, recipe.average_decay),
-        hooks.SampleGrid(averaged, fixed, columns=columns),
-        hooks.every(1000, lambda _: quick_scores(averaged, dataset)),
+        _sample_grid(averaged, shape, classes),
+        *([] if judged else [hooks.every(1000, lambda _: quick_scores(averaged, dataset))]),
         hooks.ProgressBar(),
         *([] if recipe.steps is None else [hooks.StopAtStepHook(last_step=recipe.steps)]),
         # Always there, so that `seconds` on a resume counts all the time before it.
@@ -112,11 +116,37 @@ def _fit(
             logdir,
             recipe.schedule(),
             hooks=all_hooks,
-            chief_only_hooks=[_SaveSettings(recipe, logdir)],
+            chief_only_hooks=[
+                _SaveSettings(recipe, logdir),
+                *([Judge(averaged, dataset)] if judged else []),
+            ],
             save_checkpoint_secs=60,
             save_checkpoint_steps=recipe.checkpoint_steps,
         )
     return step, averaged
+
+
+def _warm_start(source: str, generator: keras.Model, critic: keras.Model) -> None:
+    try:
+        gantrain.load_generator(source, generator)  # The average, where the run has one.
+        gantrain.restore(source, discriminator=critic)
+    except ValueError as error:
+        raise ValueError(
+            "`warm_start` needs a run with this one's recipe, size, width and number of classes. "
+            f"{error}"
+        ) from error
+    log.warning("starting from the networks in %s", source)
+
+
+def _sample_grid(generator: keras.Model, shape: Sequence[int], classes: int) -> hooks.SampleGrid:
+    """Ten rows and a column for each class, or fewer of large images."""
+    rows = max(2, math.isqrt(fitting(shape, 100)))
+    columns = min(classes, rows) or rows
+    inputs = inputs_for(
+        np.random.RandomState(0).randn(rows * columns, *generator.inputs[0].shape[1:]),
+        np.arange(rows * columns) % columns if classes else None,
+    )
+    return hooks.SampleGrid(generator, inputs, columns=columns)
 
 
 class _SaveSettings(RoundHook):
@@ -144,4 +174,7 @@ def _batch(recipe: Recipe, dataset: Dataset) -> tuple[tf.Tensor, tf.Tensor]:
     # Picking rows here, rather than copying the training images, leaves them on disk.
     images = tf.numpy_function(lambda rows: dataset.images[rows], [rows], tf.uint8, False)
     images.set_shape([recipe.batch_size, *dataset.images.shape[1:]])
+    if recipe.mirror:
+        flipped = gantrain.data.noise([recipe.batch_size, 1, 1, 1], seed=recipe.seed) < 0
+        images = tf.where(flipped, images[:, :, ::-1], images)
     return tf.cast(images, tf.float32) / 127.5 - 1, labels

@@ -53,7 +53,7 @@ def photos(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(photos, tmp_path_factory):
     logdir = tmp_path_factory.mktemp("run")
-    options = ["--data", photos, "--size", "18x22", "--conditional", *SMALL]
+    options = ["--data", photos, "--size", "18x22", "--conditional", "--recipe", "dcgan", *SMALL]
     assert gantrain_("train", "--logdir", logdir, "--steps", 4, *options) == 0
     return logdir, options
 
@@ -84,7 +84,9 @@ def test_a_real_process_prints_only_its_own_lines(tmp_path, monkeypatch):
 
 def test_a_resumed_run_takes_its_stored_settings_and_is_the_same_run(run, tmp_path, capsys):
     assert gantrain_("train", "--logdir", tmp_path, "--steps", 2, *run[1]) == 0
-    assert "skipped red/d.jpg" in capsys.readouterr().err
+    said = capsys.readouterr().err
+    assert "skipped red/d.jpg" in said
+    assert f"classes: {HOSTILE} (8), red (8)" in said
     assert gantrain_("train", "--logdir", tmp_path, "--steps", 4) == 0
     np.testing.assert_equal(weights(tmp_path), weights(run[0]))
 
@@ -148,7 +150,7 @@ def test_the_report_stands_alone_and_names_stay_text(run, tmp_path):
     assert HOSTILE in page.text
     assert "<b>run, at step 4" in page.text
     assert not {"script", "b", "link"} & {tag for tag, _ in page.tags}
-    assert [attrs["src"][:14] for _, attrs in page.tags if "src" in attrs] == ["data:image/png"] * 2
+    assert [attrs["src"][:14] for _, attrs in page.tags if "src" in attrs] == ["data:image/png"] * 4
     charts = [attrs["aria-label"].split()[0] for tag, attrs in page.tags if tag == "svg"]
     terms = [chart for chart in charts if chart.startswith("loss_terms/")]
     assert set(charts) - set(terms) == {"loss", "logits"}
@@ -255,7 +257,10 @@ def test_large_photos_of_one_size_are_scaled_down_for_training(tmp_path, capsys)
             "--conditional needs labels",
         ),
         ("train --logdir new --loss wasserstien", "choose from modified, minimax"),
-        ("train --logdir new --size 500", "--size"),
+        ("train --logdir new --size 1025", "--size"),
+        ("train --logdir new --size 500 --recipe dcgan", "--size"),
+        ("train --logdir new --warm-start missing", "missing does not exist"),
+        ("sample run --best --out a.npy", "has no best.keras"),
         ("train --logdir new --seconds nan", "--seconds"),
         ("train --logdir new --held-out 10000", "--held-out"),
         ("train --logdir tiny.npy", "is a file"),

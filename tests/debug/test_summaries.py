@@ -10,6 +10,7 @@ from tensorboard.backend.event_processing import plugin_event_accumulator
 
 import gantrain
 from gantrain import debug, hooks
+from gantrain.debug._health import logits_in
 from tests.debug.runs import IMAGES, Crash, Toy, curve, events, generate, judge, softplus
 
 NOISE = np.random.RandomState(1).randn(16, 8).astype(np.float32)
@@ -174,3 +175,9 @@ def test_train_ops_made_by_hand(graph, tmp_path):
     assert tags["histograms"] == ["weights/w"]
     diagnosis = debug.diagnose(tmp_path)
     assert (diagnosis.passed, len(diagnosis.unchecked)) == (("exploding_gradients",), 7)
+
+
+def test_feature_maps_beside_the_logits_do_not_count_as_logits(graph):
+    logits, patches, maps = tf.ones([2, 1]), tf.ones([2, 3, 3, 1]), tf.ones([2, 3, 3, 5])
+    nests = [logits, maps], [logits, logits], [patches, patches[:, 1:]]
+    assert [logits_in(nest).shape[0] for nest in nests] == [2, 4, 30]

@@ -20,6 +20,7 @@ FLAGS = {
         "--steps 9 --width 2 --batch-size 8 --no-augment",
         "--steps 3 --width 2 --batch-size 8 --conditional --loss wasserstein",
     ],
+    "projected-1": ["--steps 3 --width 2 --batch-size 4 --conditional --mirror"],
 }
 
 
@@ -29,13 +30,16 @@ def run(folder, flags):
     colours = np.concatenate([digits, digits[::-1], 255 - digits], 3)[:, 4:24, 6:22]
     np.savez(folder / "data.npz", images=colours, labels=labels % 2)
     places = ["--data", str(folder / "data.npz"), "--logdir", str(folder / "run")]
-    assert main(["train", *places, *flags.split()]) == 0
+    assert main(["train", *places, "--checkpoint-steps", "2", *flags.split()]) == 0
     generator = gantrain.load_generator(folder / "run")
     latents = np.random.RandomState(0).randn(4, *generator.inputs[0].shape[1:]).astype("float32")
     samples = generator([latents, np.arange(4) % 2] if "--conditional" in flags else latents)
     settings = json.loads((folder / "run" / "settings.json").read_bytes())
     about_the_data = {"data", "fingerprint", "format", "recipe"}
-    return {k: x for k, x in settings.items() if k not in about_the_data}, samples.numpy()
+    settings["checkpoint_steps"] = None  # It changes no weight.
+    later = [("mirror", False), ("warm_start", None)]  # Options that came later, and are off.
+    chosen = {k: x for k, x in settings.items() if k not in about_the_data and (k, x) not in later}
+    return chosen, samples.numpy()
 
 
 if __name__ == "__main__":

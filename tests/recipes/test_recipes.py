@@ -12,17 +12,29 @@ from gantrain.cli import main
 from gantrain.cli._runs import flags
 from gantrain.recipes._catalogue import catalogue
 from gantrain.recipes._recipe import options_of
+from tests.cli.test_commands import weights
 from tests.recipes import pinning
 
 
 @pytest.mark.parametrize(
     ("name", "number"), [(name, i) for name in catalogue() for i in range(len(pinning.FLAGS[name]))]
 )
-def test_a_recipe_trains_what_it_did_when_it_was_released(name, number, tmp_path):
-    settings, samples = pinning.run(tmp_path, f"--recipe {name} {pinning.FLAGS[name][number]}")
+def test_a_recipe_trains_what_it_did_when_it_was_released_and_resumes_exactly(
+    name, number, tmp_path
+):
+    flags = f"--recipe {name} {pinning.FLAGS[name][number]}"
+    settings, samples = pinning.run(tmp_path, flags)
     with np.load(pinning.STORED / f"{name}.npz") as stored:
         assert settings == json.loads(str(stored[f"settings_{number}"]))
         np.testing.assert_allclose(samples, stored[f"samples_{number}"], atol=2e-3)
+    if number == 0:  # Back at an earlier checkpoint, the run goes on to the very same end.
+        steps = settings["steps"]
+        whole = weights(tmp_path / "run")
+        for file in (tmp_path / "run").glob(f"model.ckpt-{steps}.*"):
+            file.unlink()
+        (tmp_path / "run" / "checkpoint").unlink()
+        assert main(["train", "--logdir", str(tmp_path / "run")]) == 0
+        np.testing.assert_equal(weights(tmp_path / "run"), whole)
 
 
 def test_the_default_recipe_learns_digits(tmp_path):

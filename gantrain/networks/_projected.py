@@ -1,0 +1,107 @@
+"""A critic that looks through a frozen, pretrained network. Sauer et al. 2021, Projected GAN."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import layers
+
+from gantrain._graph.network import judging_real_data
+from gantrain.networks import _backbone
+from gantrain.networks._light import small_start
+from gantrain.networks._shapes import check_arguments, label_input
+
+_SMALLEST = 64  # Below this, the backbone's last map is too small to tell anything.
+
+
+def projected_discriminator(
+    image_shape: Sequence[int],
+    *,
+    classes: int = 0,
+    width: int = 64,
+    backbone: keras.Model | None = None,
+    with_maps: bool = False,
+    dtype: str | None = None,
+) -> keras.Model:
+    """Returns a model from images in [-1, 1] to `[n, patches]` logits, for the hinge loss.
+
+    Each map of the backbone but the stem's is standardized by its statistics on real images. A head
+    of its own then halves it to about 4x4 patches, and gives each a logit. Only the heads train.
+
+    Args:
+        image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024. Images under 64 pixels
+            are enlarged to that.
+        classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
+        width: The heads' channels.
+        backbone: A result of `networks.backbone`. By default, three stages of ResNet-18.
+        with_maps: Whether to return `[logits, *maps]`, as `losses.moment_matching` needs.
+        dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
+    """
+    check_arguments(image_shape, 1024, width, classes)
+    if backbone is None:
+        backbone = _backbone.backbone(stages=3, dtype=dtype)
+    elif not isinstance(backbone, keras.Model) or len(backbone.outputs) < 2:
+        raise TypeError(
+            f"`backbone` must come from `networks.backbone`, and have a stage, not {backbone!r}."
+        )
+    images = x = keras.Input(image_shape, name="images")
+    labels = label_input() if classes else None
+    if (factor := _SMALLEST / max(image_shape[:2])) > 1:
+        x = layers.Resizing(*(round(side * factor) for side in image_shape[:2]))(x)
+    maps = [Standardize(dtype=dtype)(features) for features in backbone(x)[1:]]
+    heads = [_head(features, width, classes, labels, dtype) for features in maps]
+    logits = layers.Concatenate(dtype="float32")(heads)
+    return keras.Model(
+        [images, labels] if classes else images,
+        [logits, *maps] if with_maps else logits,
+        name="discriminator",
+    )
+
+
+def _head(x: Any, width: int, classes: int, labels: Any, dtype: str | None) -> Any:
+    halvings = max(0, int(max(x.shape[1:3])).bit_length() - 3)
+    for stride in [2] * halvings or [1]:
+        x = layers.Conv2D(
+            width, 3, stride, "same", use_bias=False, kernel_initializer=small_start(), dtype=dtype
+        )(x)
+        x = layers.BatchNormalization(momentum=0.9, dtype=dtype)(x)
+        x = layers.LeakyReLU(0.2, dtype=dtype)(x)
+    patches = layers.Reshape([-1, width], dtype="float32")(x)
+    logits = layers.Flatten()(
+        layers.Dense(1, kernel_initializer=small_start(), dtype="float32")(patches)
+    )
+    if not classes:
+        return logits
+    # Projection, as in Miyato and Koyama 2018.
+    embedded = layers.Embedding(classes, width, dtype="float32")(labels)
+    return logits + layers.Dot([2, 1], dtype="float32")([patches, embedded])
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class Standardize(keras.Layer):
+    """Gives each channel mean 0 and variance 1 on real images, whose statistics it follows.
+
+    Unlike batch norm, it treats generated images alike, and so hides no difference between the two.
+    """
+
+    def build(self, shape: Any) -> None:
+        state = {"trainable": False, "autocast": False}
+        self.mean = self.add_weight(shape[-1:], "zeros", name="mean", **state)
+        self.square = self.add_weight(shape[-1:], "ones", name="square", **state)
+        self.batches = self.add_weight((), "zeros", name="batches", **state)
+
+    def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        mean, square = tf.convert_to_tensor(self.mean), tf.convert_to_tensor(self.square)
+        if training and judging_real_data.get():
+            values = tf.cast(tf.stop_gradient(x), mean.dtype)
+            self.batches.assign(batches := tf.minimum(self.batches + 1, 1000))
+            self.mean.assign(mean + (tf.reduce_mean(values, [0, 1, 2]) - mean) / batches)
+            self.square.assign(square + (tf.reduce_mean(values**2, [0, 1, 2]) - square) / batches)
+        variance = tf.maximum(square - mean**2, 0)
+        # The floor keeps a channel that real images never excite from drowning the others.
+        scale = tf.math.rsqrt(variance + 0.01 * tf.reduce_mean(variance) + 1e-6)
+        return tf.nn.bias_add(x, tf.cast(-mean, x.dtype)) * tf.cast(scale, x.dtype)
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return shape

@@ -1,0 +1,71 @@
+"""How a run on photographs scores itself as it goes, and keeps its best generator."""
+
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gantrain import eval, hooks
+from gantrain._keras.mirrors import outside_graph, sync
+from gantrain.recipes._dataset import Dataset, log
+from gantrain.recipes._sampling import typical
+
+NAME = "dinov2_112"  # Its scale is not that of `evaluate`, which looks at 224 pixels.
+_SHARE = 0.04  # Of the run's time.
+_REAL, _SAMPLES, _BATCH = 256, 128, 32
+_FIRST_SECONDS = 2.0  # A guess at loading the network. All later work is timed.
+
+
+class Judge(hooks.KeepBest):
+    """Works in pieces, each once training has earned its time. So a short run is never scored."""
+
+    def __init__(self, generator: Any, dataset: Dataset) -> None:
+        super().__init__(generator, f"{NAME}/kernel_distance")
+        self._dataset = dataset
+
+    def start(self) -> None:
+        if self.step:
+            self.run.rewind(self.step)
+        self._work, self._next_cost = self._pieces(), _FIRST_SECONDS
+        self._started, self._spent = time.monotonic(), 0.0
+
+    def after_round(self) -> None:
+        now = time.monotonic()
+        if self._spent + self._next_cost <= _SHARE * (now - self._started):
+            with outside_graph():
+                pieces = next(self._work, np.inf)
+            self._spent += (cost := time.monotonic() - now)
+            self._next_cost = cost * pieces
+
+    def end(self, session: Any) -> None:
+        """It is no mistake if the run ended before its first score."""
+
+    def _pieces(self) -> Iterator[float]:
+        """After each piece, yields how many times longer the next one should take."""
+        try:
+            extractor = eval.Extractor.dinov2(image_size=112)
+        except OSError as error:
+            log.warning("this run will not score itself: %s", error)
+            return
+        features, rows = [], self._dataset.some(_REAL)
+        for start in range(0, len(rows), _BATCH):
+            yield 1
+            batch = self._dataset.images[rows[start : start + _BATCH]]
+            features.append(extractor.extract(batch, progress=False).features)
+        yield 1.5 * _SAMPLES / len(batch)
+        while True:
+            sync(self.session)
+            samples = typical(self._generator, _SAMPLES, self._dataset.labels)
+            found = extractor.extract(samples, progress=False).features
+            self.run.log(self.step, _scores(found, np.concatenate(features)))
+            yield 1
+
+
+def _scores(samples: Any, real: Any) -> dict[str, float]:
+    metrics = ["kernel", "precision_recall"] if len(real) > 5 else ["kernel"]
+    found = eval.score(
+        samples, real=real, extractor="raw", metrics=metrics, cache=False, progress=False
+    )
+    wanted = "raw/kernel_distance", "raw/recall", "raw/coverage"
+    return {name.replace("raw", NAME): found[name] for name in wanted if name in found}

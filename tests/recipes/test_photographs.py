@@ -1,0 +1,120 @@
+"""What a run on photographs gets: its recipe, mirroring, a warm start, and scores of its own."""
+
+import json
+import zipfile
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+from gantrain import recipes
+from gantrain._base import hub
+from gantrain.cli import main
+from gantrain.cli._arguments import parser
+from gantrain.cli._runs import plan
+from gantrain.recipes import _judging
+
+IMAGES = np.random.RandomState(0).randint(0, 256, [12, 16, 16, 3], np.uint8)
+
+
+@pytest.fixture(autouse=True)
+def _in_a_folder_with_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("colour.npy", IMAGES)
+    np.save("grey.npy", IMAGES[..., 0])
+
+
+def planned(flags):
+    args = parser().parse_args(["train", "--logdir", "new", *flags.split()])
+    return plan(args.logdir, vars(args))[1]
+
+
+@pytest.mark.parametrize(
+    ("flags", "name"),
+    [
+        ("--data colour.npy", "projected-1"),
+        ("--data colour.npy --size 20x300 --width 4 --mirror", "projected-1"),
+        ("--data colour.npy --loss hinge", "dcgan-1"),
+        ("--data colour.npy --penalty 1", "dcgan-1"),
+        ("--data colour.npy --recipe dcgan", "dcgan-1"),
+        ("--data grey.npy", "dcgan-1"),
+        ("--data grey.npy --size 200", "projected-1"),
+    ],
+)
+def test_the_recipe_suits_the_images_and_the_flags(flags, name):
+    assert planned(flags).name == name
+
+
+def test_offline_it_says_so_and_takes_the_first_recipe(monkeypatch, tmp_path, capsys):
+    monkeypatch.setattr(hub.huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(hub.huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
+    assert planned("--data colour.npy") == planned("--data colour.npy --recipe dcgan")
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "cannot be reached, so the recipe is dcgan-1" in line
+
+
+class Tiny(recipes.DCGAN1):
+    data = "colour.npy"
+    batch_size = 4
+    augment = False
+    penalty = 0
+
+    def generator(self, shape, classes):
+        layers = keras.layers.Dense(np.prod(shape).item(), "tanh"), keras.layers.Reshape(shape)
+        return keras.Sequential([keras.Input([self.width]), *layers])
+
+    def discriminator(self, shape, classes):
+        return keras.Sequential([keras.Input(shape), keras.layers.Flatten(), keras.layers.Dense(1)])
+
+
+def test_mirror_flips_about_half_of_the_images():
+    seen = []
+
+    class Watched(Tiny):
+        def gan_loss(self, model):
+            noted = tf.numpy_function(
+                lambda x: seen.extend(x) or np.float32(0), [model.real_data], "float32"
+            )
+            loss = super().gan_loss(model)
+            return loss._replace(discriminator_loss=loss.discriminator_loss + tf.reshape(noted, []))
+
+    recipes.train(Watched(mirror=True, steps=24), "run")
+    pixels = np.round((np.array(seen) + 1) * 127.5)[:, None]
+    plain, flipped = ((pixels == x).all((2, 3, 4)).any(1) for x in (IMAGES, IMAGES[:, :, ::-1]))
+    assert (plain != flipped).all()
+    assert 0.3 < flipped.mean() < 0.7
+
+
+def test_a_warm_start_takes_the_average_and_the_critic_of_another_run(tmp_path):
+    first = recipes.train(Tiny(steps=3), "first")
+    second = recipes.train(Tiny(steps=0, seed=1, warm_start="first"), "second")
+    np.testing.assert_equal(second.get_weights(), first.get_weights())
+    critics = [
+        tf.train.load_variable(run, "Discriminator/0/0_kernel") for run in ("first", "second")
+    ]
+    np.testing.assert_array_equal(*critics)
+    with pytest.raises(ValueError, match="`warm_start` needs a run with this one's recipe"):
+        recipes.train(Tiny(steps=0, width=3, warm_start="first"), "third")
+    (tmp_path / "first").rename(tmp_path / "moved")
+    recipes.train(Tiny(steps=1, seed=1), "second")  # A resume needs it no more.
+
+
+def test_a_run_scores_itself_keeps_its_best_and_trains_as_it_would_without(monkeypatch):
+    class Judged(Tiny):
+        keeps_best = True
+
+    monkeypatch.setattr(_judging, "_SHARE", 1e6)
+    monkeypatch.setattr(_judging, "_SAMPLES", 8)
+    judged, plain = (recipes.train(kind(steps=6), kind.__name__) for kind in (Judged, Tiny))
+    np.testing.assert_equal(judged.get_weights(), plain.get_weights())
+
+    with open("Judged/metrics.jsonl") as file:  # noqa: PTH123
+        lines = [line for line in map(json.loads, file) if "dinov2_112/kernel_distance" in line]
+    best = min(lines, key=lambda line: line["dinov2_112/kernel_distance"])
+    with zipfile.ZipFile("Judged/best.keras") as archive:
+        assert (len(lines), json.loads(archive.read("score.json"))["step"]) == (4, best["step"])
+    assert main(["sample", "Judged", "--best", "--count", "1", "--out", "best.npy"]) == 0
+    expected = keras.saving.load_model("Judged/best.keras")(np.random.RandomState(0).randn(1, 16))
+    np.testing.assert_allclose(np.load("best.npy"), 127.5 * (expected + 1), atol=0.51)
+    assert main(["sample", "Tiny", "--best", "--out", "none.npy"]) == 1
