@@ -34,7 +34,7 @@ def test_the_commands_parse():
     text = "\n".join(block for page in PAGES for block in blocks(page, "sh")).replace("\\\n", " ")
     commands = re.findall(r"(?:^|' )gantrain (.*)", text, re.M)
     parsed = {parser().parse_args(shlex.split(line, comments=True)).command for line in commands}
-    assert parsed == {"train", "sample", "evaluate", "export", "report", "compare", "data", "cache"}
+    assert parsed == set(re.findall(r"^    (\w+)  ", parser().format_help(), re.M))
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -141,7 +141,23 @@ def parser() -> argparse.ArgumentParser:
     add("--seed", **_number(0, 2**31 - 1), default=0, help="default: 0")
     add("--label", metavar="L", help="a class's name or number (default: each in turn)")
     add("--interpolate", **_number(2), help="spread the samples along a path through N latents")
+    psi = _parsed(Option(float, low=-10, high=10))
+    add(
+        "--truncation",
+        type=psi,
+        metavar="X",
+        default=1,
+        help="under 1, less varied and more typical",
+    )
+    add("--mix", **_number(1), help="StyleGAN2: a row styles the first N layers, a column the rest")
     add("--out", **out("FILE.npy|FILE.png|FOLDER"), help="an array, a grid, or a PNG for each")
+
+    add = command("project", "Find the latent for a picture.", of_run=True).add_argument
+    add("image", type=_path, metavar="IMAGE", help="a picture file")
+    add("--best", **best)
+    add("--label", metavar="L", help="a class's name or number (default: the one that fits best)")
+    add("--steps", **_number(0, 1_000_000), default=300, help="default: 300")
+    add("--out", **out("FILE.png", False), help="default: projection.png in the run folder")
 
     evaluate = command("evaluate", "Score a run's generator against its data.", of_run=True)
     evaluate.add_argument("--best", **best)

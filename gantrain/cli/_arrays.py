@@ -1,7 +1,8 @@
-"""Images as a `.npy` file, written batch by batch."""
+"""An array as a `.npy` file, written batch by batch."""
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,11 +11,15 @@ from gantrain._base.outputs import mark, output
 
 
 def write_array(
-    path: Path, kind: str, shape: tuple[int, ...], batches: Iterator[NDArray[np.uint8]]
+    path: Path,
+    kind: str,
+    shape: tuple[int, ...],
+    batches: Iterator[NDArray[Any]],
+    dtype: str = "|u1",
 ) -> None:
     # The header is a Python literal, so the mark can follow it as a comment. The format wants the
     # data to start at a multiple of 64 bytes, of which 10 come before the header.
-    header = f"{{'descr': '|u1', 'fortran_order': False, 'shape': {shape}, }} # {mark(kind)}"
+    header = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }} # {mark(kind)}"
     header += " " * (-(len(header) + 11) % 64) + "\n"
     with output(path, kind, _same_values) as partial, partial.open("wb") as file:
         file.write(np.lib.format.magic(1, 0) + len(header).to_bytes(2, "little") + header.encode())

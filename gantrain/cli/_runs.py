@@ -2,10 +2,12 @@
 
 import dataclasses
 import os
+from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from gantrain._base import hub
+from gantrain._base.images import is_images
 from gantrain.cli._console import say, start_tensorflow
 from gantrain.data._named import NAMED
 from gantrain.recipes import _catalogue, _dataset
@@ -14,7 +16,7 @@ from gantrain.recipes._recipe import Recipe, options_of
 _FOR_COLOUR, _FOR_THE_REST = "projected", "dcgan"
 DEFAULT_RECIPE = f"{_FOR_COLOUR} for colour images, else {_FOR_THE_REST}"
 _FROM_KERAS = "mnist-full", "fashion-mnist"  # Grey images, which Keras may have to download.
-_ARCHITECTURE = "width", "preset"  # A run that starts from another takes these from it.
+_ARCHITECTURE = "width", "preset", "layout"  # A run that starts from another takes these from it.
 
 
 def flags() -> dict[str, list[type[Recipe]]]:
@@ -32,6 +34,11 @@ def plan(logdir: Path, options: dict[str, Any]) -> tuple[_dataset.Dataset, Recip
         base = dataclasses.replace(_catalogue.stored(logdir), steps=None, seconds=None)
         if name and not _catalogue.is_named(base.name, name):
             raise ValueError(f"{logdir} holds a run of {base.name}; use a new --logdir")
+    elif "warm_start" in given and Path(given["warm_start"]).is_file():
+        start_tensorflow(name or "the file's")
+        from gantrain.recipes._warm_start import recipe_for
+
+        name = name or recipe_for(Path(given["warm_start"]))
     elif source := _catalogue.source_run(given.get("warm_start")):
         old = _catalogue.stored(source)
         if not name or _catalogue.is_named(old.name, name):
@@ -99,6 +106,31 @@ def load_generator(logdir: Path, best: bool = False) -> tuple[Any, int]:
         return load_best(logdir / "best.keras")
     loaded = load(logdir)
     return loaded.model, loaded.step
+
+
+def image_generator(args: Namespace, conditional: bool) -> Any:
+    generator, _ = load_generator(args.logdir, args.best)
+    inputs = getattr(generator, "inputs", None) or ()
+    if len(inputs) != 1 + conditional or not is_images(generator.outputs[0].shape):
+        raise ValueError(
+            f"the generator in {args.logdir} does not turn noise into images; use `export`"
+        )
+    return generator
+
+
+def class_number(args: Namespace, settings: Recipe | None) -> int | None:
+    """The class that `--label` names, if it is given."""
+    if args.label is None:
+        return None
+    if settings is None or not settings.conditional:
+        raise ValueError(
+            f"--label needs a run that was trained with --conditional, unlike {args.logdir}"
+        )
+    classes = settings.classes or []
+    numbers = {str(i): i for i in range(len(classes))} | {name: i for i, name in enumerate(classes)}
+    if args.label not in numbers:
+        raise ValueError(f"--label {args.label} is not a class; there are {', '.join(classes)}")
+    return numbers[args.label]
 
 
 def check_outside(out: Path, data: str | Path | None) -> None:

@@ -1,6 +1,7 @@
 """`gantrain sample`"""
 
 import itertools
+import math
 import re
 from argparse import Namespace
 from collections.abc import Iterator
@@ -11,11 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gantrain._base.faults import naming
-from gantrain._base.images import grid, is_bare_png, is_images, png, same_pixels
+from gantrain._base.images import grid, is_bare_png, png, same_pixels
 from gantrain._base.outputs import check_output, mark, output
 from gantrain.cli._arrays import write_array
 from gantrain.cli._console import plain, show
-from gantrain.cli._runs import check_outside, load_generator, require_run
+from gantrain.cli._runs import check_outside, class_number, image_generator, require_run
 from gantrain.recipes._catalogue import stored_basics
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._sampling import generate
@@ -30,13 +31,17 @@ def run(args: Namespace) -> None:
     settings = stored_basics(args.logdir) if (args.logdir / "settings.json").exists() else None
     check_outside(args.out, settings.data if settings else None)
     labels = _labels(args, settings)
-    generator, _ = load_generator(args.logdir, args.best)
-    shapes = [tensor.shape for tensor in getattr(generator, "inputs", None) or ()]
-    if len(shapes) != (1 if labels is None else 2) or not is_images(generator.outputs[0].shape):
-        raise ValueError(
-            f"the generator in {args.logdir} does not turn noise into images; use `export`"
-        )
-    latents = _latents(args, shapes[0][1:])
+    generator = image_generator(args, labels is not None)
+    latents = _latents(args, generator.inputs[0].shape[1:])
+    from gantrain.networks._latents import mixing, truncated
+
+    if args.mix:
+        generator = mixing(generator, args.mix, args.truncation)
+        # In the grid, a row shares its coarse styles and a column its fine ones.
+        places = np.divmod(np.arange(args.count), math.ceil(math.sqrt(args.count)))
+        latents = latents[np.stack(places, 1)]
+    elif args.truncation != 1:
+        generator = truncated(generator, args.truncation)
     batches = generate(generator, latents, labels)
     shape = (args.count, *generator.outputs[0].shape[1:])
 
@@ -91,19 +96,13 @@ def _check_out(out: Path) -> None:
 
 
 def _labels(args: Namespace, settings: Recipe | None) -> NDArray[np.int64] | None:
+    if (number := class_number(args, settings)) is not None:
+        return np.full(args.count, number)
     if settings is None or not settings.conditional:
-        if args.label is not None:
-            raise ValueError(
-                f"--label needs a run that was trained with --conditional, unlike {args.logdir}"
-            )
         return None
-    classes = settings.classes or []
-    if args.label is None:
-        return np.arange(args.count) % (1 if args.interpolate else len(classes))
-    numbers = {str(i): i for i in range(len(classes))} | {name: i for i, name in enumerate(classes)}
-    if args.label not in numbers:
-        raise ValueError(f"--label {args.label} is not a class; there are {', '.join(classes)}")
-    return np.full(args.count, numbers[args.label])
+    return np.arange(args.count) % (
+        1 if args.interpolate or args.mix else len(settings.classes or ())
+    )
 
 
 def _latents(args: Namespace, shape: tuple[int, ...]) -> NDArray[Any]:

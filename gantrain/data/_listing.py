@@ -22,7 +22,7 @@ _HIDDEN = {"__macosx", "icon\r", "thumbs.db", "desktop.ini", "$recycle.bin", "@e
 _OUTPUTS = {
     "gantrain.json": re.compile(
         r"(gantrain|settings)\.json|checkpoint|model\.ckpt-.*|events\.out\..*|graph\.pbtxt"
-        r"|report\.html|best\.keras|metrics\.jsonl|not_finite_\d+"
+        r"|report\.html|projection\.(png|npy)|best\.keras|metrics\.jsonl|not_finite_\d+"
         r"|samples|recordings|damaged|projector(_config\.pbtxt)?"
     ),
     "compare.json": re.compile(r"compare\.(json|md|png)"),

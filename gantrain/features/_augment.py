@@ -9,6 +9,7 @@ import tensorflow as tf
 from gantrain._base.checks import check_range
 from gantrain._base.graphs import v1
 from gantrain._graph import counters
+from gantrain.features._ada import ada
 from gantrain.features._checks import as_floats
 
 Transform = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -28,6 +29,7 @@ def augment(
       and contrast by one from [0.5, 1.5).
     - `"translation"` shifts by whole pixels, up to an eighth of each side, and fills with 0.
     - `"cutout"` sets to 0 a box of half of each side, centred on any pixel.
+    - `"ada"` is StyleGAN2-ADA's twelve geometric and colour transforms, each with its own chance.
 
     Args:
         images: Floats in about [-1, 1], `[batch, height, width, channels]`.
@@ -45,6 +47,9 @@ def augment(
         )
     keys = tf.random.split(_key(seed), 2 * len(functions))
     for position, transform in enumerate(functions):
+        if transform is ada:
+            images = tf.ensure_shape(ada(images, keys[2 * position], probability), images.shape)
+            continue
         changed = transform(images, keys[2 * position])
         if tf.is_tensor(probability) or probability < 1:
             draws = tf.random.stateless_uniform(tf.shape(images)[:1], keys[2 * position + 1])
@@ -55,13 +60,18 @@ def augment(
 
 
 def resolve(transforms: Sequence[str | Transform]) -> list[Transform]:
-    known = dict(zip(ALL, (_color, _translation, _cutout), strict=True))
+    known: dict[str, Transform] = {
+        "color": _color,
+        "translation": _translation,
+        "cutout": _cutout,
+        "ada": ada,
+    }
     if not isinstance(transforms, list | tuple) or not all(
-        callable(transform) or transform in ALL for transform in transforms
+        callable(transform) or transform in tuple(known) for transform in transforms
     ):
         raise ValueError(
-            f"`transforms` must be a list of names from {ALL} or functions `(images, seed)`, not "
-            f"{transforms!r}."
+            f"`transforms` must be a list of names from {tuple(known)} or functions "
+            f"`(images, seed)`, not {transforms!r}."
         )
     return [transform if callable(transform) else known[transform] for transform in transforms]
 

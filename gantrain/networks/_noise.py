@@ -14,9 +14,11 @@ class NoisePlane(keras.Layer):
     always gives the same image.
     """
 
-    def __init__(self, strength: float = 0.0, per_channel: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, strength: float = 0.0, per_channel: bool = False, gain: float = 1.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.strength, self.per_channel = strength, per_channel
+        self.strength, self.per_channel, self.gain = strength, per_channel, gain
         self.seeds = keras.random.SeedGenerator()
 
     def build(self, shape: Any) -> None:
@@ -29,10 +31,11 @@ class NoisePlane(keras.Layer):
         plane = tf.convert_to_tensor(self.plane)
         if training:
             plane = keras.random.normal([tf.shape(x)[0], *plane.shape], seed=self.seeds)
-        return x + tf.cast(tf.expand_dims(plane, -1), x.dtype) * self.scale
+        return x + tf.cast(tf.expand_dims(plane, -1), x.dtype) * (self.gain * self.scale)
 
     def compute_output_shape(self, shape: Any) -> Any:
         return shape
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "strength": self.strength, "per_channel": self.per_channel}
+        settings = {"strength": self.strength, "per_channel": self.per_channel, "gain": self.gain}
+        return {**super().get_config(), **settings}

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
+import tensorflow as tf
 
 from gantrain._base.checks import check_count
 
@@ -35,5 +36,36 @@ def cropped(x: Any, image_shape: Sequence[int], dtype: str | None = None) -> Any
     return x if spare == [(0, 0)] * 2 else keras.layers.Cropping2D(spare, dtype=dtype)(x)
 
 
+def padded(x: Any, dtype: str | None = None) -> Any:
+    """Images with zeros added, so that they can be halved to their smallest grid."""
+    rows, columns, doublings = smallest_grid(x.shape[1:])
+    lack = [
+        (0, n * 2**doublings - have) for n, have in zip((rows, columns), x.shape[1:3], strict=True)
+    ]
+    return x if lack == [(0, 0)] * 2 else keras.layers.ZeroPadding2D(lack, dtype=dtype)(x)
+
+
 def label_input() -> Any:
     return keras.Input([], dtype="int32", name="labels")
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class LearnedGrid(keras.Layer):
+    """Gives each example of its input the same learned map, which starts as normal noise."""
+
+    def __init__(self, shape: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.shape = tuple(shape)
+
+    def build(self, _: Any) -> None:
+        normal = keras.initializers.RandomNormal(stddev=1)
+        self.grid = self.add_weight(self.shape, normal, name="grid")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.tile(tf.expand_dims(self.grid, 0), [tf.shape(x)[0], 1, 1, 1])
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return shape[0], *self.shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "shape": self.shape}

@@ -119,6 +119,10 @@ def resuming(recipe: Recipe, logdir: Path) -> Recipe:
         stored_basics(logdir)
     elif (logdir / "checkpoint").exists():
         warn(f"The run in {logdir} has no settings.json, so its settings cannot be compared.")
+    elif recipe.warm_start and Path(recipe.warm_start).is_file():
+        from gantrain.recipes._warm_start import shaped_by  # It imports TensorFlow.
+
+        recipe = shaped_by(recipe, Path(recipe.warm_start))
     elif recipe.size is None and (source := source_run(recipe.warm_start)):
         recipe = dataclasses.replace(recipe, size=stored_basics(source).size)
     here = as_json(recipe)

@@ -32,7 +32,7 @@ class Recipe:
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 1, 4096)
     conditional: bool = option(False, bool, "generate a class on request")
     mirror: bool = option(False, bool, "flip half of the training images from left to right")
-    warm_start: Any = option(None, Path, "a run whose networks this one starts from")
+    warm_start: Any = option(None, Path, "a run, or a generator's .safetensors, to start from")
     batch_size: int = option(64, int, "on each replica", 2, 4096)
     held_out: int | None = option(
         None, int, "images kept from training, for evaluation (default: the test split, or a tenth)"
@@ -50,8 +50,8 @@ class Recipe:
         if "name" not in vars(cls):
             cls.name = f"{cls.name}+{cls.__name__}"
         # Without an annotation, a subclass's `width = 32` would be ignored.
-        cls.__annotations__ |= dict.fromkeys(vars(cls).keys() & cls.__dataclass_fields__, Any)
-        cls.__annotations__ |= dict.fromkeys(["name", "default_steps", "keeps_best"], ClassVar)
+        inherited = {field.name for field in dataclasses.fields(cls)}
+        cls.__annotations__ |= dict.fromkeys(vars(cls).keys() & inherited, Any)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
     def __post_init__(self) -> None:

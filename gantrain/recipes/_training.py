@@ -16,8 +16,8 @@ import gantrain
 from gantrain import features, hooks
 from gantrain._base.faults import fault_in
 from gantrain._loop.hook import RoundHook
-from gantrain.recipes import _catalogue
-from gantrain.recipes._dataset import Dataset, log, prepare
+from gantrain.recipes import _catalogue, _warm_start
+from gantrain.recipes._dataset import Dataset, prepare
 from gantrain.recipes._judging import Judge
 from gantrain.recipes._memory import advice, check_memory
 from gantrain.recipes._recipe import Recipe
@@ -74,7 +74,7 @@ def _fit(
     critic = recipe.discriminator(shape, classes)
     check_memory(recipe, [generator, critic, critic])  # It meets real and generated images.
     if recipe.warm_start and not (logdir / "checkpoint").exists():
-        _warm_start(recipe.warm_start, generator, critic)
+        _warm_start.fill(Path(recipe.warm_start), generator, critic)
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if (augmentation := recipe.augmentation()) is not None:
         discriminator = features.augmented(discriminator, augmentation)
@@ -124,18 +124,6 @@ def _fit(
             save_checkpoint_steps=recipe.checkpoint_steps,
         )
     return step, averaged
-
-
-def _warm_start(source: str, generator: keras.Model, critic: keras.Model) -> None:
-    try:
-        gantrain.load_generator(source, generator)  # The average, where the run has one.
-        gantrain.restore(source, discriminator=critic)
-    except ValueError as error:
-        raise ValueError(
-            "`warm_start` needs a run with this one's recipe, size, width and number of classes. "
-            f"{error}"
-        ) from error
-    log.warning("starting from the networks in %s", source)
 
 
 def _sample_grid(generator: keras.Model, shape: Sequence[int], classes: int) -> hooks.SampleGrid:

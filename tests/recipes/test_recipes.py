@@ -58,7 +58,7 @@ def test_a_recipe_is_written_with_public_names_alone(name):
     used = [node.attr for node in nodes if isinstance(node, ast.Attribute)]
     used += [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     used += [node.name for node in nodes if isinstance(node, ast.alias)]
-    assert "gantrain" in used
+    assert any(path.startswith("gantrain") for path in used)
     private = {part for path in used for part in path.split(".") if part[0] == "_"}
     assert private <= {"_replace"}  # That is how a named tuple is edited.
 

@@ -1,0 +1,89 @@
+"""`gantrain project`"""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from gantrain._base.files import user_cache
+from gantrain._base.images import grid, png, same_pixels, to_uint8
+from gantrain._base.outputs import check_output, mark, output
+from gantrain.cli._arrays import write_array
+from gantrain.cli._console import plain, show
+from gantrain.cli._runs import check_outside, class_number, image_generator, require_run
+from gantrain.data._decoding import decode, pillow_settings
+from gantrain.data._image_set import Options, reason
+from gantrain.recipes._catalogue import stored_basics
+
+_KIND = "projection"
+_MOST_CLASSES = 20  # That are all tried when none is named.
+
+
+def run(args: Namespace) -> None:
+    require_run(args.logdir)
+    out = args.out or args.logdir / "projection.png"
+    settings = stored_basics(args.logdir) if (args.logdir / "settings.json").exists() else None
+    if out.suffix.lower() != ".png":
+        raise ValueError(f"--out {out} must be a .png file")
+    for path in out, out.with_suffix(".npy"):
+        check_outside(path, args.image)
+        check_output(path, _KIND)
+    check_outside(out, settings.data if settings and args.out else None)
+    _read(args.image, (8, 8, 3))  # Before the wait for TensorFlow.
+
+    classes = (settings.classes or []) if settings and settings.conditional else []
+    number = class_number(args, settings)
+    if number is None and len(classes) > _MOST_CLASSES:
+        raise ValueError(f"this run has {len(classes)} classes; give the picture's with --label")
+    labels = np.array(range(len(classes)) if number is None else [number]) if classes else None
+    generator = image_generator(args, bool(classes))
+    picture = _read(args.image, generator.outputs[0].shape[1:])
+    found = _search(generator, picture[None] / 127.5 - 1, labels, args.steps)
+
+    best = int(np.argmin(found.distances))
+    with output(out, _KIND, same_pixels) as partial:
+        both = np.stack([picture, to_uint8(found.images[best], (-1, 1))])
+        partial.write_bytes(png(grid(both, 2), mark(_KIND)))
+    latent = found.latents[best : best + 1]
+    write_array(out.with_suffix(".npy"), _KIND, latent.shape, iter([latent]), "<f4")
+    label = "" if labels is None else f" as {classes[labels[best]]}"
+    error = 127.5 * np.sqrt(found.distances[best])
+    show(
+        plain(
+            f"Wrote {out} and its latent, {out.with_suffix('.npy').name}. "
+            f"The picture{label} is off by {error:.1f} of 255 (root mean square)."
+        )
+    )
+
+
+def _search(generator: Any, image: NDArray[Any], labels: Any, steps: int) -> Any:
+    """For each label. StyleGAN2 is searched among its styles, which reach far more pictures."""
+    from gantrain.networks._latents import halves, project
+
+    images = image.repeat(1 if labels is None else len(labels), 0)
+    if not (parts := halves(generator)):
+        return project(generator, images, labels=labels, steps=steps)
+    mapping, synthesis = parts
+    noise = np.random.RandomState(0).randn(256, generator.inputs[0].shape[1]).astype(np.float32)
+    if labels is None:
+        return project(synthesis, images, candidates=mapping(noise), steps=steps)
+    found = [
+        project(synthesis, image, candidates=mapping([noise, np.full(256, label)]), steps=steps)
+        for label in labels
+    ]
+    return type(found[0])(*map(np.concatenate, zip(*found, strict=True)))
+
+
+def _read(path: Path, shape: Any) -> NDArray[np.uint8]:
+    """Upright, scaled and cropped as training images are."""
+    options = Options((shape[0], shape[1]), user_cache("data"), progress=False)
+    with path.open("rb") as file, pillow_settings:
+        try:
+            pixels = np.concatenate(list(decode(file, path.stat().st_size, options).strips()))
+        except Exception as error:  # Decoders raise all kinds on a damaged file.
+            raise ValueError(f"cannot read the picture {path}: {reason(error)}") from error
+    coloured = Image.fromarray(np.broadcast_to(pixels, (*shape[:2], 3)))
+    return np.asarray(coloured.convert("L" if shape[2] == 1 else "RGB")).reshape(shape)

@@ -1,0 +1,139 @@
+"""The geometric and colour transforms of StyleGAN2-ADA. Karras et al. 2020.
+
+The drawn transforms of each kind multiply into one matrix for each image. The result is linear in
+the images, and so has derivatives of any order.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gantrain.features._checks import known_size
+
+_LUMA = np.full([3, 3], 1 / 3, np.float32)  # Projects a colour on the grey axis.
+_CROSS = np.cross(np.eye(3), np.ones(3) / math.sqrt(3)).astype(np.float32)
+_EYE = np.eye(3, dtype=np.float32)
+
+
+def ada(images: tf.Tensor, seed: tf.Tensor, probability: Any = 1.0) -> tf.Tensor:
+    """Applies each of the twelve transforms to each image with the chance `probability`."""
+    if images.shape[3] not in (1, 3):
+        raise ValueError(f'"ada" needs images with 1 or 3 channels, not the shape {images.shape}.')
+    size = [known_size("images", images.shape, axis) for axis in (1, 2)]
+    draws = _Draws(seed, tf.shape(images)[0], tf.cast(probability, tf.float32))
+    moved = warp(tf.cast(images, tf.float32), _geometry(draws, *size))
+    return tf.cast(_recoloured(moved, draws), images.dtype)
+
+
+class _Draws:
+    """Hands out columns `[batch]` of random numbers, which are 0 where a transform is left out."""
+
+    def __init__(self, seed: tf.Tensor, batch: tf.Tensor, probability: tf.Tensor) -> None:
+        first, second = tf.unstack(tf.random.split(seed))
+        self._uniform = tf.unstack(tf.random.stateless_uniform([21, batch], first))
+        self._normal = tf.unstack(tf.random.stateless_normal([7, batch], second))
+        self.probability = probability
+
+    def chosen(self, probability: Any = None) -> tf.Tensor:
+        limit = self.probability if probability is None else probability
+        return tf.cast(self._uniform.pop() < limit, tf.float32)
+
+    def uniform(self, low: float, high: float, chosen: Any = None) -> tf.Tensor:
+        chosen = self.chosen() if chosen is None else chosen
+        return chosen * (low + (high - low) * self._uniform.pop())
+
+    def normal(self, deviation: float, chosen: Any = None) -> tf.Tensor:
+        return (self.chosen() if chosen is None else chosen) * deviation * self._normal.pop()
+
+
+def _geometry(draws: _Draws, height: int, width: int) -> tf.Tensor:
+    """`[batch, 3, 3]`: where each pixel (y, x, 1) is read from, counted from the centre."""
+
+    def matrix(yy: Any = 1, yx: Any = 0, y: Any = 0, xy: Any = 0, xx: Any = 1, x: Any = 0) -> Any:
+        entries = [entry + zeros for entry in (yy, yx, y, xy, xx, x, 0, 0, 1)]
+        return tf.reshape(tf.stack(entries, 1), [-1, 3, 3])
+
+    def turn(cosine: tf.Tensor, sine: tf.Tensor) -> Any:
+        return matrix(yy=cosine, yx=-sine, xy=sine, xx=cosine)
+
+    def rotation() -> Any:
+        # One comes before the stretch and one after. Together they have the whole probability.
+        angle = draws.uniform(-math.pi, math.pi, draws.chosen(1 - tf.sqrt(1 - draws.probability)))
+        return turn(tf.cos(angle), tf.sin(angle))
+
+    flip = 1 - 2 * tf.floor(draws.uniform(0, 2))
+    zeros = tf.zeros_like(flip)
+    quarters = tf.floor(draws.uniform(0, 4)) * (math.pi / 2)
+    chosen = draws.chosen()
+    y, x = (tf.round(draws.uniform(-side / 8, side / 8, chosen)) for side in (height, width))
+    scale, stretch = 2 ** draws.normal(0.2), 2 ** draws.normal(0.2)
+    chosen = draws.chosen()
+    fine_y, fine_x = (draws.normal(side / 8, chosen) for side in (height, width))
+    return (
+        matrix(xx=flip)
+        @ turn(tf.round(tf.cos(quarters)), tf.round(tf.sin(quarters)))
+        @ matrix(yy=scale, xx=scale, y=y, x=x)
+        @ rotation()
+        @ matrix(yy=stretch, xx=1 / stretch)
+        @ rotation()
+        @ matrix(y=fine_y, x=fine_x)
+    )
+
+
+def warp(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
+    """Reads each pixel from where its image's matrix says. The edges are mirrored.
+
+    Linear interpolation alone would blur, and a generator could learn that blur. So the images
+    first get a sharp pixel between any two. A move by whole pixels stays exact.
+    """
+    height, width, channels = images.shape[1:]
+    fine = tf.einsum("yh,bhwc->bywc", _halfway(height), images)
+    fine = tf.einsum("xw,bywc->byxc", _halfway(width), fine)
+
+    centre = np.array([height - 1, width - 1], np.float32)[:, None] / 2
+    pixels = np.vstack(
+        [np.indices([height, width]).reshape(2, -1) - centre, np.ones(height * width)]
+    )
+    last = 4 * centre
+    places = _mirrored(2 * (matrices[:, :2] @ pixels.astype(np.float32) + centre), last)
+    before = tf.floor(places)
+    corners = tf.cast([before, tf.minimum(before + 1, last)], tf.int32)
+    shares = tf.stack([1 - (places - before), places - before])
+
+    # The four corners are [2, 2, batch, pixels].
+    rows = tf.range(tf.shape(images)[0])[:, None] * fine.shape[1] + corners[:, None, :, 0]
+    values = tf.gather(tf.reshape(fine, [-1, channels]), rows * fine.shape[2] + corners[:, :, 1])
+    weights = shares[:, None, :, 0] * shares[:, :, 1]
+    return tf.reshape(tf.reduce_sum(values * weights[..., None], [0, 1]), [-1, *images.shape[1:]])
+
+
+def _mirrored(places: Any, last: Any) -> Any:
+    return last - abs(places % np.maximum(2 * last, 1) - last)
+
+
+def _halfway(side: int) -> tf.Tensor:
+    """`[2 * side - 1, side]`: keeps each pixel, and puts a Lanczos interpolation after it."""
+    offsets = np.arange(-2, 4)
+    taps = np.sinc(offsets - 0.5) * np.sinc((offsets - 0.5) / 3)
+    matrix = np.zeros([2 * side - 1, side], np.float32)
+    matrix[::2] = np.eye(side)
+    before = np.arange(side - 1)[:, None]
+    np.add.at(matrix, (2 * before + 1, _mirrored(before + offsets, side - 1)), taps / taps.sum())
+    return tf.constant(matrix)
+
+
+def _recoloured(images: tf.Tensor, draws: _Draws) -> tf.Tensor:
+    brightness, contrast = draws.normal(0.2), 2 ** draws.normal(0.5)
+    flip = 1 - 2 * tf.floor(draws.uniform(0, 2))
+    hue, saturation = draws.uniform(-math.pi, math.pi), 2 ** draws.normal(1)
+    # The flip acts along the grey axis. Hue and saturation act in the plane across it.
+    along, cosine, sine = (
+        (contrast * factor)[:, None, None]
+        for factor in (flip, saturation * tf.cos(hue), saturation * tf.sin(hue))
+    )
+    matrices = along
+    if images.shape[3] == 3:
+        matrices = along * _LUMA + cosine * (_EYE - _LUMA) + sine * _CROSS
+    return tf.einsum("bhwc,bcd->bhwd", images + brightness[:, None, None, None], matrices)

@@ -1,0 +1,135 @@
+"""Working on a trained generator's latents: drawing them in, and finding them for pictures."""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from gantrain._base.checks import check_count, check_range
+from gantrain.networks._stylegan2_layers import Mapping
+
+
+class Projection(NamedTuple):
+    latents: NDArray[np.float32]
+    images: NDArray[np.float32]  # What the generator makes of them.
+    distances: NDArray[np.float32]
+
+
+def halves(generator: keras.Model) -> tuple[Mapping, keras.Model] | None:
+    """StyleGAN2's mapping and synthesis, or None for any other generator."""
+    found = [layer for layer in generator.layers if isinstance(layer, Mapping)]
+    return (found[0], generator.get_layer("synthesis")) if found else None
+
+
+def truncated(generator: keras.Model, psi: float) -> keras.Model:
+    """Returns a generator with the same weights, whose samples are less varied and more typical.
+
+    StyleGAN2's styles become `w_avg + psi * (w - w_avg)`, with `w_avg` as it is now. For any other
+    generator, the noise is multiplied by `psi`.
+
+    Args:
+        generator: A Keras model from noise, or from `[noise, labels]`, with `keras.Input`s.
+        psi: 1 changes nothing, and 0 gives the one most typical sample.
+    """
+    check_range("psi", psi, -math.inf)
+    noise, *rest = inputs = [keras.Input(x.shape[1:], dtype=x.dtype) for x in generator.inputs]
+    if parts := halves(generator):
+        mapping, synthesis = parts
+        images = synthesis(_drawn_in(mapping(inputs if rest else noise), mapping, psi))
+    else:
+        scaled = keras.layers.Rescaling(psi)(noise)
+        images = generator([scaled, *rest] if rest else scaled)
+    return keras.Model(inputs if rest else noise, images, name="truncated")
+
+
+def mixing(generator: keras.Model, coarse: int, psi: float) -> keras.Model:
+    """A StyleGAN2 for pairs of latents `[n, 2, size]`. The first styles `coarse` layers."""
+    if not (parts := halves(generator)):
+        raise ValueError("Only StyleGAN2's generator has styles to mix.")
+    mapping, synthesis = parts
+    if not 0 < coarse < mapping.copies:
+        raise ValueError(
+            f"Its styles can part at the layers 1 to {mapping.copies - 1}, not {coarse}."
+        )
+    noise, *rest = generator.inputs
+    pairs = keras.Input([2, *noise.shape[1:]])
+    first, second = (mapping([pairs[:, i], *rest] if rest else pairs[:, i]) for i in (0, 1))
+    styles = keras.ops.concatenate([first[:, :coarse], second[:, coarse:]], 1)
+    return keras.Model(
+        [pairs, *rest] if rest else pairs, synthesis(_drawn_in(styles, mapping, psi))
+    )
+
+
+def _drawn_in(styles: Any, mapping: Mapping, psi: float) -> Any:
+    return keras.layers.Rescaling(psi, ((1 - psi) * mapping.w_avg.numpy()).tolist())(styles)
+
+
+def project(
+    generator: Callable[..., Any],
+    images: Any,
+    *,
+    labels: Any = None,
+    candidates: Any = None,
+    distance: Callable[[tf.Tensor, tf.Tensor], tf.Tensor] | None = None,
+    steps: int = 300,
+    learning_rate: float = 0.1,
+) -> Projection:
+    """Finds the latent that draws each image best. Returns `(latents, images, distances)`.
+
+    Each search starts at the nearest of the `candidates`, and follows the gradient with Adam, at a
+    rate that falls to 0 on a cosine. The generator runs in inference mode, and does not change.
+
+    Args:
+        generator: A Keras model, or any differentiable function, of a batch of latents.
+        images: `[n, ...]`, in the generator's shape and range.
+        labels: `[n, ...]`, for a generator that takes `[latents, labels]`.
+        candidates: `[k, ...]` latents. By default 256 normal ones, for a model with an `Input`.
+        distance: Of generated and wanted images, giving `[n]`. By default the mean squared error.
+        steps: Of Adam.
+        learning_rate: At the start, in units of the candidates' spread.
+    """
+    check_count("steps", steps, minimum=0)
+    check_range("learning_rate", learning_rate, 0)
+    if candidates is None:
+        if not getattr(generator, "inputs", None):
+            raise TypeError(
+                "This generator has no `keras.Input` to size its latents. Give `candidates`."
+            )
+        candidates = np.random.RandomState(0).randn(256, *generator.inputs[0].shape[1:])  # type: ignore[attr-defined]
+    candidates, wanted = np.asarray(candidates, np.float32), tf.cast(images, tf.float32)
+    if getattr(images, "dtype", None) == np.uint8:
+        raise TypeError("`images` are uint8. Scale them to the generator's range, such as [-1, 1].")
+    options = {"training": False} if isinstance(generator, keras.Layer) else {}
+
+    @tf.function
+    def measure(latents: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        inputs = latents if labels is None else [latents, tf.constant(np.asarray(labels))]
+        drawn = tf.cast(generator(inputs, **options), tf.float32)
+        if drawn.shape != wanted.shape:
+            raise ValueError(f"`images` are {wanted.shape}, but the generator draws {drawn.shape}.")
+        return drawn, (distance or _mean_square)(drawn, wanted)
+
+    tried = [measure(np.repeat(latent[None], len(wanted), 0))[1] for latent in candidates]
+    latents = tf.Variable(candidates[np.argmin(tried, 0)])
+    spread = float(np.sqrt(candidates.var(0).mean())) or 1.0
+    rate = keras.optimizers.schedules.CosineDecay(learning_rate * spread, max(steps, 1))
+    optimizer = keras.optimizers.Adam(rate, epsilon=1e-12)
+
+    @tf.function
+    def step() -> None:
+        with tf.GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(latents)
+            total = tf.reduce_sum(measure(tf.convert_to_tensor(latents))[1])
+        optimizer.apply_gradients([(tape.gradient(total, latents), latents)])
+
+    for _ in range(steps):
+        step()
+    return Projection(latents.numpy(), *(part.numpy() for part in measure(latents.numpy())))
+
+
+def _mean_square(drawn: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+    return tf.reduce_mean(tf.square(drawn - wanted), list(range(1, len(wanted.shape))))

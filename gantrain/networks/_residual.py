@@ -1,0 +1,165 @@
+"""The residual family, whose members differ in a few choices among the same blocks.
+
+- SNGAN: Miyato et al. 2018, with the projection of Miyato and Koyama 2018.
+- SAGAN: Zhang et al. 2019. It adds self-attention, and spectral norm in the generator.
+- BigGAN: Brock et al. 2019. Its blocks also get a share of the noise, and one label embedding.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import keras
+from keras import layers
+
+from gantrain._base.checks import check_count
+from gantrain.features import ConditionalBatchNorm, ProjectionHead, SpectralNorm
+from gantrain.networks import _shapes
+from gantrain.networks._attention import SelfAttention
+from gantrain.networks._doubling import DoublingConv
+
+# Multiples of the width at each size, from the smallest up, for each number of doublings.
+_MULTIPLES = {
+    2: [4, 4, 4],
+    3: [4, 4, 4, 4],
+    4: [16, 8, 4, 2, 1],
+    5: [16, 16, 8, 4, 2, 1],
+    6: [16, 16, 8, 8, 4, 2, 1],
+    7: [16, 16, 8, 8, 4, 2, 1, 1],
+}
+_VARIANTS = "sngan", "sagan", "biggan"
+
+
+def residual_generator(
+    image_shape: Sequence[int],
+    variant: str = "sngan",
+    *,
+    latent_size: int | None = None,
+    classes: int = 0,
+    width: int = 64,
+    dtype: str | None = None,
+) -> keras.Model:
+    """Returns a model from `[n, latent_size]` normal noise to images, float32 in [-1, 1].
+
+    Args:
+        image_shape: `(height, width, 1 or 3)`, with sides from 16 to 512.
+        variant: `"sngan"`, `"sagan"` or `"biggan"`.
+        latent_size: The length of the noise: 128, or for BigGAN 20 for each size.
+        classes: If not 0, the model takes `[noise, labels]`, with integer labels below this.
+        width: Channels at the full size. They grow to 16 times that at the smallest. Images under
+            64 pixels have four times the width at all sizes.
+        dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
+    """
+    widths = _widths(image_shape, variant, width, classes)
+    parts = _Parts(variant, spectral=variant != "sngan", dtype=dtype)
+    if latent_size is None:
+        latent_size = 20 * len(widths) if variant == "biggan" else 128
+    check_count("latent_size", latent_size, minimum=len(widths))
+    noise, labels = keras.Input([latent_size], name="noise"), _shapes.label_input()
+    x, conditions = noise, [keras.ops.one_hot(labels, classes) if classes else None] * len(widths)
+    if variant == "biggan":
+        share = latent_size // len(widths)
+        x, *conditions = keras.ops.split(noise, [share * i for i in range(1, len(widths))], 1)
+        if classes:
+            embedded = layers.Embedding(classes, 128, "orthogonal")(labels)
+            conditions = [layers.Concatenate()([embedded, part]) for part in conditions]
+
+    rows, columns, _ = _shapes.smallest_grid(image_shape)
+    x = parts.weighted(layers.Dense, rows * columns * widths[0])(x)
+    x = layers.Reshape([rows, columns, widths[0]], dtype=dtype)(x)
+    for level, (filters, condition) in enumerate(zip(widths[1:], conditions, strict=False), 1):
+        x = parts.up_block(x, filters, condition)
+        if level == _attention_level(variant, widths):
+            x = SelfAttention(dtype=dtype)(x)
+    x = parts.conv(image_shape[2], 3)(parts.normalized(x, None))
+    images = layers.Activation("tanh", dtype="float32")(_shapes.cropped(x, image_shape, dtype))
+    return keras.Model([noise, labels] if classes else noise, images, name="generator")
+
+
+def residual_discriminator(
+    image_shape: Sequence[int],
+    variant: str = "sngan",
+    *,
+    classes: int = 0,
+    width: int = 64,
+    dtype: str | None = None,
+) -> keras.Model:
+    """Returns a model from images, or `[images, labels]` with `classes`, to `[n, 1]` logits.
+
+    All its layers are under spectral norm. The arguments are those of `residual_generator`.
+    """
+    widths = _widths(image_shape, variant, width, classes)
+    parts = _Parts(variant, spectral=True, dtype=dtype)
+    images = keras.Input(image_shape, name="images")
+    x, doublings = _shapes.padded(images), len(widths) - 1
+    if doublings > 3:
+        plan = [(filters, True) for filters in widths[:0:-1]] + [(widths[0], False)]
+    else:  # For small images the papers halve twice, and SNGAN has half the channels.
+        plan = [(widths[0] // (1 + (variant == "sngan")), i < 2) for i in range(4)]
+    for i, (filters, halves) in enumerate(plan):
+        x = parts.down_block(x, filters, halves, is_first=not i)
+        if doublings - 1 - i == _attention_level(variant, widths):
+            x = SelfAttention(dtype=dtype)(x)
+    x = keras.ops.sum(layers.ReLU(dtype="float32")(x), [1, 2])
+    if not classes:
+        score = SpectralNorm(layers.Dense(1, kernel_initializer=parts.start(), dtype="float32"))
+        return keras.Model(images, score(x), name="discriminator")
+    labels = _shapes.label_input()
+    head = ProjectionHead(spectral_norm=True, dtype="float32")
+    logits = head([x, keras.ops.one_hot(labels, classes)])
+    return keras.Model([images, labels], logits, name="discriminator")
+
+
+def _widths(image_shape: Sequence[int], variant: str, width: int, classes: int) -> list[int]:
+    _shapes.check_arguments(image_shape, 512, width, classes)
+    if variant not in _VARIANTS:
+        raise ValueError(f"`variant` must be one of {_VARIANTS}, not {variant!r}.")
+    return [width * multiple for multiple in _MULTIPLES[_shapes.smallest_grid(image_shape)[2]]]
+
+
+def _attention_level(variant: str, widths: list[int]) -> int | None:
+    """SAGAN attends at 32 pixels and BigGAN at 64, or at half the images' size if that is less."""
+    level = {"sagan": 3, "biggan": 4}.get(variant)
+    return level and min(level, len(widths) - 2)
+
+
+class _Parts(NamedTuple):
+    variant: str
+    spectral: bool
+    dtype: str | None
+
+    def start(self) -> str:
+        return "orthogonal" if self.variant == "biggan" else "glorot_uniform"
+
+    def weighted(self, kind: type, *args: Any, **kwargs: Any) -> Any:
+        layer = kind(
+            *args, use_bias=True, kernel_initializer=self.start(), dtype=self.dtype, **kwargs
+        )
+        return SpectralNorm(layer) if self.spectral else layer
+
+    def conv(self, filters: int, size: int) -> Any:
+        return self.weighted(layers.Conv2D, filters, size, padding="same")
+
+    def normalized(self, x: Any, condition: Any) -> Any:
+        options: dict[str, Any] = {"momentum": 0.9, "epsilon": 1e-5, "dtype": self.dtype}
+        if condition is None:
+            return self.relu(layers.BatchNormalization(**options)(x))
+        return self.relu(ConditionalBatchNorm(**options)([x, condition]))
+
+    def relu(self, x: Any) -> Any:
+        return layers.ReLU(dtype=self.dtype)(x)
+
+    def up_block(self, x: Any, filters: int, condition: Any) -> Any:
+        y = self.weighted(DoublingConv, filters)(self.normalized(x, condition))
+        y = self.conv(filters, 3)(self.normalized(y, condition))
+        x = layers.UpSampling2D(dtype=self.dtype)(self.conv(filters, 1)(x))
+        return layers.Add(dtype=self.dtype)([x, y])
+
+    def down_block(self, x: Any, filters: int, halves: bool, is_first: bool) -> Any:
+        inner = x.shape[-1] if self.variant == "sngan" and not is_first else filters
+        y = self.conv(inner, 3)(x if is_first else self.relu(x))
+        y = self.conv(filters, 3)(self.relu(y))
+        if halves:
+            x, y = (layers.AveragePooling2D(2, dtype=self.dtype)(part) for part in (x, y))
+        if halves or x.shape[-1] != filters:
+            x = self.conv(filters, 1)(x)
+        return layers.Add(dtype=self.dtype)([x, y])

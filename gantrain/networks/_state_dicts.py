@@ -1,0 +1,169 @@
+"""Networks from PyTorch state dicts that have their authors' names, saved as safetensors."""
+
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+from numpy.typing import NDArray
+
+from gantrain._base import hub
+from gantrain.networks import _r3gan, _stylegan2
+
+Weights = dict[str, NDArray[Any]]
+
+# From the authors' names for weights to those of the Keras layers.
+_RENAMES = {
+    r"^Model\.": "",
+    r"\.Layer\.weight$": ".weight",
+    r"NonLinearity(\d)\.Bias$": r"LinearLayer\1.bias",
+    r"\.(Basis|const)$": ".grid",
+    r"EmbeddingLayer\.weight$": "EmbeddingLayer.embeddings",
+    r"\.weight$": ".kernel",
+    r"noise_strength$": "noise.scale",
+    r"noise_const$": "noise.plane",
+}
+_FILTERS = "resample_filter", "Resampler.Kernel"  # Constants, which each layer has a copy of.
+
+
+class Layout(NamedTuple):
+    """The call that makes a file's network."""
+
+    make: Callable[..., keras.Model]
+    image_shape: tuple[int, int, int]
+    options: dict[str, Any]
+
+
+def from_state_dict(path: str | os.PathLike[str], *, dtype: str | None = None) -> keras.Model:
+    """Returns the StyleGAN2-ADA or R3GAN generator or discriminator in a safetensors file.
+
+    Its size, depth and classes follow from the names and shapes there. It is called on noise or on
+    `[n, height, width, channels]` images, or on `[those, integer labels]` if it is conditional.
+
+    Args:
+        path: A state dict with the authors' names. A pickle is refused, since it can run code.
+        dtype: A Keras policy for the hidden layers, such as `"mixed_float16"`.
+    """
+    weights, layout = read(path)
+    try:
+        model = layout.make(layout.image_shape, **layout.options, dtype=dtype)
+    except ValueError as error:
+        raise ValueError(f"{path} holds a network that cannot be built: {error}") from error
+    unfilled, unused = fill(model, weights)
+    if unfilled or unused:
+        name = layout.make.__name__
+        fault = f"lacks {unfilled[0]} in its shape" if unfilled else f"also has {unused[0]}"
+        raise ValueError(f"{path} is not quite a {name}: it {fault}.")
+    return model
+
+
+def read(path: str | os.PathLike[str]) -> tuple[Weights, Layout]:
+    """A file's weights, under the names and with the axes that they have in Keras."""
+    weights = {}
+    for name, value in hub.read_weights(Path(path).expanduser()).items():
+        if not name.endswith(_FILTERS):
+            for old, new in _RENAMES.items():
+                name = re.sub(old, new, name)
+            axes = {4: (2, 3, 1, 0), 3: (1, 2, 0)}.get(value.ndim)  # Dense kernels are reversed.
+            weights[name] = value if name.endswith("plane") else value.transpose(axes)
+    shapes = {name: value.shape for name, value in weights.items()}
+    for sign, layout in _KINDS.items():
+        if sign in weights:
+            try:
+                return weights, layout(shapes)
+            except (LookupError, ValueError, ZeroDivisionError) as error:
+                raise ValueError(f"{path} is incomplete, or has odd shapes: {error!r}") from error
+    raise ValueError(
+        f"{path} is no generator or discriminator of StyleGAN2-ADA or R3GAN. Its names start with "
+        f"{', '.join(sorted({name.split('.')[0] for name in weights})[:5]) or 'nothing'}."
+    )
+
+
+def fill(model: keras.Model, weights: Weights) -> tuple[list[str], list[str]]:
+    """Assigns the weights that fit. Returns the model's names that got none, and the rest."""
+    left, unfilled = dict(weights), []
+    for variable in model.weights:
+        name = ".".join(variable.path.split("/")[-2:])
+        # A depthwise kernel has its axis of length 1 in another place.
+        if name in left and np.squeeze(left[name]).shape == tuple(
+            n for n in variable.shape if n > 1
+        ):
+            variable.assign(left.pop(name).reshape(variable.shape).astype(variable.dtype))
+        else:
+            unfilled.append(name)
+    return unfilled, sorted(left)
+
+
+def _count(shapes: Any, pattern: str) -> int:
+    return sum(bool(re.fullmatch(pattern, name)) for name in shapes)
+
+
+def _stylegan2_generator(shapes: Any) -> Layout:
+    side = 2 * 2 ** _count(shapes, r".*torgb\.kernel")
+    *_, last, colours = shapes[f"synthesis.b{side}.torgb.kernel"]
+    classes, embedding = shapes.get("mapping.embed.kernel", (0, 0))
+    options = {
+        "latent_size": shapes["mapping.fc0.kernel"][0] - embedding,
+        "classes": classes,
+        "width": shapes["synthesis.b4.grid"][2],
+        "channel_base": last * side,
+        "style_size": shapes["mapping.w_avg"][0],
+        "mapping_layers": _count(shapes, r"mapping\.fc\d+\.kernel"),
+    }
+    return Layout(_stylegan2.stylegan2_generator, (side, side, colours), options)
+
+
+def _stylegan2_discriminator(shapes: Any) -> Layout:
+    side = 4 * 2 ** _count(shapes, r"b\d+\.conv0\.kernel")
+    *_, colours, first = shapes[f"b{side}.fromrgb.kernel"]
+    options = {
+        "classes": shapes.get("mapping.embed.kernel", [0])[0],
+        "width": shapes["b4.fc.kernel"][1],
+        "channel_base": first * side,
+        "skips": f"b{side}.skip.kernel" in shapes,
+    }
+    return Layout(_stylegan2.stylegan2_discriminator, (side, side, colours), options)
+
+
+def _r3gan_stages(shapes: Any, is_generator: bool) -> tuple[int, dict[str, Any]]:
+    """The images' side, and the options that both networks have."""
+    stages: dict[int, list[Any]] = {}
+    for name, shape in shapes.items():
+        if found := re.fullmatch(r"MainLayers\.(\d+)\..*LinearLayer2\.kernel", name):
+            stages.setdefault(int(found[1]), []).append(shape)
+    ordered = [stages[i] for i in range(len(stages))][:: 1 if is_generator else -1]
+    classes, embedding = shapes.get("EmbeddingLayer.embeddings", (0, 0))
+    return 2 * 2 ** len(stages), {
+        "classes": classes,
+        **({"embedding_size": embedding} if classes else {}),
+        "width": [blocks[0][3] // 2 for blocks in ordered],
+        "blocks": [len(blocks) for blocks in ordered],
+        "groups": [blocks[0][3] // blocks[0][2] for blocks in ordered],
+    }
+
+
+def _r3gan_generator(shapes: Any) -> Layout:
+    side, options = _r3gan_stages(shapes, is_generator=True)
+    inputs = shapes["MainLayers.0.Layers.0.LinearLayer.kernel"][0]
+    options["latent_size"] = inputs - options.get("embedding_size", 0)
+    return Layout(
+        _r3gan.r3gan_generator, (side, side, shapes["AggregationLayer.kernel"][3]), options
+    )
+
+
+def _r3gan_discriminator(shapes: Any) -> Layout:
+    side, options = _r3gan_stages(shapes, is_generator=False)
+    colours = shapes["ExtractionLayer.kernel"][2]
+    return Layout(_r3gan.r3gan_discriminator, (side, side, colours), options)
+
+
+# Each kind, by a name that only it has.
+_KINDS = {
+    "synthesis.b4.grid": _stylegan2_generator,
+    "b4.fc.kernel": _stylegan2_discriminator,
+    "AggregationLayer.kernel": _r3gan_generator,
+    "ExtractionLayer.kernel": _r3gan_discriminator,
+}

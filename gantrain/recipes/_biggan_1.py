@@ -1,0 +1,38 @@
+"""`biggan-1`. Once it is released, nothing here may change what it trains."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from gantrain.recipes import SNGAN1, option
+
+PRESETS = {
+    "cifar10": {"width": 64, "batch_size": 50, "critic_steps": 4},
+    "imagenet": {"width": 96, "batch_size": 2048, "critic_steps": 2},
+}
+
+
+class BigGAN1(SNGAN1):
+    """BigGAN at its published settings. Brock et al. 2019."""
+
+    name = "biggan-1"
+    default_steps = 150_000
+    variant = "biggan"
+
+    batch_size: Any = option(None, int, "on each replica", 2, 4096)
+
+    def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
+        chosen = super().defaults(shape, count)
+        return chosen | PRESETS[self.preset or chosen["preset"]]
+
+    def optimizer(self, player: str) -> Any:
+        import keras
+
+        is_slow = player == "generator" and self.preset == "imagenet"
+        return keras.optimizers.Adam(
+            self.learning_rate / (4 if is_slow else 1), 0.0, 0.999, epsilon=1e-8
+        )
+
+    def average_decay(self, step: Any) -> Any:
+        import tensorflow as tf
+
+        return tf.minimum(0.9999, step / (step + 10))  # A short run would keep its first weights.

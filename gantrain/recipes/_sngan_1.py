@@ -1,0 +1,68 @@
+"""`sngan-1`. Once it is released, nothing here may change what it trains."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import gantrain
+from gantrain import losses
+from gantrain.recipes import Recipe, option
+
+# The steps between which the rate falls in a straight line.
+DECAYS = {"cifar10": (0, 50_000), "imagenet": (400_000, 450_000)}
+
+
+class SNGAN1(Recipe):
+    """SNGAN with projection, at its published settings. Miyato and Koyama 2018."""
+
+    name = "sngan-1"
+    default_steps = 50_000
+    variant: ClassVar[str] = "sngan"
+
+    size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 512)
+    preset: Any = option(
+        None, str, "published settings (default: to suit the size)", choices=DECAYS
+    )
+    width: Any = option(None, int, "the networks' channels", 1, 512)
+    learning_rate: Any = option(2e-4, float, "before any decay")
+    critic_steps: Any = option(None, int, "the discriminator's steps in a round", 1, 100)
+
+    def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
+        preset = "cifar10" if max(shape[:2]) < 64 else "imagenet"
+        return {"preset": preset, "width": 64, "critic_steps": 5}
+
+    def generator(self, shape: Sequence[int], classes: int) -> Any:
+        return gantrain.networks.residual_generator(
+            shape, self.variant, classes=classes, width=self.width, dtype=self.dtype
+        )
+
+    def discriminator(self, shape: Sequence[int], classes: int) -> Any:
+        return gantrain.networks.residual_discriminator(
+            shape, self.variant, classes=classes, width=self.width, dtype=self.dtype
+        )
+
+    def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
+        return gantrain.gan_loss(
+            model,
+            losses.wasserstein_hinge_generator_loss,
+            losses.wasserstein_hinge_discriminator_loss,
+            add_summaries=False,
+        )
+
+    def optimizer(self, player: str) -> Any:
+        import keras
+        import tensorflow as tf
+
+        start, end = DECAYS[self.preset]
+
+        def rate(step: Any) -> Any:
+            # It stops short of 0, so that a longer run still learns.
+            left = (end - tf.cast(step, tf.float32)) / (end - start)
+            return self.learning_rate * tf.clip_by_value(left, 0.01, 1)
+
+        return keras.optimizers.Adam(gantrain.follow_global_step(rate), 0.0, 0.9, epsilon=1e-8)
+
+    def schedule(self) -> Any:
+        return gantrain.get_sequential_train_hooks(gantrain.GANTrainSteps(1, self.critic_steps))
+
+    def average_decay(self, step: Any) -> Any:
+        return 0.0  # The paper has no average.

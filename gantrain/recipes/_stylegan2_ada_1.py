@@ -1,0 +1,118 @@
+"""`stylegan2-ada-1`. Once it is released, nothing here may change what it trains."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import gantrain
+from gantrain import losses
+from gantrain.recipes import Recipe, option
+
+
+class Preset(NamedTuple):
+    side: int
+    channel_base: int
+    mapping_layers: int
+    batch_size: int
+    learning_rate: float
+    penalty: float
+    half_life: int  # Of the average, in images.
+
+
+PRESETS = {
+    "cifar10": Preset(32, 32_768, 2, 64, 0.0025, 0.01, 500_000),
+    "256": Preset(256, 16_384, 8, 64, 0.0025, 1, 20_000),
+    "1024": Preset(1024, 32_768, 8, 32, 0.002, 2, 10_000),
+}
+R1_EVERY, PATH_LENGTH_EVERY = 16, 4
+
+
+class StyleGAN2ADA1(Recipe):
+    """StyleGAN2 with adaptive augmentation, at its published settings. Karras et al. 2020."""
+
+    name = "stylegan2-ada-1"
+    default_steps = 390_625  # 25 million images, at a batch of 64.
+
+    size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
+    preset: Any = option(
+        None, str, "published settings (default: to suit the size)", choices=PRESETS
+    )
+    batch_size: Any = option(None, int, "on each replica", 2, 4096)
+    width: Any = option(None, int, "the networks' channels", 1, 4096)
+    learning_rate: Any = option(None, float, "before any decay")
+    penalty: Any = option(None, float, "the gradient penalty's weight")
+    augment: bool | None = option(True, bool, "augmentation")
+    layout: dict[str, Any] | None = None  # Each network's arguments, where a file has set them.
+
+    def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
+        side = max(shape[:2])
+        name = self.preset or ("cifar10" if side <= 32 else "256" if side < 512 else "1024")
+        preset = PRESETS[name]
+        batch_size = self.batch_size or preset.batch_size
+        usual = 0.0002 * shape[0] * shape[1] / batch_size
+        return {
+            "preset": name,
+            "batch_size": batch_size,
+            "width": 512,
+            "learning_rate": preset.learning_rate,
+            "penalty": preset.penalty if side == preset.side else usual,
+        }
+
+    def generator(self, shape: Sequence[int], classes: int) -> Any:
+        size = min(max(self.width, 64), 512)
+        options: dict[str, Any] = {
+            "latent_size": size,
+            "style_size": size,
+            "mapping_layers": PRESETS[self.preset].mapping_layers,
+            "mixing": 0.0 if self.preset == "cifar10" else 0.9,
+        }
+        return gantrain.networks.stylegan2_generator(
+            shape, classes=classes, **(options | self.sizes("generator"))
+        )
+
+    def discriminator(self, shape: Sequence[int], classes: int) -> Any:
+        options = {"skips": self.preset != "cifar10"} | self.sizes("discriminator")
+        return gantrain.networks.stylegan2_discriminator(shape, classes=classes, **options)
+
+    def sizes(self, player: str) -> dict[str, Any]:
+        base = PRESETS[self.preset].channel_base * self.width // 512
+        options = {"width": self.width, "channel_base": base, "dtype": self.dtype}
+        return options | dict((self.layout or {}).get(player, {}))
+
+    def augmentation(self) -> Any:
+        return gantrain.features.AdaptiveAugment(["ada"]) if self.augment else None
+
+    def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
+        unsmoothed = functools.partial(losses.modified_discriminator_loss, label_smoothing=0.0)
+        both = gantrain.gan_loss(
+            model, losses.modified_generator_loss, unsmoothed, add_summaries=False
+        )
+        if not self.penalty:
+            return both
+        r1 = self.penalty / 2 * losses.lazy(losses.r1_penalty, R1_EVERY)(model)
+        return both._replace(discriminator_loss=both.discriminator_loss + r1)
+
+    def generator_term(self, generator: Any) -> Any:
+        if self.preset == "cifar10":
+            return None
+        penalty = losses.path_length_penalty(*map(generator.get_layer, ["mapping", "synthesis"]))
+        return lambda model: 2 * losses.lazy(penalty, PATH_LENGTH_EVERY)(model)
+
+    def optimizer(self, player: str) -> Any:
+        import keras
+
+        every = R1_EVERY if player == "discriminator" else PATH_LENGTH_EVERY
+        is_lazy = self.penalty if player == "discriminator" else self.preset != "cifar10"
+        ratio = every / (every + 1) if is_lazy else 1
+        return keras.optimizers.Adam(ratio * self.learning_rate, 0.0, 0.99**ratio, epsilon=1e-8)
+
+    def schedule(self) -> Any:
+        return gantrain.get_sequential_train_hooks()
+
+    def average_decay(self, step: Any) -> Any:
+        import tensorflow as tf
+
+        steps = PRESETS[self.preset].half_life / self.batch_size
+        return 0.5 ** (
+            1 / tf.minimum(steps, 0.05 * step + 1e-8 if self.preset == "cifar10" else steps)
+        )

@@ -1,0 +1,92 @@
+"""Starting a new run from another's networks, or from published ones."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+import gantrain
+from gantrain.networks import _state_dicts
+from gantrain.recipes._dataset import log
+from gantrain.recipes._recipe import Recipe
+
+_RECIPES = {"stylegan2_generator": "stylegan2-ada", "r3gan_generator": "r3gan"}
+_OF_BOTH = "width", "channel_base", "blocks", "groups"
+
+
+def recipe_for(file: Path) -> str:
+    """The name of the recipe whose generator is in a file."""
+    return _recipe(file, _state_dicts.read(file)[1])
+
+
+def _recipe(file: Path, layout: _state_dicts.Layout) -> str:
+    if layout.make.__name__ not in _RECIPES:
+        raise ValueError(f"`warm_start` needs a generator, and {file} holds a discriminator")
+    return _RECIPES[layout.make.__name__]
+
+
+def _partner(file: Path) -> Path | None:
+    """The discriminator's file, which has that word where the generator's has its own."""
+    name = file.name.casefold().replace("generator", "discriminator")
+    found = (path for path in sorted(file.parent.iterdir()) if path.name.casefold() == name)
+    return next((path for path in found if path != file), None)
+
+
+def shaped_by(recipe: Recipe, file: Path) -> Recipe:
+    """The recipe with the size and the networks' arguments that a generator's file needs."""
+    layout = _state_dicts.read(file)[1]
+    if not recipe.name.startswith(name := _recipe(file, layout)):
+        raise ValueError(f"`warm_start` {file} needs the recipe {name}, not {recipe.name}")
+    options = {
+        "generator": layout.options,
+        "discriminator": {k: x for k, x in layout.options.items() if k in _OF_BOTH},
+    }
+    if partner := _partner(file):
+        other = _state_dicts.read(partner)[1]
+        wanted = layout.make.__name__.replace("generator", "discriminator"), layout.image_shape
+        if (other.make.__name__, other.image_shape) != wanted:
+            raise ValueError(f"{partner} is not the discriminator of {file}")
+        options["discriminator"] = other.options
+    fixed: dict[str, Any] = {
+        "size": list(layout.image_shape[:2]),
+        "width": int(np.max(layout.options["width"])),
+    }
+    for field, value in fixed.items():
+        if getattr(recipe, field) not in (None, value):
+            raise ValueError(f"`{field}` is {value} in {file}, not {getattr(recipe, field)}")
+    # The classes are the new data's.
+    fixed["layout"] = {
+        player: {k: x for k, x in given.items() if k != "classes"}
+        for player, given in options.items()
+    }
+    return dataclasses.replace(recipe, **fixed)
+
+
+def fill(source: Path, generator: keras.Model, critic: keras.Model) -> None:
+    if source.is_file():
+        _from_file(source, generator)
+        if partner := _partner(source):
+            _from_file(partner, critic)
+        else:
+            log.warning(
+                "the discriminator starts afresh, since no file for it lies beside %s", source
+            )
+        return
+    try:
+        gantrain.load_generator(source, generator)  # The average, where the run has one.
+        gantrain.restore(source, discriminator=critic)
+    except ValueError as error:
+        raise ValueError(
+            "`warm_start` needs a run with this one's recipe, size, width and number of classes. "
+            f"{error}"
+        ) from error
+    log.warning("starting from the networks in %s", source)
+
+
+def _from_file(file: Path, model: keras.Model) -> None:
+    """Other classes or colours change the shapes of a few weights, which then start afresh."""
+    unfilled, _ = _state_dicts.fill(model, _state_dicts.read(file)[0])
+    rest = f", but for {', '.join(unfilled)}, which do not fit this data" if unfilled else ""
+    log.warning("starting the %s from %s%s", model.name, file, rest)

@@ -1,0 +1,124 @@
+"""StyleGAN2 and R3GAN against their authors' programs, and files of other shapes and kinds."""
+
+import pickle
+import re
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import safetensors.numpy
+import tensorflow as tf
+
+from gantrain import networks
+
+REFERENCE = Path(__file__).with_name("reference")
+
+
+def stored(name):
+    return safetensors.numpy.load_file(REFERENCE / f"{name}.safetensors")
+
+
+def assert_close(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("family", ["stylegan2", "r3gan"])
+def test_images_logits_and_gradients_are_the_authors(family):
+    values = dict(np.load(REFERENCE / f"{family}_values.npz"))
+    generator = networks.from_state_dict(REFERENCE / f"{family}_generator.safetensors")
+    critic = networks.from_state_dict(str(REFERENCE / f"{family}_discriminator.safetensors"))
+    inputs, images = [values["noise"], values["labels"]], tf.constant(values["images"])
+    assert_close(generator(inputs), values["generated"])
+    with tf.GradientTape() as tape:
+        tape.watch(images)
+        logits = critic([images, tf.constant(values["labels"])])
+    assert_close(logits, values["logits"])
+    assert_close(tape.gradient(logits, images), values["image_gradients"])
+    if family == "stylegan2":
+        assert_close(networks.truncated(generator, 0.7)(inputs), values["generated_truncated"])
+
+
+def changed(name, folder, drop="$^", cut=(), more=()):
+    """The network of a reference file without some weights, and with parts of others."""
+    weights = {key: x for key, x in stored(name).items() if not re.search(drop, key)}
+    weights |= {key: weights[key][part].copy() for key, part in dict(cut).items()} | dict(more)
+    safetensors.numpy.save_file(weights, folder / "net.safetensors")
+    return networks.from_state_dict(folder / "net.safetensors")
+
+
+def test_other_depths_and_class_counts_load(tmp_path):
+    values = np.load(REFERENCE / "stylegan2_values.npz")
+    plain = changed(
+        "stylegan2_generator", tmp_path, "embed|fc1", {"mapping.fc0.weight": np.s_[:, :8]}
+    )
+    assert plain(values["noise"]).shape == (4, 16, 16, 3)
+    assert plain.get_layer("mapping").depth == 1
+    cut = {"b4.out.weight": np.s_[:1], "b4.out.bias": np.s_[:1]}
+    assert changed("stylegan2_discriminator", tmp_path, "mapping|skip", cut)(
+        values["images"]
+    ).shape == (4, 1)
+
+    cut = {
+        "Model.EmbeddingLayer.weight": np.s_[:, :2],
+        "Model.AggregationLayer.Layer.weight": np.s_[:1],
+    }
+    two = changed("r3gan_generator", tmp_path, r"MainLayers\.0\.Layers\.2", cut)
+    assert two([values["noise"], values["labels"] % 2]).shape == (4, 16, 16, 1)
+    cut = {"Model.MainLayers.2.Layers.2.LinearLayer.weight": np.s_[:1]}
+    assert changed("r3gan_discriminator", tmp_path, "Embedding", cut)(values["images"]).shape == (
+        4,
+        1,
+    )
+
+
+def test_a_larger_size_loads(tmp_path):
+    def halved(name, x):  # The next block has half of this one's 8 and 16 channels.
+        if "noise_const" in name:
+            return np.tile(x, [2, 2])
+        axes = 1 if "affine" in name else x.ndim
+        return x[tuple(slice(n // 2 if n in (8, 16) else n) for n in x.shape[:axes])].copy()
+
+    block = {k: x for k, x in stored("stylegan2_generator").items() if ".b16." in k and x.ndim}
+    more = {k.replace("b16", "b32"): halved(k, x) for k, x in block.items()}
+    more |= {f"synthesis.b32.conv{i}.noise_strength": np.zeros((), "float32") for i in (0, 1)}
+    assert changed("stylegan2_generator", tmp_path, more=more).output_shape == (None, 32, 32, 3)
+
+
+def test_other_files_are_refused_by_name(tmp_path):
+    with pytest.raises(
+        ValueError, match=r"net.safetensors is not quite .* lacks synthesis.b8.conv1"
+    ):
+        changed("stylegan2_generator", tmp_path, r"b8\.conv1\.bias")
+    with pytest.raises(ValueError, match="it also has extra"):
+        changed("r3gan_generator", tmp_path, more={"extra": np.zeros(1)})
+    with pytest.raises(ValueError, match="is incomplete"):
+        changed("stylegan2_generator", tmp_path, "w_avg")
+    with pytest.raises(ValueError, match=r"is no generator or discriminator .* start with conv1"):
+        changed("r3gan_generator", tmp_path, ".", more={"conv1.weight": np.zeros(1)})
+    (tmp_path / "net.pkl").write_bytes(pickle.dumps({"G_ema": 1}))
+    with pytest.raises(ValueError, match=r"net\.pkl is damaged, or is not a safetensors file"):
+        networks.from_state_dict(tmp_path / "net.pkl")
+
+
+@pytest.mark.parametrize(
+    ("family", "side", "options", "counts"),
+    [
+        ("stylegan2", 256, {"channel_base": 16_384}, [24_767_458, 24_001_089]),
+        ("stylegan2", 1024, {}, [30_370_060, 29_012_513]),
+        ("r3gan", 32, {"classes": 10}, [20_781_952, 21_280_512]),
+        (
+            "residual",
+            128,
+            {"variant": "biggan", "classes": 1000, "width": 96},
+            [70_433_988, 87_982_370],
+        ),
+    ],
+)
+def test_the_published_parameter_counts(family, side, options, counts):
+    with keras.StatelessScope(initialize_variables=False):  # Shapes are enough.
+        makers = (
+            getattr(networks, f"{family}_{player}") for player in ("generator", "discriminator")
+        )
+        models = [make((side, side, 3), **options) for make in makers]
+    assert [sum(np.prod(w.shape) for w in model.trainable_weights) for model in models] == counts

@@ -1,0 +1,162 @@
+"""The published settings, and runs that start from published files."""
+
+import shutil
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from numpy.testing import assert_allclose
+from PIL import Image
+
+import gantrain
+from gantrain import networks, recipes
+from gantrain._base.images import to_uint8
+from gantrain.cli import main
+from gantrain.recipes import _catalogue, _warm_start
+from tests.networks.test_state_dicts import REFERENCE
+
+pytestmark = pytest.mark.xdist_group("published")
+GENERATOR = REFERENCE / "stylegan2_generator.safetensors"
+
+
+@pytest.mark.parametrize(
+    ("side", "preset", "batch", "gamma"),
+    [
+        (32, "cifar10", 64, 0.01),
+        (128, "256", 64, 0.0512),
+        (256, "256", 64, 1),
+        (1024, "1024", 32, 2),
+    ],
+)
+def test_stylegan2s_presets(side, preset, batch, gamma):
+    recipe = recipes.StyleGAN2ADA1().fitted((side, side, 3), 1000)
+    assert (recipe.preset, recipe.batch_size, recipe.penalty) == (
+        preset,
+        batch,
+        pytest.approx(gamma),
+    )
+    adam = recipe.optimizer("discriminator")
+    assert_allclose(
+        [adam.learning_rate, adam.beta_2], [recipe.learning_rate * 16 / 17, 0.99 ** (16 / 17)], 1e-6
+    )
+    half_life = {"cifar10": 0.05 * 1000 * batch, "256": 20_000, "1024": 10_000}[preset]
+    assert float(recipe.average_decay(tf.constant(1000.0))) ** (half_life / batch) == pytest.approx(
+        0.5, 1e-3
+    )
+
+
+def test_r3gans_schedules_are_halfway_after_half_of_their_images():
+    recipe = recipes.R3GAN1(batch_size=500).fitted((32, 32, 3), 1000)
+    rate = recipe.on_cosine(2e-4, 5e-5)
+    assert_allclose(
+        [rate(step) for step in (0, 20_000, 40_000, 90_000)], [2e-4, 1.25e-4, 5e-5, 5e-5], 1e-5
+    )
+    assert recipe.average_decay(tf.constant(20_000.0)).numpy() == pytest.approx(
+        0.5 ** (500 / 2.5e6)
+    )
+    assert recipe.sizes("generator")["groups"] == 96
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    """A run at step 0, whose starting files have gone."""
+    folder = tmp_path_factory.mktemp("published")
+    copies = shutil.copytree(REFERENCE, folder / "copies")
+    images = np.random.RandomState(0).randint(0, 256, [6, 20, 20, 3], np.uint8)
+    np.savez(folder / "data.npz", images=images, labels=np.arange(6) % 3)
+    places = (
+        "--data",
+        folder / "data.npz",
+        "--logdir",
+        folder / "run",
+        "--warm-start",
+        copies / GENERATOR.name,
+    )
+    flags = "--conditional --steps 0 --batch-size 2 --no-augment --penalty 0"
+    assert main(["train", *map(str, places), *flags.split()]) == 0
+    shutil.rmtree(copies)
+    return folder / "run"
+
+
+def test_the_run_has_both_of_the_files_networks_and_can_rebuild_them_alone(run):
+    recipe = recipes.stored(run)
+    assert (recipe.name, recipe.size) == ("stylegan2-ada-1", [16, 16])
+    recipe = _catalogue.resuming(recipe, run)
+    generator, critic = recipe.generator((16, 16, 3), 3), recipe.discriminator((16, 16, 3), 3)
+    gantrain.restore(run, generator, critic)
+    values = np.load(REFERENCE / "stylegan2_values.npz")
+    assert_allclose(generator([values["noise"], values["labels"]]), values["generated"], atol=1e-4)
+    assert_allclose(critic([values["images"], values["labels"]]), values["logits"], atol=1e-4)
+
+
+def test_truncation_and_mixing(run, tmp_path):
+    def sample(flags):
+        assert (
+            main(
+                [
+                    "sample",
+                    str(run),
+                    "--label",
+                    "1",
+                    "--out",
+                    str(tmp_path / "a.npy"),
+                    *flags.split(),
+                ]
+            )
+            == 0
+        )
+        return np.load(tmp_path / "a.npy").astype(int)
+
+    generator = networks.from_state_dict(GENERATOR)
+    mapping, synthesis = map(generator.get_layer, ["mapping", "synthesis"])
+    styles = mapping([np.random.RandomState(0).randn(2, 8), np.ones(2, int)]).numpy()
+    styles = (styles + mapping.w_avg.numpy()) / 2
+    assert_allclose(
+        sample("--count 2 --truncation 0.5"), to_uint8(synthesis(styles), (-1, 1)), atol=1
+    )
+    grid = [np.vstack([row[:2], column[2:]]) for row in styles for column in styles]
+    assert_allclose(
+        sample("--count 4 --truncation 0.5 --mix 2"),
+        to_uint8(synthesis(np.stack(grid)), (-1, 1)),
+        atol=1,
+    )
+
+
+def test_project_writes_the_picture_beside_what_its_latent_draws(run, tmp_path, capsys):
+    assert (
+        main(["sample", str(run), "--count", "1", "--seed", "5", "--out", str(tmp_path / "in.png")])
+        == 0
+    )
+    command = ["project", str(run), str(tmp_path / "in.png"), "--label", "0", "--out"]
+    assert main([*command, str(tmp_path / "out.png")]) == 0
+    given, found = np.hsplit(np.asarray(Image.open(tmp_path / "out.png"), int), 2)
+    np.testing.assert_array_equal(given, Image.open(tmp_path / "in.png"))
+    synthesis = networks.from_state_dict(GENERATOR).get_layer("synthesis")
+    assert_allclose(found, to_uint8(synthesis(np.load(tmp_path / "out.npy")), (-1, 1))[0], atol=1)
+    assert np.std(found - given) < np.std(given) / 2
+    assert main([*command, str(tmp_path / "in.png")]) == 1
+    assert "would overwrite" in capsys.readouterr().err
+
+
+def test_other_classes_start_a_few_weights_afresh(caplog):
+    file = REFERENCE / "r3gan_generator.safetensors"
+    recipe = _warm_start.shaped_by(recipes.R3GAN1(), file)
+    generator, critic = recipe.generator((16, 16, 3), 5), recipe.discriminator((16, 16, 3), 5)
+    _warm_start.fill(file, generator, critic)
+    assert caplog.text.count("but for EmbeddingLayer.embeddings, which") == 2
+    np.testing.assert_equal(
+        generator.get_weights()[-1], networks.from_state_dict(file).get_weights()[-1]
+    )
+
+
+@pytest.mark.parametrize(
+    ("recipe", "file", "message"),
+    [
+        (recipes.DCGAN1(), GENERATOR, "needs the recipe stylegan2-ada, not dcgan-1"),
+        (recipes.StyleGAN2ADA1(size=32), GENERATOR, r"`size` is \[16, 16\] in"),
+        (recipes.R3GAN1(), REFERENCE / "r3gan_discriminator.safetensors", "holds a discriminator"),
+    ],
+)
+def test_mistakes(recipe, file, message):
+    with pytest.raises(ValueError, match=message):
+        _warm_start.shaped_by(recipe, file)
