@@ -3,10 +3,13 @@
 import importlib
 import re
 import shlex
+import subprocess
+import sys
 from inspect import ismodule
 from pathlib import Path
 
 import pytest
+import tensorflow as tf
 
 import gantrain
 from gantrain.cli._arguments import parser
@@ -19,13 +22,26 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[page].read_text("utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def shortened(block):
+    """Runs of thousands of steps are cut short."""
+    return re.sub(r"last_step=\d{4,}", "last_step=3", block)
+
+
+def test_the_ported_script_runs(tmp_path, monkeypatch):
+    """It changes TensorFlow's mode, and so gets a process of its own."""
+    monkeypatch.chdir(tmp_path)
+    (script,) = blocks("migration.md", "python")
+    subprocess.run([sys.executable, "-c", shortened(script)], check=True)
+    assert tf.train.load_variable("runs/ported", "global_step") == 3
+    assert tf.train.load_variable("runs/ported", "Generator/batch_normalization/moving_mean").any()
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python") and p != "migration.md"])
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
     for block in blocks(page, "python"):
-        # Runs of thousands of steps are cut short.
-        exec(compile(re.sub(r"last_step=\d{4,}", "last_step=3", block), page, "exec"), names)
+        exec(compile(shortened(block), page, "exec"), names)
     used = [getattr(x, "__module__", None) or getattr(x, "__name__", "") for x in names.values()]
     assert any(name.startswith("gantrain") for name in used)
 

@@ -44,6 +44,12 @@ ASKED_FOR = f"Samples that are the digit asked for: {SHARE}"
 CONDITIONAL = Expected((280, 280), [ASKED_FOR, DISTANCE], options=FEW)
 EXPECTED = {
     "mnist": Expected((280, 280), []),
+    "estimator": Expected((280, 280), [DISTANCE], ("samples.png",), options="--samples 200"),
+    "cifar": Expected(
+        (320, 320),
+        [r"mnist/kernel_distance +\S+"],
+        options=f"{FEW} --data mnist --width 1 --extractor mnist",
+    ),
     "conditional": CONDITIONAL,
     "acgan": CONDITIONAL,
     "infogan": Expected(

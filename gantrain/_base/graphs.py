@@ -79,6 +79,11 @@ def global_step() -> tf.Variable:
         return v1.train.get_or_create_global_step()
 
 
+def sizes(value: Any) -> tuple[Any, ...]:
+    """A shape of known rank as numbers and None, even after a script's `disable_v2_behavior()`."""
+    return tuple(map(tf.compat.dimension_value, value.shape))
+
+
 def as_op(element: Any) -> tf.Operation:
     return element if isinstance(element, tf.Operation) else element.op
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gantrain._base.checks import warn
 from gantrain._base.files import digest
-from gantrain._base.graphs import per_graph, v1
+from gantrain._base.graphs import per_graph, sizes, v1
 from gantrain._base.roles import Role, role_of
 from gantrain._graph.network import Networks
 from gantrain._keras.mirrors import Mirrors, outside_graph
@@ -38,7 +38,7 @@ def under_todays_names(
 def _moves(saved: Mapping[str, Any]) -> dict[str, str]:
     """Today's prefix for each stored model. They are numbered by use, so a new one shifts them."""
     then = _models({name: np.shape(value) for name, value in saved.items()})
-    now = _models({v.op.name: tuple(v.shape) for v in v1.global_variables()})
+    now = _models({v.op.name: sizes(v) for v in v1.global_variables()})
     moves: dict[str, str] = {}
     for form, stored in then.items():
         known = _by_value(saved, [name for name, _ in form], stored, now.get(form, []))

@@ -102,14 +102,18 @@ def _add_training(command: argparse.ArgumentParser, without: str = "") -> None:
             add(_flag(name), type=_parsed(*options), metavar=_METAVARS[kind], help=text)
 
 
-def _add_scoring(command: argparse.ArgumentParser) -> None:
+def _add_scoring(command: argparse.ArgumentParser, of_run: bool = True) -> None:
     add = command.add_argument
+    default = "mnist for MNIST, else dinov2, or offline raw" if of_run else "inception"
+    add("--extractor", choices=["mnist", "dinov2", "inception", "raw"], help=f"default: {default}")
     add(
-        "--extractor",
-        choices=["mnist", "dinov2", "raw"],
-        help="default: mnist for MNIST, else dinov2, or offline raw",
+        "--weights",
+        metavar="PATH|NAME",
+        help="Inception's file, or a DINOv2 such as facebook/dinov2-large",
     )
-    add("--samples", **_number(10, 100_000), help="how many to score (default: 1,000 to 10,000)")
+    add("--resize", choices=["bilinear", "bicubic"], help="for Inception (default: bilinear)")
+    if of_run:
+        add("--samples", **_number(10, 100_000), help="how many to score (default: to suit)")
     add("--json", action="store_true", help="print JSON")
 
 
@@ -162,6 +166,26 @@ def parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "Score a run's generator against its data.", of_run=True)
     evaluate.add_argument("--best", **best)
     _add_scoring(evaluate)
+    evaluate.add_argument(
+        "--real", **out("FILE.npz", False), help="statistics, in place of the data"
+    )
+    save = {**out("FILE.npz", False), "help": "write the real images' mu and sigma"}
+    evaluate.add_argument("--save-statistics", **save)
+
+    size = _parsed(Option(list, low=1, high=16_384))
+    score = command("score", "Compare two sets of images, with FID by default.")
+    add = score.add_argument
+    add("real", metavar="REAL", help=f"{DATA}; or a .npz of mu and sigma")
+    add("fake", metavar="FAKE", nargs="?", help="the images to score")
+    _add_scoring(score, of_run=False)
+    add("--size", type=size, metavar="N|HxW", help="scale and crop both sets first")
+    add(
+        "--metrics",
+        type=lambda text: text.split(","),
+        metavar="A,B",
+        help="frechet, kernel, classes, precision_recall (default: the first three)",
+    )
+    add("--save-statistics", **save)
 
     add = command("export", "Write a run's generator for use elsewhere.", of_run=True).add_argument
     add("--out", **out("PATH"), help="FILE.keras, or a SavedModel folder")
@@ -178,7 +202,6 @@ def parser() -> argparse.ArgumentParser:
 
     add = command("data", "Show what the loader makes of a data set.").add_argument
     add("data", metavar="PATH", help=DATA)
-    size = _parsed(Option(list, low=1, high=16_384))
     add("--size", type=size, metavar="N|HxW", help="scale and crop the images")
     add("--out", **out("FILE.npy", False), help="write them as one uint8 array")
 

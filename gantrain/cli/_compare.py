@@ -15,7 +15,7 @@ from gantrain._base.files import replacing
 from gantrain._base.images import grid, is_bare_png, png
 from gantrain._base.outputs import check_output, followed, mark
 from gantrain.cli._console import say, show, start_tensorflow
-from gantrain.cli._evaluate import as_json
+from gantrain.cli._evaluate import as_json, extractor_of
 from gantrain.cli._runs import load_generator, plan
 from gantrain.cli._train import train
 from gantrain.recipes._recipe import Recipe
@@ -35,7 +35,7 @@ def run(args: Namespace) -> None:
         dataset, plans[loss, seed] = plan(args.logdir / loss / f"seed_{seed}", options)
     _check_alike(args.logdir, list(plans.values()))
     start_tensorflow(plans[loss, seed].name)
-    check_extractor(dataset, args.extractor)
+    check_extractor(dataset, extractor := extractor_of(args))
 
     runs: dict[str, list[dict[str, Any]]] = {loss: [] for loss in args.losses}
     pictures: dict[str, Any] = {}
@@ -46,7 +46,8 @@ def run(args: Namespace) -> None:
         runs[loss].append(
             {
                 "seed": seed,
-                **as_json(scores(generator, dataset, args.extractor, args.samples), step),
+                "step": step,
+                **as_json(scores(generator, dataset, extractor, args.samples)),
             }
         )
         pictures.setdefault(loss, grid(typical(generator, _SHOWN, dataset.labels)))

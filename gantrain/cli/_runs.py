@@ -9,7 +9,7 @@ from typing import Any
 from gantrain._base import hub
 from gantrain._base.images import is_images
 from gantrain.cli._console import say, start_tensorflow
-from gantrain.data._named import NAMED
+from gantrain.data._named import is_named
 from gantrain.recipes import _catalogue, _dataset
 from gantrain.recipes._recipe import Recipe, options_of
 
@@ -133,16 +133,16 @@ def class_number(args: Namespace, settings: Recipe | None) -> int | None:
     return numbers[args.label]
 
 
-def check_outside(out: Path, data: str | Path | None) -> None:
+def check_outside(out: Path, data: str | Path | None, flag: str = "--out") -> None:
     """Refuses output that would replace the data, or be read as part of it next time."""
-    if data is None or data in NAMED:
+    if data is None or is_named(data):
         return
     source, target = Path(data).expanduser(), Path(os.path.realpath(out))
     # Of the files in a folder, the loader reads only pictures.
-    places = [target] if out.suffix.lower() == ".npy" else [target, *target.parents]
+    places = [target] if out.suffix.lower() in (".npy", ".npz") else [target, *target.parents]
     for place in places if source.exists() else ():
         if place.exists() and place.samefile(source):
             # The loader passes over hidden folders.
             if any(part.startswith(".") for part in target.relative_to(place).parts):
                 return
-            raise ValueError(f"--out {out} would overwrite or add to the data in {source}")
+            raise ValueError(f"{flag} {out} would overwrite or add to the data in {source}")

@@ -8,12 +8,13 @@ import numpy as np
 
 from gantrain._base.files import user_cache
 from gantrain.data._arrays import from_arrays
+from gantrain.data._cifar import from_cifar
 from gantrain.data._folders import from_files
 from gantrain.data._image_set import MAX_PIXELS, ImageSet, Options, Size, naming_memory, reason
 from gantrain.data._labels import warn_of_alike
 from gantrain.data._layouts import file_layout, idx_folder_layout, is_npz, npz_layout
 from gantrain.data._listing import list_folder, list_zip
-from gantrain.data._named import NAMED
+from gantrain.data._named import NAMED, is_named
 
 
 def load(
@@ -30,10 +31,11 @@ def load(
     transparency becomes white.
 
     Args:
-        source: The string `"mnist"` (the 10,000 shipped digits), `"mnist-full"` or
-            `"fashion-mnist"`; or the path of a folder of images (sub-folders or a
-            `dataset.json` give the classes, and `valid/` or `test/` beside `train/` is held out),
-            a zip of one, a `.npy`, `.npz` or IDX file, or a folder of IDX files.
+        source: The string `"mnist"` (the 10,000 shipped digits), `"mnist-full"`,
+            `"fashion-mnist"`, `"cifar10"` or `"cifar100"`; or the path of a folder of images
+            (sub-folders or a `dataset.json` give the classes, and `valid/` or `test/` beside
+            `train/` is held out), a zip of one, a `.npy`, `.npz` or IDX file, a folder of IDX
+            files, or CIFAR's archive.
         size: A side, or `(height, width)`, in pixels. Each image is scaled to cover it, keeping
             its proportions, and cropped to the centre. Without it all must have one size.
         cache_dir: Where the cache is. By default, `gantrain/data` in the user's cache folder.
@@ -60,8 +62,8 @@ def load_fitting(
     options = Options(_checked(size), Path(cache).expanduser(), progress, max_side, first_rules)
     try:
         with naming_memory(str(source)):
-            if isinstance(source, str) and source in NAMED:
-                return NAMED[source](options)
+            if is_named(source):
+                return NAMED[str(source)](options)
             found = _from_path(os.path.expanduser(source), options)  # noqa: PTH111  Keeps "" empty.
     except (ValueError, OSError) as error:
         if len(str(error).splitlines()) > 1:  # A file's name may have a line break in it.
@@ -77,6 +79,12 @@ def _from_path(source: str, options: Options) -> ImageSet:
         raise FileNotFoundError(
             f"'{source}' is not a file, a folder or a known data set ({', '.join(NAMED)})"
         )
+    if (
+        (path.is_dir() or path.is_file())
+        and not options.first_rules
+        and (cifar := from_cifar(path, options))
+    ):
+        return cifar
     if path.is_dir():
         if layout := idx_folder_layout(path):
             return from_arrays(layout, options)

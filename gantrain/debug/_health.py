@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import at_root, root_graph, upstream
+from gantrain._base.graphs import at_root, root_graph, sizes, upstream
 from gantrain._graph.optimizers import skips_overflow
 from gantrain._loop.hook import Watch
 from gantrain._loop.run import Run
@@ -74,7 +74,7 @@ class Health:
             self.add(f"separation/{side.name}", _measures.separation, *logits)
         layers = zip(*(_relus(outputs, side.scope) for outputs in passes), strict=False)
         for number, outputs in enumerate(layers, 1):
-            if len({output.shape[-1] for output in outputs}) == 1:  # Else the passes differ.
+            if len({sizes(output)[-1] for output in outputs}) == 1:  # Else the passes differ.
                 self.add(f"dead_relus/{side.name}/{number}", float, side.sees(_dead_share(outputs)))
 
     def ask(self) -> None:
@@ -123,7 +123,7 @@ def _rows(data: Any) -> tf.Tensor | None:
 
 
 def _thinned(rows: tf.Tensor) -> tf.Tensor:
-    columns = rows.shape[1] or tf.shape(rows)[1]
+    columns = sizes(rows)[1] or tf.shape(rows)[1]
     # An odd stride does not keep landing on the same few columns of an image or a kernel.
     return tf.cast(rows[:, :: columns // _COLUMNS // 2 * 2 + 1], tf.float32)
 

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import global_step, upstream
+from gantrain._base.graphs import global_step, sizes, upstream
 from gantrain._graph.network import discriminate
 
 
 def held_out_logits(model: Any, data: Any, inputs: Any) -> Any:
     """The discriminator's logits for a batch of the data, which the global step picks."""
     _check_like(model.real_data, data)
-    size = tf.nest.flatten(model.real_data)[0].shape[0] or 32
+    size = sizes(tf.nest.flatten(model.real_data)[0])[0] or 32
     arrays = [np.asarray(part) for part in tf.nest.flatten((data, inputs)) if part is not None]
     if len(lengths := {len(array) for array in arrays}) != 1 or 0 in lengths:
         raise ValueError(

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import at_root, per_graph, v1
+from gantrain._base.graphs import at_root, per_graph, sizes, v1
 from gantrain._base.images import grid, is_images, png, to_uint8
 from gantrain._base.names import named
 from gantrain._graph.network import Networks
@@ -86,7 +86,7 @@ def _add_data(tensors: dict[str, Any], side: Side) -> None:
         reals = named("", model.real_data).values()
         for (tag, images), real in zip(parts, reals, strict=False):
             if _is_images(images) and _is_images(real):
-                columns = np.clip(_GRID_SIDE // max(n or 64 for n in images.shape[1:3]), 2, 6)
+                columns = np.clip(_GRID_SIDE // max(n or 64 for n in sizes(images)[1:3]), 2, 6)
                 value_range = tf.stack([tf.reduce_min(real), tf.reduce_max(real)])
                 shown = [tf.cast(x, tf.float32) for x in (images[: columns**2], value_range)]
                 tensors["pictures"][tag] = side.sees(shown)

@@ -150,18 +150,8 @@ class GANEstimator:
             hooks.append(gantrain.hooks.StopAtStepHook(steps, max_steps))
         with self._graph(ModeKeys.TRAIN):
             build = functools.partial(self._build, input_fn, ModeKeys.TRAIN)
-            optimizers = [each() if callable(each) else each for each in self._optimizers]
-            if config.train_distribute:
-                ops = gantrain.distributed_train_ops(
-                    config.train_distribute,
-                    build,
-                    *optimizers,
-                    timeout_seconds=config.timeout_seconds,
-                )
-            else:
-                ops = gantrain.gan_train_ops(*build(), *optimizers)
             gantrain.gan_train(
-                ops,
+                self._train_ops(build),
                 self.model_dir,
                 self._schedule,
                 is_chief=self._is_chief,
@@ -175,6 +165,15 @@ class GANEstimator:
                 warm_start_from=self._warm_start_from,
             )
         return self
+
+    def _train_ops(self, build: Callable[[], Any]) -> Any:
+        optimizers = [each() if callable(each) else each for each in self._optimizers]
+        if strategy := self.config.train_distribute:
+            seconds = self.config.timeout_seconds
+            return gantrain.distributed_train_ops(
+                strategy, build, *optimizers, timeout_seconds=seconds
+            )
+        return gantrain.gan_train_ops(*build(), *optimizers)
 
     def evaluate(
         self,

@@ -89,15 +89,26 @@ def class_coverage(labels: Any, num_classes: int, *, real_labels: Any = None) ->
 
 def measure(sets: Sets) -> dict[str, Any]:
     logits, real_logits = sets.samples.logits, sets.real.logits
-    if logits is None or real_logits is None:
+    if logits is None:
         raise ValueError(
             "The metric 'classes' needs logits; the extractor gave features alone. Have it return "
             'a dict with "features" and "logits", or leave the metric out.'
         )
+    score: dict[str, Any] = {"classifier_score": classifier_score_from_logits(logits)}
+    if sets.splits > 1:
+        # Shuffled, since each split of samples that are sorted by class would lack variety.
+        order, splits = (
+            np.random.RandomState(sets.seed).permutation(len(logits)),
+            min(sets.splits, len(logits)),
+        )
+        parts = np.split(order, np.arange(1, splits) * len(logits) // splits)
+        found = [classifier_score_from_logits(logits[rows]) for rows in parts]
+        score = {"classifier_score": np.mean(found), "classifier_score_std": np.std(found)}
+    if real_logits is None:
+        return score
     real_labels = real_logits.argmax(axis=1)
     coverage = class_coverage(logits.argmax(axis=1), logits.shape[1], real_labels=real_labels)
-    return {
-        "classifier_score": classifier_score_from_logits(logits),
+    return score | {
         "classes_covered": coverage.covered,
         "class_reverse_kl": coverage.reverse_kl,
         "smallest_class_share": coverage.shares[np.unique(real_labels)].min(),

@@ -1,7 +1,7 @@
 """Feature extractors: the space in which samples are compared."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,18 @@ import tensorflow as tf
 from gantrain._base.files import digest
 from gantrain.eval._extraction import Features, extract, unchanged
 from gantrain.eval._extraction.dinov2 import load_dinov2
+from gantrain.eval._extraction.inception import SIDE, load_inception
 from gantrain.eval._extraction.mnist import load_mnist_classifier
 from gantrain.eval._extraction.pixels import PixelRange, as_range
 from gantrain.eval._extraction.sources import from_array
+
+_PUBLISHED_NAMES = {
+    "frechet_distance": "fid",
+    "kernel_distance": "kid",
+    "kernel_distance_std": "kid_std",
+    "classifier_score": "inception_score",
+    "classifier_score_std": "inception_score_std",
+}
 
 
 class Extractor:
@@ -33,6 +42,9 @@ class Extractor:
         version: Names the weights, for the protocol and the cache. Keras models and SavedModels
             get a digest of theirs. Other callables are cached only if they have a version.
     """
+
+    _names: Mapping[str, str] = {}  # What its metrics are called, where not as usual.
+    _subsets, _splits = 0, 0  # The usual options of `score`, where it has any.
 
     def __init__(
         self,
@@ -64,6 +76,11 @@ class Extractor:
         self.image_size = image_size and (image_size[0], image_size[1])
         self.channels = channels
         self._version = version
+
+    @property
+    def _resize(self) -> str | None:
+        size = self.image_size
+        return size and f"{size[0]}x{size[1]} antialiased bicubic"
 
     @property
     def version(self) -> str | None:
@@ -115,6 +132,32 @@ class Extractor:
             version=version,
         )
 
+    @staticmethod
+    def inception(weights: str | Path | None = None, *, resize: str = "bilinear") -> "Extractor":
+        """The Inception network of 2015 that FID is defined on: 2,048 features and 1,008 logits.
+
+        Only with the published file are scores named `fid`, `kid` and `inception_score`.
+
+        Args:
+            weights: The state dict that torch-fidelity and pytorch-fid publish, in either of
+                PyTorch's formats or as safetensors. By default it is downloaded once (96 MB).
+            resize: `"bilinear"` is TensorFlow 1's rule, which most papers use. `"bicubic"` has
+                antialiasing, as in clean-fid, and gives other figures.
+        """
+        if resize not in ("bilinear", "bicubic"):
+            raise ValueError(f'`resize` must be "bilinear" or "bicubic"; got {resize!r}.')
+        network, version, is_published = load_inception(weights)
+        extractor = _Inception(
+            lambda levels: network((levels - 128) / 128),
+            name="inception",
+            pixel_range=(0, 255),
+            image_size=(SIDE, SIDE) if resize == "bicubic" else None,
+            channels=3,
+            version=version,
+        )
+        extractor._names = _PUBLISHED_NAMES if is_published else {}
+        return extractor
+
     def extract(
         self,
         data: Any,
@@ -130,8 +173,16 @@ class Extractor:
         return extract(self, from_array(data, pixel_range, "data"), batch_size, progress)
 
 
+class _Inception(Extractor):
+    _subsets, _splits = 100, 10
+
+    @property
+    def _resize(self) -> str:
+        return super()._resize or f"{SIDE}x{SIDE} TensorFlow 1 bilinear"
+
+
 def as_extractor(extractor: Any) -> Extractor:
-    if isinstance(extractor, str) and extractor in ("raw", "mnist", "dinov2"):
+    if isinstance(extractor, str) and extractor in ("raw", "mnist", "dinov2", "inception"):
         return _built_in(extractor)
     return extractor if isinstance(extractor, Extractor) else Extractor(extractor)
 
@@ -146,8 +197,9 @@ def _built_in(name: str) -> Extractor:
 def _load_saved_model(folder: Path) -> tuple[Callable[[tf.Tensor], Any], str]:
     if not tf.saved_model.contains_saved_model(str(folder)):
         raise FileNotFoundError(
-            f"An extractor given as text must be 'raw', 'mnist', 'dinov2' or a SavedModel folder; "
-            f"{folder} has no saved_model.pb. Load a .keras file with Keras and pass the model."
+            f"An extractor given as text must be 'raw', 'mnist', 'dinov2', 'inception' or a "
+            f"SavedModel folder; {folder} has no saved_model.pb. Load a .keras file with Keras "
+            "and pass the model."
         )
     model = tf.saved_model.load(str(folder))
     if "serving_default" not in model.signatures and not callable(model):

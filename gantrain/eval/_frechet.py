@@ -6,11 +6,12 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._base.checks import warn
+from gantrain._base.graphs import sizes
 from gantrain.eval._numerics.checks import feature_tensors
 from gantrain.eval._numerics.classifier_fn import ClassifierFn, run_classifier_fn
 from gantrain.eval._numerics.moments import Moments, mean_of
 from gantrain.eval._numerics.root_trace import root_trace
-from gantrain.eval._statistics import Sets
+from gantrain.eval._statistics import Sets, Statistics
 
 
 def frechet_classifier_distance_from_activations(activations1: Any, activations2: Any) -> tf.Tensor:
@@ -66,16 +67,16 @@ def frechet_distance(x: Moments, y: Moments) -> tf.Tensor:
 
 
 def measure(sets: Sets) -> dict[str, Any]:
-    both = (
-        each.once("moments", partial(Moments.of, each.features))
-        for each in (sets.samples, sets.real)
-    )
-    return {"frechet_distance": frechet_distance(*(Moments(*map(tf.constant, x)) for x in both))}
+    return {"frechet_distance": frechet_distance(moments_of(sets.samples), moments_of(sets.real))}
+
+
+def moments_of(data: Statistics) -> Moments:
+    return Moments(*map(tf.constant, data.once("moments", partial(Moments.of, data.features))))
 
 
 def warn_if_few(**named: Any) -> None:
     for name, features in named.items():
-        rows, width = features.shape
+        rows, width = sizes(features)
         if rows is not None and width is not None and rows <= width:
             warn(
                 f"`{name}` has {rows} samples of {width} features, so its covariance is singular "

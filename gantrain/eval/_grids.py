@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count
+from gantrain._base.graphs import sizes
 from gantrain._base.images import tile
 
 
@@ -30,7 +31,7 @@ def image_grid(
             f"`input_tensor` must have shape {shapes[0]} or {shapes[1]}; got {images.shape}. "
             "Set `image_shape` and `num_channels` to those of the images."
         )
-    _check_fills(grid_shape, images.shape[0] if images.shape.rank else None)
+    _check_fills(grid_shape, sizes(images)[0] if images.shape.rank else None)
     return tile(tf.reshape(images, [-1, height, width, num_channels]), rows, columns, tf)[None]
 
 
@@ -69,7 +70,7 @@ def image_batch_shape(name: str, images: Any) -> tuple[Any, ...]:
             f"`{name}` must be images of a known size, [n, height, width, channels]; got {shape}. "
             "Reshape them; grey images need a last axis of 1."
         )
-    return tuple(shape)
+    return tuple(shape.as_list())
 
 
 def _check_fills(grid_shape: Sequence[int], count: int | None) -> None:

@@ -80,9 +80,16 @@ def kernel_classifier_distance(
 
 
 def measure(sets: Sets) -> dict[str, Any]:
+    both, random = (sets.samples.features, sets.real.features), np.random.RandomState(sets.seed)
+    if sets.subsets:
+        size = min(sets.subset_size, *map(len, both))
+        subsets = (
+            (z[random.choice(len(z), size, False)] for z in both) for _ in range(sets.subsets)
+        )
+        found = [_squared_mmd(*(tf.constant(z, tf.float64) for z in pair)) for pair in subsets]
+        return {"kernel_distance": np.mean(found), "kernel_distance_std": np.std(found)}
     # Blocks of data that is sorted by class would each hold one class, so their rows are drawn at
     # random. Each block needs two rows of the smaller set, which can limit the larger.
-    both, random = (sets.samples.features, sets.real.features), np.random.RandomState(sets.seed)
     blocks = min(-(-max(map(len, both)) // 1024), min(map(len, both)) // 2)
     x, y = (tf.constant(z[random.permutation(len(z))[: blocks * 1024][::-1]]) for z in both)
     mean, error = _over_blocks(x, y, blocks)

@@ -43,7 +43,7 @@ def precision_recall(
 
 
 def measure(sets: Sets) -> dict[str, Any]:
-    samples, real, _, k, _ = sets
+    samples, real, k = sets.samples, sets.real, sets.k
     (radii,) = real.once(f"radii-{k}", lambda: [squared_radii(real.features, k, real.progress)])
     return _within_radii(real.features, radii, samples.features, k, samples.progress)._asdict()
 

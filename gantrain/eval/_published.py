@@ -1,5 +1,6 @@
 """Real data of which only the features' mean and covariance are at hand."""
 
+import json
 import os
 from collections.abc import Collection, Mapping
 from pathlib import Path
@@ -8,13 +9,16 @@ from zipfile import ZipFile
 
 import numpy as np
 
+from gantrain._base.outputs import mark, output
 from gantrain.eval._extraction import Features, apply
 from gantrain.eval._extraction.sources import Source
 from gantrain.eval._extractor import Extractor
+from gantrain.eval._frechet import moments_of
 from gantrain.eval._numerics.checks import Array
 from gantrain.eval._statistics import Statistics
 
 _NAMES = "mu", "sigma"
+KIND = "file of statistics"
 
 
 def is_published(real: Any) -> bool:
@@ -23,7 +27,7 @@ def is_published(real: Any) -> bool:
 
 def published(real: Any, metrics: Collection[str] | None) -> Statistics:
     """A set with no rows, whose moments are the `mu` and `sigma` of a mapping or `.npz` file."""
-    if others := sorted(set(metrics or ()) - {"frechet"}):
+    if others := sorted(set(metrics or ()) - {"frechet", "classes"}):
         raise ValueError(
             f"The metrics {others} need the real data itself; `real` gives only the statistics "
             '`mu` and `sigma`. Pass the data, or `metrics=["frechet"]`.'
@@ -43,6 +47,32 @@ def check_width(real: Statistics, extractor: Extractor, samples: Source) -> None
             f"The statistics in `real` are of {real.features.shape[1]} features; the extractor "
             f"{extractor.name} gives {width}. Use the extractor that they were made with."
         )
+
+
+def write(path: Path, real: Statistics, extractor: Extractor) -> None:
+    """As the field publishes them. The zip's comment says which extractor they are for."""
+    moments = moments_of(real)
+    with output(path, KIND, lambda *_: False) as partial:
+        with partial.open("wb") as file:
+            np.savez(file, mu=moments.mean, sigma=moments.covariance)
+        with ZipFile(partial, "a") as archive:
+            archive.comment = _comment(extractor)
+
+
+def check_extractor(real: Any, extractor: Extractor) -> None:
+    if isinstance(real, str | os.PathLike):
+        with ZipFile(Path(real).expanduser()) as archive:
+            theirs, ours = archive.comment, _comment(extractor)
+        if theirs.startswith(mark(KIND).encode()) and theirs != ours:
+            made, used = (
+                text.decode(errors="replace")[len(mark(KIND)) :] for text in (theirs, ours)
+            )
+            raise ValueError(f"{real} was made with the extractor{made}, and this one is{used}.")
+
+
+def _comment(extractor: Extractor) -> bytes:
+    described = json.dumps([extractor.name, extractor.version, extractor._resize])
+    return f"{mark(KIND)} {described}".encode()
 
 
 def _arrays(real: Any) -> list[Array]:

@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from gantrain._base.checks import check_count
+from gantrain._base.outputs import check_output
+from gantrain.eval import _published
 from gantrain.eval._classes import class_coverage
 from gantrain.eval._extraction import declared_range, require_eager
 from gantrain.eval._extraction.pixels import PixelRange
@@ -16,7 +18,6 @@ from gantrain.eval._extractor import Extractor, as_extractor
 from gantrain.eval._frechet import warn_if_few
 from gantrain.eval._numerics.cache import cache_folder
 from gantrain.eval._numerics.checks import Array, feature_arrays
-from gantrain.eval._published import check_width, is_published, published
 from gantrain.eval._scores import Scores
 from gantrain.eval._statistics import Sets, Statistics
 
@@ -41,6 +42,10 @@ def score(
     batch_size: int = 64,
     cache: bool | str | Path = True,
     progress: bool = True,
+    subsets: int | None = None,
+    subset_size: int = 1000,
+    splits: int | None = None,
+    save_statistics: str | Path | None = None,
 ) -> Scores:
     """Scores a generator, or an array of samples, against real data.
 
@@ -49,10 +54,10 @@ def score(
     Args:
         samples: An array with a row for each sample, or a generator: a Keras model, which is
             called with `training=False`, or any function of a batch of inputs.
-        real: An array of the training data. All of it is used. Or, for the Fréchet distance
-            alone, its features' mean `mu`, `[width]`, and covariance `sigma`, `[width, width]`,
-            in a mapping or at the path of a `.npz` file.
-        extractor: `"mnist"`, `"dinov2"`, `"raw"`, an `Extractor`, or a network for one.
+        real: An array of the training data. All of it is used. Or, for the Fréchet distance and
+            the classifier score alone, its features' mean `mu`, `[width]`, and covariance `sigma`,
+            `[width, width]`, in a mapping or at the path of a `.npz` file.
+        extractor: `"mnist"`, `"dinov2"`, `"inception"`, `"raw"`, an `Extractor`, or a network.
         held_out: Real data that the generator has not seen. It allows the memorization check,
             and is scored too, cut to the number of samples, as the result's `held_out`.
         pixel_range: The samples' `(black, white)`. uint8 images need none.
@@ -69,6 +74,12 @@ def score(
         batch_size: How many samples go through a network at once.
         cache: The folder for the real data's statistics. True is the user's cache folder.
         progress: Whether stages that last over a second show a bar.
+        subsets: Makes the kernel distance a mean over this many random subsets, as KID is. By
+            default 100 for Inception. Other extractors cut the sets into blocks.
+        subset_size: The samples of each set in a subset, or all of the smaller set.
+        splits: Makes the classifier score a mean over this many parts. By default 10 for
+            Inception, and otherwise 1.
+        save_statistics: A `.npz` file that gets the `mu` and `sigma` of `real`.
 
     Returns:
         A dict such as `{"mnist/frechet_distance": 2.4, ...}`, with its protocol; see `Scores`.
@@ -77,10 +88,14 @@ def score(
     check_count("k", k)
     check_count("seed", seed, minimum=0)
     _check_metrics(metrics, held_out)
-    sets = {}
-    if is_published(real):
-        sets["real"], metrics = published(real, metrics), ["frechet"]
+    for name, count in ("subsets", subsets), ("splits", splits):
+        check_count(name, 1 if count is None else count)
+    check_count("subset_size", subset_size, minimum=2)
+    if saved := save_statistics and Path(save_statistics).expanduser():
+        check_output(saved, _published.KIND)
+    sets = {"real": _published.published(real, metrics)} if _published.is_published(real) else {}
     extractor = as_extractor(extractor)
+    subsets, splits = subsets or extractor._subsets, splits or extractor._splits
     if callable(samples):
         source = from_generator(samples, pixel_range, inputs, noise_shape, num_samples, seed)
     elif any(option is not None for option in (num_samples, noise_shape, inputs)):
@@ -97,7 +112,8 @@ def score(
         sources["held_out"] = _real_source("held_out", held_out, real_pixel_range, pixel_range)
     ranges = _pixel_ranges(extractor, sources)
     if sets:
-        check_width(sets["real"], extractor, source)
+        _published.check_extractor(real, extractor)
+        _published.check_width(sets["real"], extractor, source)
 
     folder = cache_folder(cache)
     sets |= {
@@ -109,7 +125,10 @@ def score(
     generated, reference, unseen = sets["samples"], sets["real"], sets.get("held_out")
     if metrics is None:
         lacking = {"classes": generated.logits is None, "memorization": unseen is None}
-        metrics = [name for name in METRICS if not lacking.get(name)]
+        possible = METRICS if len(reference) else ("frechet", "classes")
+        metrics = [name for name in possible if not lacking.get(name)]
+    if saved:
+        _published.write(saved, reference, extractor)
     features = {name: sets[name].features for name in sources}
     feature_arrays(k + 1 if "precision_recall" in metrics else 2, **features)
     if "frechet" in metrics:
@@ -117,8 +136,11 @@ def score(
 
     def measure(samples: Statistics, held_out: Statistics | None) -> dict[str, float]:
         files = (importlib.import_module(f"gantrain.eval._{m}") for m in METRICS if m in metrics)
-        found = (file.measure(Sets(samples, reference, held_out, k, seed)) for file in files)
-        return {f"{extractor.name}/{name}": float(x) for each in found for name, x in each.items()}
+        given = Sets(samples, reference, held_out, k, seed, subsets, subset_size, splits or 1)
+        found = {name: x for file in files for name, x in file.measure(given).items()}
+        return {
+            f"{extractor.name}/{extractor._names.get(n, n)}": float(x) for n, x in found.items()
+        }
 
     values = measure(generated, unseen)
     baseline, cut = {}, None
@@ -127,12 +149,11 @@ def score(
         rows = np.random.RandomState(seed).permutation(len(unseen))[: len(generated)]
         cut = unseen.subset(rows)
         baseline = measure(cut, None)
-    size = extractor.image_size
     protocol = {
         "extractor": extractor.name,
         "extractor_version": extractor.version,
         "extractor_pixel_range": extractor.pixel_range,
-        "resize": size and f"{size[0]}x{size[1]} antialiased bicubic",
+        "resize": extractor._resize,
         "pixel_range": ranges["samples"],
         "real_pixel_range": ranges.get("real"),
         "num_samples": len(generated),
@@ -142,6 +163,13 @@ def score(
         "k": int(k),
         "seed": int(seed),
     }
+    if subsets and "kernel" in metrics:
+        protocol |= {
+            "subsets": subsets,
+            "subset_size": min(subset_size, len(generated), len(reference)),
+        }
+    if splits and "classes" in metrics:
+        protocol["splits"] = min(splits, len(generated))
     shares = None
     if "classes" in metrics and (logits := generated.logits) is not None:
         shares = class_coverage(logits.argmax(axis=1), logits.shape[1]).shares

@@ -6,6 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count
+from gantrain._base.graphs import sizes
 from gantrain.eval._numerics.checks import as_floats, require
 
 _BINOMIAL = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]) / 256
@@ -58,7 +59,7 @@ def sliced_wasserstein_distance(
     def distance(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
         if use_svd:
             return _sorted_gap(x, y, _principal_axes(tf.concat([x, y], axis=0)))
-        shape = [x.shape[1], random_projection_dim]
+        shape = [sizes(x)[1], random_projection_dim]
         draws = (
             tf.random.stateless_normal(shape, new_seed()) for _ in range(random_sampling_count)
         )
@@ -90,7 +91,7 @@ def _checked(real_images: Any, fake_images: Any) -> tuple[tf.Tensor, tf.Tensor]:
 
 def _pyramid(images: tf.Tensor, resolution_min: int) -> list[tf.Tensor]:
     """The detail that each halving loses, and last what remains."""
-    height, width = images.shape[1:3]
+    height, width = sizes(images)[1:3]
     if min(height, width) < 2 * max(resolution_min, 2):
         return [images]
     smaller = _blur(images)[:, ::2, ::2]
@@ -101,14 +102,14 @@ def _pyramid(images: tf.Tensor, resolution_min: int) -> list[tf.Tensor]:
 
 
 def _blur(images: tf.Tensor) -> tf.Tensor:
-    kernel = np.tile(_BINOMIAL[..., np.newaxis, np.newaxis], [1, 1, images.shape[-1], 1])
+    kernel = np.tile(_BINOMIAL[..., np.newaxis, np.newaxis], [1, 1, sizes(images)[-1], 1])
     padded = tf.pad(images, [[0, 0], [2, 2], [2, 2], [0, 0]], "REFLECT")
     return tf.nn.depthwise_conv2d(padded, kernel.astype(np.float32), [1, 1, 1, 1], "VALID")
 
 
 def _patches(images: tf.Tensor, count: int, size: int, seed: Any) -> tf.Tensor:
     """`count` standardized patches of each image, as rows."""
-    _, height, width, channels = images.shape
+    _, height, width, channels = sizes(images)
     n, across = tf.shape(images)[0], width - size + 1
     place = tf.random.stateless_uniform([n, count], seed, 0, (height - size + 1) * across, tf.int32)
     corners = place // across * width + place % across

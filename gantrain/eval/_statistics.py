@@ -76,6 +76,9 @@ class Sets(NamedTuple):
     held_out: Statistics | None
     k: int
     seed: int
+    subsets: int | None = None
+    subset_size: int = 1000
+    splits: int = 1
 
 
 def _key(source: Source, extractor: Extractor, batch_size: int) -> str:

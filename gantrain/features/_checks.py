@@ -18,7 +18,7 @@ def as_floats(name: str, value: Any) -> tf.Tensor:
 
 def known_size(name: str, shape: Any, axis: int) -> int:
     """The length of an axis that sets the size of a variable."""
-    if shape[axis] is None:
+    if tf.compat.dimension_value(shape[axis]) is None:
         raise ValueError(
             f"Axis {axis} of `{name}` must have a known size, but the shape is {shape}. Use "
             "`tf.ensure_shape`."

@@ -95,7 +95,15 @@ def stylegan2_discriminator(
     """
     levels = _levels(image_shape, classes, width, channel_base, dtype)
 
-    def activated(x: Any, name: str, units: int, size: int = 0, halves: bool = False, dtype: str = "float32", gain: float = 1) -> Any:
+    def activated(
+        x: Any,
+        name: str,
+        units: int,
+        size: int = 0,
+        halves: bool = False,
+        dtype: str = "float32",
+        gain: float = 1,
+    ) -> Any:
         x = Equalized(units, size, halves, gain=gain * GAIN, dtype=dtype, name=name)(x)
         return _activated(x, dtype, gain)
 

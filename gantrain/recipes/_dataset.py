@@ -16,7 +16,7 @@ from gantrain import data
 from gantrain._base.images import is_images
 from gantrain.data._image_set import NeedsSizeError
 from gantrain.data._load import load_fitting
-from gantrain.data._named import NAMED
+from gantrain.data._named import is_named
 from gantrain.recipes._recipe import Recipe, options_of
 
 DEFAULT_SIZE = 64
@@ -44,6 +44,20 @@ class Dataset(NamedTuple):
         return np.sort(np.random.RandomState(0).permutation(self.rows)[:count])
 
 
+class Rows:
+    """Some of the images, read only when they are sliced, since all may not fit in memory."""
+
+    def __init__(self, images: NDArray[np.uint8], rows: NDArray[np.int64]) -> None:
+        self._images, self._rows = images, rows
+        self.shape = len(rows), *images.shape[1:]
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, part: slice) -> NDArray[np.uint8]:
+        return self._images[self._rows[part]]
+
+
 def load(source: str, size: list[int] | None, max_side: int | None = None) -> data.ImageSet:
     """As `data.load`, but images that have no one size that fits get the default size."""
     progress = sys.stderr.isatty()
@@ -60,7 +74,7 @@ def prepare(recipe: Recipe) -> tuple[Dataset, Recipe]:
     source, sides = recipe.data, options_of(type(recipe))["size"]
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "`data`"
     loaded, fingerprint = _as_trained_on(recipe, name, int(min(sides.high, _OWN_SIZE)))
-    if isinstance(source, str | os.PathLike) and source not in NAMED:
+    if isinstance(source, str | os.PathLike) and not is_named(source):
         source = str(Path(source).expanduser().absolute())
     for skipped in loaded.skipped:
         log.warning("skipped %s: %s", *skipped)
@@ -132,7 +146,7 @@ def _as_trained_on(recipe: Recipe, name: str, max_side: int) -> tuple[data.Image
 
 
 def _holds_runs(name: str) -> bool:
-    return name not in NAMED and any(Path(name).expanduser().rglob("gantrain.json"))
+    return not is_named(name) and any(Path(name).expanduser().rglob("gantrain.json"))
 
 
 def _in_memory(given: Any, size: list[int] | None) -> data.ImageSet:

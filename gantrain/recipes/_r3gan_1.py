@@ -16,7 +16,7 @@ class R3GAN1(Recipe):
     default_steps = 400_000
 
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
-    batch_size = 512
+    batch_size: int = 512
     width: Any = option(None, int, "the networks' channels", 1, 4096)
     learning_rate: Any = option(2e-4, float, "before any decay")
     penalty: Any = option(0.05, float, "the gradient penalty's first weight")

@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self, dataclass_transform
 import gantrain
 from gantrain.recipes._options import Option, option
 
-DATA = "mnist, mnist-full, fashion-mnist, a folder or zip of images, .npy, .npz or IDX files"
+DATA = "mnist, mnist-full, fashion-mnist, cifar10, cifar100, images in a folder or zip, or arrays"
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)

@@ -30,10 +30,26 @@ def generate(
         yield to_uint8(generator(inputs, training=False), (-1, 1))[: len(latents) - start]
 
 
+class Samples:
+    """Samples for latents of seed 0, made when they are sliced.
+
+    A conditional generator draws from the data's `labels`.
+    """
+
+    def __init__(self, generator: Any, count: int, labels: NDArray[Any] | None) -> None:
+        random = np.random.RandomState(0)
+        self._latents = random.randn(count, *generator.inputs[0].shape[1:]).astype(np.float32)
+        conditional = len(generator.inputs) > 1
+        self._labels = random.choice(labels, count) if labels is not None and conditional else None
+        self._generator, self.shape = generator, (count, *generator.outputs[0].shape[1:])
+
+    def __len__(self) -> int:
+        return len(self._latents)
+
+    def __getitem__(self, part: slice) -> NDArray[np.uint8]:
+        labels = None if self._labels is None else self._labels[part]
+        return np.concatenate(list(generate(self._generator, self._latents[part], labels)))
+
+
 def typical(generator: Any, count: int, labels: NDArray[Any] | None) -> NDArray[np.uint8]:
-    """Samples for latents of seed 0. A conditional generator draws from the data's `labels`."""
-    random = np.random.RandomState(0)
-    latents = random.randn(count, *generator.inputs[0].shape[1:])
-    conditional = len(generator.inputs) > 1
-    chosen = random.choice(labels, count) if labels is not None and conditional else None
-    return np.concatenate(list(generate(generator, latents, chosen)))
+    return Samples(generator, count, labels)[:]

@@ -7,11 +7,16 @@ import numpy as np
 
 import gantrain
 from gantrain._base import hub
-from gantrain.recipes._dataset import Dataset, log
-from gantrain.recipes._sampling import typical
+from gantrain.recipes._dataset import Dataset, Rows, log
+from gantrain.recipes._sampling import Samples
 
-# For each extractor, the most real images and the most samples that are scored by default.
-_COUNTS = {"mnist": (60_000, 10_000), "dinov2": (2000, 1000), "raw": (2000, 1000)}
+# For each extractor, the most real images, and the fewest and most samples, scored by default.
+_COUNTS = {
+    "mnist": (60_000, 1000, 10_000),
+    "dinov2": (2000, 1000, 1000),
+    "inception": (10**9, 50_000, 50_000),
+    "raw": (2000, 1000, 1000),
+}
 
 
 def _is_mnist(dataset: Dataset) -> bool:
@@ -33,21 +38,24 @@ def _default_extractor(dataset: Dataset) -> str:
 
 
 def scores(
-    generator: Any, dataset: Dataset, extractor: str | None, count: int | None
+    generator: Any, dataset: Dataset, extractor: Any, count: int | None, **options: Any
 ) -> "gantrain.eval.Scores":
+    """`extractor` is a name, an `Extractor` or None. The `options` are those of `eval.score`."""
     extractor = extractor or _default_extractor(dataset)
-    most_real, most_samples = _COUNTS[extractor]
-    held_out = dataset.held_out(count or most_samples)
+    most_real, fewest, most = _COUNTS[getattr(extractor, "name", extractor)]
+    held_out = dataset.held_out(count or most)
     # As many samples as held-out images, where there are enough, so that the two scores compare.
-    count = count or max(len(held_out), 1000)
+    count = count or max(len(held_out), fewest)
     unseen = held_out if len(held_out) >= 10 else None
-    return _score(generator, dataset, extractor, count, most_real, unseen)
+    return _score(generator, dataset, extractor, count, most_real, unseen, **options)
 
 
-def check_extractor(dataset: Dataset, extractor: str | None) -> None:
+def check_extractor(dataset: Dataset, extractor: Any) -> None:
     """Fails now, where `scores` would fail after training."""
+    from gantrain.eval._extractor import as_extractor
+
     if (extractor := extractor or _default_extractor(dataset)) != "raw":
-        getattr(gantrain.eval.Extractor, extractor)().extract(dataset.images[:2], progress=False)
+        as_extractor(extractor).extract(dataset.images[:2], progress=False)
 
 
 def quick_scores(generator: Any, dataset: Dataset) -> dict[str, float]:
@@ -62,25 +70,26 @@ def quick_scores(generator: Any, dataset: Dataset) -> dict[str, float]:
 def _score(
     generator: Any,
     dataset: Dataset,
-    extractor: str,
+    extractor: Any,
     count: int,
-    real: int,
+    most_real: int,
     held_out: Any,
     metrics: list[str] | None = None,
+    **options: Any,
 ) -> "gantrain.eval.Scores":
     from gantrain.eval._score import METRICS
 
     quick = metrics is not None
-    if extractor == "raw" and not quick:  # A covariance matrix of all pixels would be too large.
+    if extractor == "raw":
+        extractor = gantrain.eval.Extractor.raw(pixel_range=(-1, 1))
+        # A covariance matrix of all pixels would be too large.
         lacking = {"frechet", "classes", *(["memorization"] if held_out is None else [])}
-        metrics = [name for name in METRICS if name not in lacking]
+        metrics = metrics or [name for name in METRICS if name not in lacking]
     return gantrain.eval.score(
-        typical(generator, count, dataset.labels),
-        real=dataset.images[dataset.some(real)],
+        Samples(generator, count, dataset.labels),
         held_out=held_out,
-        extractor=gantrain.eval.Extractor.raw(pixel_range=(-1, 1))
-        if extractor == "raw"
-        else extractor,
+        extractor=extractor,
         metrics=metrics,
         progress=not quick and sys.stderr.isatty(),
+        **{"real": Rows(dataset.images, dataset.some(most_real)), **options},
     )

@@ -48,3 +48,18 @@ def test_pickles_are_never_loaded(tmp_path):
         for real in path, opened:
             with pytest.raises(ValueError, match=r"`mu`.*Object arrays cannot be loaded"):
                 score(FEATURES, real=real)
+
+
+def test_written_statistics_are_numpys_and_remember_their_extractor(tmp_path):
+    for _ in range(2):  # Its own file may be replaced.
+        direct = score(2 * FEATURES, real=FEATURES, save_statistics=tmp_path / "real.npz")
+    with np.load(tmp_path / "real.npz") as stored:
+        assert sorted(stored) == ["mu", "sigma"]
+        np.testing.assert_allclose(stored["sigma"], STORED["sigma"])
+    stored = score(2 * FEATURES, real=tmp_path / "real.npz")
+    assert stored["raw/frechet_distance"] == pytest.approx(direct["raw/frechet_distance"])
+    with pytest.raises(ValueError, match=r'made with the extractor \["raw"'):
+        score(FEATURES, real=tmp_path / "real.npz", extractor=lambda x: -x)
+    np.savez(tmp_path / "theirs.npz", **STORED)
+    with pytest.raises(FileExistsError, match=r"theirs\.npz exists"):
+        score(FEATURES, real=FEATURES, save_statistics=tmp_path / "theirs.npz")

@@ -49,9 +49,7 @@ def test_it_saves_to_both_formats(name, tmp_path):
     assert_array_equal(keras.saving.load_model(tmp_path / "both.keras")([NOISE, LABELS]), logits)
     both.export(tmp_path / "saved", verbose=False)
     saved = tf.saved_model.load(tmp_path / "saved")
-    assert_allclose(
-        saved.serve([NOISE, LABELS]), logits, rtol=1e-3
-    )
+    assert_allclose(saved.serve([NOISE, LABELS]), logits, rtol=1e-3)
 
 
 def penalty_and_gradient(name, dtype):

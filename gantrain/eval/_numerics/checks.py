@@ -6,6 +6,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
+from gantrain._base.graphs import sizes
+
 Array = NDArray[Any]
 
 
@@ -23,7 +25,7 @@ def feature_tensors(min_rows: int, /, **named: Any) -> list[tf.Tensor]:
     """The same as float tensors. What a graph does not know yet is checked when it runs."""
     tensors = {name: as_floats(value) for name, value in named.items()}
     shapes = {
-        name: (None, None) if tensor.shape.rank is None else tuple(tensor.shape)
+        name: (None, None) if tensor.shape.rank is None else sizes(tensor)
         for name, tensor in tensors.items()
     }
     _check_shapes(shapes, min_rows)

@@ -6,6 +6,7 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._base.checks import check_count
+from gantrain._base.graphs import sizes
 
 ClassifierFn = Callable[[Any], Any]
 
@@ -33,7 +34,7 @@ def run_classifier_fn(
         with tf.name_scope(name):
             return classifier_fn(inputs)
     first = tf.nest.flatten(inputs)[0]
-    size = tf.shape(first)[0] if first.shape[0] is None else first.shape[0]
+    size = tf.shape(first)[0] if first.shape.rank is None else sizes(first)[0] or tf.shape(first)[0]
 
     def batch(index: int) -> Any:
         start, stop = (size * i // num_batches for i in (index, index + 1))

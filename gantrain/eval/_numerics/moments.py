@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import tensorflow as tf
 
+from gantrain._base.graphs import sizes
 from gantrain.eval._numerics.progress import batches
 
 _ROWS_AT_ONCE = 4096
@@ -13,7 +14,7 @@ _ROWS_AT_ONCE = 4096
 
 def float64_parts(features: Any) -> Iterator[tf.Tensor]:
     """The rows in parts, if their number is known, to spare float64 copies of a large set."""
-    count = features.shape[0]
+    count = sizes(features)[0]
     for rows in [slice(None)] if count is None else batches(count, _ROWS_AT_ONCE):
         yield tf.cast(features[rows], tf.float64)
 

@@ -1,0 +1,107 @@
+"""TF-GAN's estimator that trains the input of a fixed generator."""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import tensorflow as tf
+
+import gantrain
+from gantrain._base.graphs import global_step, per_graph, v1
+from gantrain._graph.loss_calls import run_loss
+from gantrain._graph.network import Networks
+from gantrain.estimator._config import ModeKeys, RunConfig
+from gantrain.estimator._estimator import GANEstimator, _given
+
+_LATENTS = "new_var_z_input"
+_NEEDED = "batch_size", "z_shape", "learning_rate"
+
+
+def get_latent_gan_estimator(
+    generator_fn: Any,
+    discriminator_fn: Any,
+    loss_fn: Callable[..., Any],
+    optimizer: Callable[..., Any],
+    params: dict[str, Any],
+    config: RunConfig,
+    ckpt_dir: str | os.PathLike[str],
+    warmstart_options: bool | None = True,
+) -> GANEstimator:
+    """Returns an estimator whose `train` moves a batch of latents, and neither network.
+
+    Its `input_fn` gives `(features, labels)`, and the labels are the model's real data. Read the
+    result with `get_variable_value("new_var_z_input")`. For a Keras generator and plain pictures,
+    `networks.project` does this in one call.
+
+    Args:
+        generator_fn: As for `GANEstimator`. Keras layers run in inference mode.
+        discriminator_fn: As for `GANEstimator`.
+        loss_fn: From `(model, features, labels, add_summaries)` to the scalar to minimize.
+        optimizer: Called with `learning_rate=` and the `opt_kwargs`, it returns an optimizer.
+        params: `batch_size`, `z_shape` (of one latent) and `learning_rate`. Optionally
+            `input_clip` (a bound on each value), `add_summaries` and `opt_kwargs`.
+        config: Its `model_dir` is a new folder, for this run.
+        ckpt_dir: The run folder of the trained GAN.
+        warmstart_options: Whether the networks start from `ckpt_dir`.
+    """
+    if missing := [name for name in _NEEDED if name not in params]:
+        raise ValueError(f"`params` must have {', '.join(_NEEDED)}, but lacks {missing}.")
+    if not callable(loss_fn) or not callable(optimizer):
+        raise TypeError("`loss_fn` and `optimizer` must be functions. An optimizer's class is one.")
+    estimator = _LatentEstimator(
+        generator_fn=generator_fn,
+        discriminator_fn=discriminator_fn,
+        get_hooks_fn=lambda ops: [gantrain.RunTrainOpsHook(ops.generator_train_op, 1)],
+        config=config,
+        params=params,
+        warm_start_from=ckpt_dir if warmstart_options else None,
+    )
+    estimator.loss_fn, estimator.optimizer = loss_fn, optimizer
+    return estimator
+
+
+class _LatentEstimator(GANEstimator):
+    loss_fn: Callable[..., Any]
+    optimizer: Callable[..., Any]
+
+    @contextlib.contextmanager
+    def _graph(self, mode: str) -> Iterator[tf.Graph]:
+        with super()._graph(mode) as graph:
+            per_graph(Networks).training = False
+            yield graph
+
+    def _latents(self) -> tf.Variable:
+        shape, bound = (
+            [self.params["batch_size"], *self.params["z_shape"]],
+            self.params.get("input_clip"),
+        )
+        return v1.get_variable(
+            _LATENTS,
+            initializer=tf.random.stateless_truncated_normal(
+                shape, [self.config.tf_random_seed or 0, 0]
+            ),
+            constraint=bound and (lambda z: tf.clip_by_value(z, -bound, bound)),
+            use_resource=True,
+        )
+
+    def _build(self, input_fn: Any, mode: str, must_end: bool = False) -> tuple[Any, Any]:
+        features, labels = self._inputs(input_fn, mode, must_end)
+        latents, networks = self._latents(), (_given(fn, mode=mode) for fn in self._networks)
+        model = gantrain.gan_model(*networks, labels, latents.read_value(), check_shapes=False)
+        summaries = bool(self.params.get("add_summaries")) and mode == ModeKeys.TRAIN
+        loss = run_loss(self.loss_fn, model, features, labels, summaries)
+        return model._replace(generator_variables=[latents]), gantrain.GANLoss(loss, loss)
+
+    def _train_ops(self, build: Callable[[], Any]) -> Any:
+        make = functools.partial(self.optimizer, **self.params.get("opt_kwargs") or {})
+        optimizer = make(learning_rate=self.params["learning_rate"])
+        step = gantrain.generator_train_op(*build(), optimizer, update_ops=[])
+        return gantrain.GANTrainOps(step, tf.no_op(), global_step().assign_add(1))
+
+    def _generate(self, inputs: Any, checkpoint_path: Any) -> tuple[Any, Any]:
+        """A batch of the inputs only paces `predict`, which gives what the latents draw."""
+        with tf.control_dependencies([x for x in tf.nest.flatten(inputs) if tf.is_tensor(x)]):
+            paced = tf.identity(tf.zeros([]))
+        return super()._generate(self._latents() + paced, checkpoint_path)

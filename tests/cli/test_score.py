@@ -1,0 +1,48 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import gantrain
+from gantrain.cli import main
+
+DIGITS = gantrain.data.mnist()[0]
+
+
+@pytest.fixture(autouse=True)
+def _two_sets(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("real.npy", DIGITS[:200])
+    (tmp_path / "fake").mkdir()
+    for number, digit in enumerate(DIGITS[200:350]):
+        Image.fromarray(digit[..., 0]).save(f"fake/{number:03}.png")
+
+
+def test_two_sets_are_scored_as_the_library_does_and_as_their_statistics_are(capsys):
+    def scored(text):
+        assert main(["score", *text.split(), "--extractor", "mnist", "--json"]) == 0
+        return json.loads(capsys.readouterr().out)["metrics"]
+
+    options = {"extractor": "mnist", "metrics": ["frechet", "kernel", "classes"], "progress": False}
+    expected = gantrain.eval.score(DIGITS[200:350], real=DIGITS[:200], **options)
+    assert scored("real.npy fake") == pytest.approx(expected)
+    assert main(["score", "real.npy", "--extractor", "mnist", "--save-statistics", "real.npz"]) == 0
+    assert capsys.readouterr() == ("Wrote real.npz\n", "")
+    names = "mnist/frechet_distance", "mnist/classifier_score"
+    assert scored("real.npz fake") == pytest.approx({name: expected[name] for name in names})
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("real.npy", "give FAKE"),
+        ("real.npy missing", "'missing' is not a file"),
+        ("real.npy fake --save-statistics real.npy", "must be a .npz file"),
+        ("real.npy fake --extractor mnist --resize bicubic", "--resize is for"),
+        ("real.npy fake --weights real.npy", "real.npy is not a state dict"),
+    ],
+)
+def test_mistakes(text, message, capsys):
+    assert main(["score", *text.split()]) == 1
+    assert message in capsys.readouterr().err
