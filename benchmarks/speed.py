@@ -9,6 +9,8 @@ from pathlib import Path
 import contenders
 
 CASES = {"dcgan": "DCGAN", "penalty": "DCGAN with gradient penalty", "mlp": "MLP"}
+PUBLISHED = {"stylegan2": "StyleGAN2", "r3gan": "R3GAN"}  # Only PyTorch is a peer for these.
+CASES |= PUBLISHED
 
 parser = contenders.parser(__doc__)
 parser.add_argument("--repeats", type=int, default=5)
@@ -33,6 +35,10 @@ def ratio(slower, faster):
 contenders.print_row("Case", *PEERS, "gantrain", "Fastest peer / gantrain")
 for case in args.cases:
     entries = {name: (*entry, case) for name, entry in (PEERS | {"gantrain": OURS}).items()}
+    if case in PUBLISHED:
+        entries = {
+            k: (entries[k][0], f"published_{entries[k][1]}", case) for k in ("PyTorch", "gantrain")
+        }
     if case == "dcgan" and HAS_BFLOAT16:
         entries["bfloat16"] = *OURS, "bfloat16"
     times = {name: [] for name in entries}
@@ -42,8 +48,8 @@ for case in args.cases:
             printed = contenders.run(python, contenders.FOLDER / "peers" / script, argument)
             times[name].append(float(printed))
     medians = {name: statistics.median(values) for name, values in times.items()}
-    cells = [f"{medians[name]:.3g}" for name in (*PEERS, "gantrain")]
-    fastest = times[min(PEERS, key=medians.get)]
+    cells = [f"{medians[name]:.3g}" if name in medians else "" for name in (*PEERS, "gantrain")]
+    fastest = times[min(PEERS.keys() & medians.keys(), key=medians.get)]
     contenders.print_row(CASES[case], *cells, ratio(fastest, times["gantrain"]))
     if "bfloat16" in times:
         gain = f"float32 / bfloat16: {ratio(times['gantrain'], times['bfloat16'])}"

@@ -14,6 +14,8 @@ MLP, PENALTY = CASE == "mlp", "penalty" in CASE
 BATCH, LATENT = (256, 2) if MLP else (64, 64)
 WARM_UP, ROUNDS = (200, 2000) if MLP else (10, 80)
 SHAPE = (2,) if MLP else (28, 28, 1)
+if CASE in ("stylegan2", "r3gan"):  # The rounds hold one lazy penalty.
+    BATCH, WIDTH, SHAPE, WARM_UP, ROUNDS = 8, 64, (32, 32, 3), 2, 16
 DATA = np.random.RandomState(0).uniform(-1, 1, (BATCH * 40, *SHAPE)).astype(np.float32)
 
 _ends = []

@@ -37,11 +37,10 @@ def download(url: str, checksum: str, progress: bool = True) -> Path:
 def _fetch(url: str, checksum: str, path: Path, progress: bool) -> None:
     try:
         with urllib.request.urlopen(url, timeout=30) as source, replacing(path) as partial:
-            bar = {"desc": path.name, "leave": False, "disable": not progress}
-            with (
-                partial.open("wb") as file,
-                tqdm.wrapattr(source, "read", source.length, **bar) as read,
-            ):
+            bar = tqdm.wrapattr(
+                source, "read", source.length, desc=path.name, leave=False, disable=not progress
+            )
+            with bar as read, partial.open("wb") as file:
                 shutil.copyfileobj(read, file)
             if not sha256(partial).startswith(checksum):
                 raise ConnectionError("what arrived has the wrong checksum")

@@ -62,7 +62,7 @@ def _images(source: str, size: list[int] | None) -> Any:
     before_loading(source, "score")
     try:
         found = gantrain.data.load(
-            source, size=size and (size[0], size[1]), progress=sys.stderr.isatty()
+            source, size=(size[0], size[1]) if size else None, progress=sys.stderr.isatty()
         )
     except NeedsSizeError as error:
         raise ValueError(str(error).replace("give a size", "give a `size`")) from error

@@ -88,8 +88,11 @@ class _LatentEstimator(GANEstimator):
 
     def _build(self, input_fn: Any, mode: str, must_end: bool = False) -> tuple[Any, Any]:
         features, labels = self._inputs(input_fn, mode, must_end)
-        latents, networks = self._latents(), (_given(fn, mode=mode) for fn in self._networks)
-        model = gantrain.gan_model(*networks, labels, latents.read_value(), check_shapes=False)
+        latents = self._latents()
+        generator, critic = (_given(fn, mode=mode) for fn in self._networks)
+        model = gantrain.gan_model(
+            generator, critic, labels, latents.read_value(), check_shapes=False
+        )
         summaries = bool(self.params.get("add_summaries")) and mode == ModeKeys.TRAIN
         loss = run_loss(self.loss_fn, model, features, labels, summaries)
         return model._replace(generator_variables=[latents]), gantrain.GANLoss(loss, loss)
@@ -97,7 +100,8 @@ class _LatentEstimator(GANEstimator):
     def _train_ops(self, build: Callable[[], Any]) -> Any:
         make = functools.partial(self.optimizer, **self.params.get("opt_kwargs") or {})
         optimizer = make(learning_rate=self.params["learning_rate"])
-        step = gantrain.generator_train_op(*build(), optimizer, update_ops=[])
+        model, loss = build()
+        step = gantrain.generator_train_op(model, loss, optimizer, update_ops=[])
         return gantrain.GANTrainOps(step, tf.no_op(), global_step().assign_add(1))
 
     def _generate(self, inputs: Any, checkpoint_path: Any) -> tuple[Any, Any]:
