@@ -29,6 +29,5 @@ for kind, side, classes in PRESETS:
     with tempfile.TemporaryDirectory() as logdir:
         generator = recipes.train(recipe, logdir)
     weights = sum(np.prod(weight.shape) for weight in generator.trainable_weights)
-    print(
-        f"{kind.name} at {side} pixels: {weights:,} weights in the generator, {time.monotonic() - start:.0f} s in all"
-    )
+    seconds = time.monotonic() - start
+    print(f"{kind.name} at {side} pixels: a generator of {weights:,} weights, {seconds:.0f} s")

@@ -28,17 +28,20 @@ class R3GAN1(Recipe):
         return {"width": 768}
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
-        return gantrain.networks.r3gan_generator(shape, classes=classes, **self.sizes("generator"))
+        return gantrain.networks.r3gan_generator(
+            shape, classes=classes, **self.sizes("generator", shape)
+        )
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
-        options = {"embedding_size": self.width} | self.sizes("discriminator")
+        options = {"embedding_size": self.width} | self.sizes("discriminator", shape)
         return gantrain.networks.r3gan_discriminator(shape, classes=classes, **options)
 
-    def sizes(self, player: str) -> dict[str, Any]:
-        groups = math.gcd(
-            2 * self.width, max(1, self.width // 8)
-        )  # Of 16 channels, if they divide.
-        options = {"width": self.width, "groups": groups, "dtype": self.dtype}
+    def sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
+        widths = [self.width] * (int(math.log2(max(shape[:2]))) - 1)
+        if self.width < 768:  # The largest sizes cost most, so a narrower network tapers.
+            widths[-2:] = max(1, self.width // 2), max(1, self.width // 4)
+        groups = [math.gcd(2 * width, max(1, width // 8)) for width in widths]  # Of 16 channels.
+        options = {"width": widths, "groups": groups, "dtype": self.dtype}
         return options | dict((self.layout or {}).get(player, {}))
 
     def on_cosine(self, first: float, last: float) -> Any:

@@ -1,6 +1,7 @@
 """`stylegan2-ada-1`. Once it is released, nothing here may change what it trains."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -67,15 +68,17 @@ class StyleGAN2ADA1(Recipe):
             "mixing": 0.0 if self.preset == "cifar10" else 0.9,
         }
         return gantrain.networks.stylegan2_generator(
-            shape, classes=classes, **(options | self.sizes("generator"))
+            shape, classes=classes, **(options | self.sizes("generator", shape))
         )
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
-        options = {"skips": self.preset != "cifar10"} | self.sizes("discriminator")
+        options = {"skips": self.preset != "cifar10"} | self.sizes("discriminator", shape)
         return gantrain.networks.stylegan2_discriminator(shape, classes=classes, **options)
 
-    def sizes(self, player: str) -> dict[str, Any]:
+    def sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
         base = PRESETS[self.preset].channel_base * self.width // 512
+        if self.width < 512:  # The full size costs most, so it gets at most a quarter of the width.
+            base = min(base, max(1, self.width // 4) * 2 ** int(math.log2(max(shape[:2]))))
         options = {"width": self.width, "channel_base": base, "dtype": self.dtype}
         return options | dict((self.layout or {}).get(player, {}))
 

@@ -54,7 +54,7 @@ def test_r3gans_schedules_are_halfway_after_half_of_their_images():
     assert recipe.average_decay(tf.constant(20_000.0)).numpy() == pytest.approx(
         0.5 ** (500 / 2.5e6)
     )
-    assert recipe.sizes("generator")["groups"] == 96
+    assert recipe.sizes("generator", (32, 32, 3))["groups"] == [96] * 4
 
 
 @pytest.fixture(scope="module")
