@@ -24,6 +24,8 @@ def read_state_dict(path: Path) -> dict[str, NDArray[Any]]:
             return hub.read_weights(path)
         file.seek(0)
         try:
+            if not start.startswith((b"PK", b"\x80")):  # Such as a web page in its place.
+                raise ValueError("it is neither one of PyTorch's files nor safetensors")
             found = _from_zip(file) if start.startswith(b"PK") else _from_stream(file)
             if not isinstance(found, Mapping) or not all(
                 isinstance(x, np.ndarray) for x in found.values()
@@ -37,6 +39,8 @@ def read_state_dict(path: Path) -> dict[str, NDArray[Any]]:
 
 
 def _from_zip(file: IO[bytes]) -> Any:
+    if not zipfile.is_zipfile(file):
+        raise ValueError("it is cut short")
     with zipfile.ZipFile(file) as archive:
         folder = archive.namelist()[0].partition("/")[0]
         with archive.open(f"{folder}/data.pkl") as description:

@@ -10,6 +10,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from gantrain._base.checks import warn
 from gantrain._base.graphs import eagerly
 from gantrain.eval import _classes, _frechet, _kernel, _streaming
 from gantrain.eval._extraction import inception
@@ -36,6 +37,8 @@ def _outputs(images: Any) -> dict[str, tf.Tensor]:
         )
 
     def run(images: tf.Tensor) -> list[tf.Tensor]:
+        if tf.reduce_max(images) > 16:  # Far more than an unbounded generator overshoots.
+            warn("Inception takes images in [-1, 1]. Scale these as (pixels - 128) / 128.")
         found = network(images)
         return [found["logits"], found["features"]]
 

@@ -82,6 +82,8 @@ def _arrays(real: Any) -> list[Array]:
         _check_names(list(real))
         return [np.asarray(real[name]) for name in _NAMES]
     path = Path(real).expanduser()
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder, and `real` takes a .npz file of `mu` and `sigma`.")
     with path.open("rb") as file:
         try:
             archive = ZipFile(file)

@@ -92,6 +92,8 @@ def score(
         check_count(name, 1 if count is None else count)
     check_count("subset_size", subset_size, minimum=2)
     if saved := save_statistics and Path(save_statistics).expanduser():
+        if _published.is_published(real):  # A copy would claim to be of this extractor.
+            raise ValueError("The real data is statistics already, so there are none to save.")
         check_output(saved, _published.KIND)
     sets = {"real": _published.published(real, metrics)} if _published.is_published(real) else {}
     extractor = as_extractor(extractor)
@@ -127,10 +129,10 @@ def score(
         lacking = {"classes": generated.logits is None, "memorization": unseen is None}
         possible = METRICS if len(reference) else ("frechet", "classes")
         metrics = [name for name in possible if not lacking.get(name)]
-    if saved:
-        _published.write(saved, reference, extractor)
     features = {name: sets[name].features for name in sources}
     feature_arrays(k + 1 if "precision_recall" in metrics else 2, **features)
+    if saved:
+        _published.write(saved, reference, extractor)
     if "frechet" in metrics:
         warn_if_few(**features)
 

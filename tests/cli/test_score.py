@@ -14,6 +14,8 @@ DIGITS = gantrain.data.mnist()[0]
 def _two_sets(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("real.npy", DIGITS[:200])
+    np.save("one.npy", DIGITS[:1])
+    np.savez("theirs.npz", mu=np.zeros(2), sigma=np.eye(2))
     (tmp_path / "fake").mkdir()
     for number, digit in enumerate(DIGITS[200:350]):
         Image.fromarray(digit[..., 0]).save(f"fake/{number:03}.png")
@@ -33,10 +35,21 @@ def test_two_sets_are_scored_as_the_library_does_and_as_their_statistics_are(cap
     assert scored("real.npz fake") == pytest.approx({name: expected[name] for name in names})
 
 
+def test_raw_pixels_are_scored_as_evaluate_does_with_no_covariance(capsys):
+    assert main(["score", "real.npy", "fake", "--extractor", "raw", "--json"]) == 0
+    found = json.loads(capsys.readouterr().out)
+    assert list(found["metrics"]) == ["raw/kernel_distance"]
+    assert found["protocol"]["extractor_pixel_range"] == [-1, 1]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("real.npy", "give FAKE"),
+        ("real.npy theirs.npz", "theirs.npz holds statistics, which only REAL"),
+        ("real.npy one.npy", "one.npy has one image"),
+        ("real.npy fake --metrics memorization", "--metrics takes some of"),
+        ("theirs.npz fake --extractor raw --save-statistics new.npz", "none to save"),
         ("real.npy missing", "'missing' is not a file"),
         ("real.npy fake --save-statistics real.npy", "must be a .npz file"),
         ("real.npy fake --extractor mnist --resize bicubic", "--resize is for"),

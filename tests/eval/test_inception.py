@@ -123,6 +123,27 @@ def test_tfgans_functions_run_it_eagerly_and_in_a_small_graph(loaded, monkeypatc
         ev.classifier_fn_from_tfhub("mnist/1", None)
 
 
+def test_more_batches_than_images_leave_an_empty_one(loaded, monkeypatch):
+    monkeypatch.setattr(_inception, "_network", lambda: loaded[0])
+    assert ev.run_inception(tf.zeros([0, 8, 8, 3]), num_batches=2)["pool_3"].shape == (0, 2048)
+
+
+def test_floats_up_to_255_give_a_warning(monkeypatch):
+    found = {"logits": tf.zeros([1, 1008]), "features": tf.zeros([1, 2048])}
+    monkeypatch.setattr(_inception, "_network", lambda: lambda _: found)
+    with pytest.warns(UserWarning, match="Scale these"):
+        ev.run_inception(tf.fill([1, 8, 8, 3], 255.0))
+
+
+def test_refused_data_writes_no_statistics_and_a_folder_holds_none(tmp_path):
+    rows = np.eye(3)
+    with pytest.raises(ValueError, match="at least"):
+        ev.score(rows, real=rows[:1], extractor="raw", save_statistics=tmp_path / "real.npz")
+    assert not (tmp_path / "real.npz").exists()
+    with pytest.raises(ValueError, match="is a folder"):
+        ev.score(rows, real=tmp_path, extractor="raw")
+
+
 @pytest.mark.parametrize("name", ["zip.pth", "stream.pth"])
 def test_both_of_pytorchs_formats_are_read(name, tmp_path):
     found, whole = read_state_dict(reference.FOLDER / name), np.arange(12).reshape(3, 4)
@@ -135,7 +156,10 @@ def test_both_of_pytorchs_formats_are_read(name, tmp_path):
     }.items():
         assert_array_equal(found[key], expected)
     (tmp_path / name).write_bytes((reference.FOLDER / name).read_bytes()[:-30])
-    with pytest.raises(ValueError, match=f"{name} is not a state dict"):
+    with pytest.raises(ValueError, match=f"{name} is not a state dict.*cut short"):
+        read_state_dict(tmp_path / name)
+    (tmp_path / name).write_text("<!DOCTYPE html>")
+    with pytest.raises(ValueError, match="neither one of PyTorch's files nor safetensors"):
         read_state_dict(tmp_path / name)
 
 

@@ -42,7 +42,7 @@ def load_inception(weights: str | os.PathLike[str] | None) -> tuple[Network, str
         run = traced.get_concrete_function(tf.TensorSpec([None, SIDE, SIDE, 3]))
 
     def network(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        parts = (images[i : i + _AT_ONCE] for i in range(0, len(images), _AT_ONCE))
+        parts = (images[i : i + _AT_ONCE] for i in range(0, len(images) or 1, _AT_ONCE))
         found = [run(tf.raw_ops.ResizeBilinear(images=part, size=[SIDE, SIDE])) for part in parts]
         return {name: tf.concat([part[name] for part in found], 0) for name in found[0]}
 
