@@ -28,6 +28,8 @@ def from_cifar(path: Path, options: Options) -> ImageSet | None:
     """Returns `None` if `path` is neither a tar file nor a folder that has CIFAR's files."""
     try:
         files = dict(_members(path))
+        if any("data_batch" in name for name in files) and not any(map(_NAMES.fullmatch, files)):
+            raise ValueError("it has no batches.meta, which names the classes")
         if not any(map(_TRAIN.fullmatch, files)) or not any(map(_NAMES.fullmatch, files)):
             return None
         names = _class_names(next(files[name] for name in files if _NAMES.fullmatch(name)))

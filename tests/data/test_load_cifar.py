@@ -72,6 +72,7 @@ def test_the_names_download_unless_a_folder_has_one(tmp_path, monkeypatch):
         ({"data_batch_2": pickle.dumps({"data": np.array([None])}, 2)}, "array of type O"),
         ({"data_batch_2": b""}, "Ran out of input"),
         ({"data_batch_2": None}, "4 of the five batches"),
+        ({"batches.meta": None}, "no batches.meta"),
     ],
 )
 def test_bad_archives_are_named(changes, message, tmp_path):
