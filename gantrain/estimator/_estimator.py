@@ -332,9 +332,13 @@ class GANEstimator:
         generator, discriminator = (_given(fn, mode=mode) for fn in self._networks)
         model = self._family.model(generator, discriminator, *inputs)
         if mode == ModeKeys.TRAIN:
-            for summary, side in itertools.product(self._summaries, directions(model)):
-                getattr(gantrain.eval, summary)(side)
+            for summary in self._summaries:
+                self._summarize(summary, model)
         return model, self._family.loss(model, **self._loss_options)
+
+    def _summarize(self, summary: str, model: Any) -> None:
+        for side in directions(model):
+            getattr(gantrain.eval, summary)(side)
 
     def _generate(self, inputs: Any, checkpoint_path: PathLike | None) -> tuple[Any, Inference]:
         folder, saved = RunFolder(self.model_dir), saved_values(self.model_dir, checkpoint_path)

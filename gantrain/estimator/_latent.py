@@ -12,7 +12,7 @@ import gantrain
 from gantrain._base.graphs import global_step, per_graph, v1
 from gantrain._graph.loss_calls import run_loss
 from gantrain._graph.network import Networks
-from gantrain.estimator._config import ModeKeys, RunConfig
+from gantrain.estimator._config import ModeKeys, RunConfig, check_path
 from gantrain.estimator._estimator import GANEstimator, _given
 
 _LATENTS = "new_var_z_input"
@@ -46,10 +46,15 @@ def get_latent_gan_estimator(
         ckpt_dir: The run folder of the trained GAN.
         warmstart_options: Whether the networks start from `ckpt_dir`.
     """
-    if missing := [name for name in _NEEDED if name not in params]:
+    if missing := [name for name in _NEEDED if name not in (params or ())]:
         raise ValueError(f"`params` must have {', '.join(_NEEDED)}, but lacks {missing}.")
     if not callable(loss_fn) or not callable(optimizer):
         raise TypeError("`loss_fn` and `optimizer` must be functions. An optimizer's class is one.")
+    if isinstance(params["z_shape"], int):
+        raise TypeError(f"`z_shape` must be a list, such as [{params['z_shape']}].")
+    check_path("ckpt_dir", ckpt_dir)
+    if warmstart_options and not ckpt_dir:
+        raise ValueError("Give `ckpt_dir`, the trained GAN's folder, or `warmstart_options=False`.")
     estimator = _LatentEstimator(
         generator_fn=generator_fn,
         discriminator_fn=discriminator_fn,
@@ -58,6 +63,8 @@ def get_latent_gan_estimator(
         params=params,
         warm_start_from=ckpt_dir if warmstart_options else None,
     )
+    if ckpt_dir and os.path.realpath(ckpt_dir) == os.path.realpath(estimator.model_dir):
+        raise ValueError(f"{ckpt_dir} is the GAN's folder. Give `config` a new `model_dir`.")
     estimator.loss_fn, estimator.optimizer = loss_fn, optimizer
     return estimator
 
@@ -82,7 +89,7 @@ class _LatentEstimator(GANEstimator):
             initializer=tf.random.stateless_truncated_normal(
                 shape, [self.config.tf_random_seed or 0, 0]
             ),
-            constraint=bound and (lambda z: tf.clip_by_value(z, -bound, bound)),
+            constraint=(lambda z: tf.clip_by_value(z, -bound, bound)) if bound else None,
             use_resource=True,
         )
 

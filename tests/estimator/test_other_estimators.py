@@ -48,12 +48,31 @@ def test_the_latent_estimator_ends_where_tfgans_does(kind, tmp_path):
     np.testing.assert_allclose(next(search.predict(inputs)), [1, 2, -1], 1e-5)
 
 
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"params": None}, "`params` must have"),
+        ({"params": {"batch_size": 2, "z_shape": 3, "learning_rate": 1}}, r"such as \[3\]"),
+        ({"ckpt_dir": None}, "Give `ckpt_dir`"),
+        ({"ckpt_dir": "./latents"}, "is the GAN's folder"),
+    ],
+)
+def test_the_latent_estimator_names_mistakes(changes, message):
+    options = {
+        "params": {"batch_size": 2, "z_shape": [3], "learning_rate": 1},
+        "config": estimator.RunConfig(model_dir="latents"),
+        "ckpt_dir": "gan",
+    }
+    with pytest.raises((TypeError, ValueError), match=message):
+        estimator.get_latent_gan_estimator(abs, abs, abs, sgd, **options | changes)
+
+
 def test_the_stargan_estimator_takes_data_then_domains_and_a_loss_of_the_model(tmp_path):
     def generator(data, domains):
-        return data + domains * v1.get_variable("shift", initializer=1.0)
+        return data + domains[:, None, :, None] * v1.get_variable("shift", initializer=1.0)
 
     def critic(data, num_domains):
-        logits = data * v1.get_variable("slope", initializer=1.0)
+        logits = data[:, 0, :, 0] * v1.get_variable("slope", initializer=1.0)
         return logits[:, :1], logits
 
     def loss_fn(model):
@@ -63,9 +82,12 @@ def test_the_stargan_estimator_takes_data_then_domains_and_a_loss_of_the_model(t
         )
 
     def inputs():
-        return tf.fill([2, 2], 5.0), tf.eye(2)
+        return tf.fill([2, 1, 2, 1], 5.0), tf.eye(2)
 
-    gan = estimator.StarGANEstimator(tmp_path, generator, critic, loss_fn, sgd(0.1), sgd())
+    kinds = list(estimator.SummaryType)
+    gan = estimator.StarGANEstimator(
+        tmp_path, generator, critic, loss_fn, sgd(0.1), sgd(), add_summaries=kinds
+    )
     gan.train(inputs, steps=2)
     predicted = next(gan.predict(estimator.stargan_prediction_input_fn_wrapper(inputs)))
-    np.testing.assert_allclose(predicted, [5.6, 5])
+    np.testing.assert_allclose(predicted.ravel(), [5.6, 5])
