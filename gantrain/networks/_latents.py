@@ -53,7 +53,8 @@ def mixing(generator: keras.Model, coarse: int, psi: float) -> keras.Model:
     mapping, synthesis = parts
     if not 0 < coarse < mapping.copies:
         raise ValueError(
-            f"Its styles can part at the layers 1 to {mapping.copies - 1}, not {coarse}."
+            f"This generator has {mapping.copies} styles, so a mix takes the first 1 to "
+            f"{mapping.copies - 1} of them, not {coarse}."
         )
     noise, *rest = generator.inputs
     pairs = keras.Input([2, *noise.shape[1:]])
@@ -103,6 +104,7 @@ def project(
     candidates, wanted = np.asarray(candidates, np.float32), tf.cast(images, tf.float32)
     if getattr(images, "dtype", None) == np.uint8:
         raise TypeError("`images` are uint8. Scale them to the generator's range, such as [-1, 1].")
+    _check_inputs(generator, wanted, labels)
     options = {"training": False} if isinstance(generator, keras.Layer) else {}
 
     @tf.function
@@ -129,6 +131,21 @@ def project(
     for _ in range(steps):
         step()
     return Projection(latents.numpy(), *(part.numpy() for part in measure(latents.numpy())))
+
+
+def _check_inputs(generator: Any, images: tf.Tensor, labels: Any) -> None:
+    if inputs := getattr(generator, "inputs", None):
+        if len(inputs) == 2 and labels is None:
+            raise TypeError("This generator is conditional. Give `labels`, one for each image.")
+        if len(inputs) == 1 and labels is not None:
+            raise TypeError("This generator is not conditional, so it takes no `labels`.")
+        if len(shape := generator.outputs[0].shape) != len(images.shape):
+            raise ValueError(f"`images` must be a batch, {shape}, not {images.shape}.")
+    if labels is not None and np.shape(labels)[:1] != (len(images),):
+        raise ValueError(
+            f"`labels` needs one for each of {len(images)} images, but its shape is "
+            f"{np.shape(labels)}."
+        )
 
 
 def _mean_square(drawn: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:

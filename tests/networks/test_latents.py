@@ -44,6 +44,16 @@ def test_any_generator_is_truncated_by_its_noise():
 def test_mistakes():
     with pytest.raises(TypeError, match="are uint8"):
         networks.project(linear(), np.zeros([1, 8], np.uint8))
+    inputs = [keras.Input([3]), keras.Input([3])]
+    conditional = keras.Model(inputs, keras.layers.Add()(inputs))
+    with pytest.raises(TypeError, match="Give `labels`"):
+        networks.project(conditional, np.zeros([1, 3]))
+    with pytest.raises(ValueError, match="one for each of 2 images"):
+        networks.project(conditional, np.zeros([2, 3]), labels=1)
+    with pytest.raises(TypeError, match="takes no `labels`"):
+        networks.project(linear(), np.zeros([1, 8]), labels=[0])
+    with pytest.raises(ValueError, match="must be a batch"):
+        networks.project(linear(), np.zeros([8]))
     with pytest.raises(TypeError, match="Give `candidates`"):
         networks.project(tf.sin, np.zeros([1, 8]))
     with pytest.raises(ValueError, match=r"`images` are \(1, 7\), but the generator draws"):
