@@ -27,6 +27,7 @@ _RENAMES = {
     r"noise_const$": "noise.plane",
 }
 _FILTERS = "resample_filter", "Resampler.Kernel"  # Constants, which each layer has a copy of.
+_PICKLES = ".pkl", ".pickle", ".pt", ".pth", ".ckpt"
 
 
 class Layout(NamedTuple):
@@ -63,7 +64,7 @@ def from_state_dict(path: str | os.PathLike[str], *, dtype: str | None = None) -
 def read(path: str | os.PathLike[str]) -> tuple[Weights, Layout]:
     """A file's weights, under the names and with the axes that they have in Keras."""
     weights = {}
-    for name, value in hub.read_weights(Path(path).expanduser()).items():
+    for name, value in _arrays(Path(path).expanduser()).items():
         if not name.endswith(_FILTERS):
             for old, new in _RENAMES.items():
                 name = re.sub(old, new, name)
@@ -80,6 +81,20 @@ def read(path: str | os.PathLike[str]) -> tuple[Weights, Layout]:
         f"{path} is no generator or discriminator of StyleGAN2-ADA or R3GAN. Its names start with "
         f"{', '.join(sorted({name.split('.')[0] for name in weights})[:5]) or 'nothing'}."
     )
+
+
+def _arrays(path: Path) -> Weights:
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder, not a safetensors file.")
+    try:
+        return hub.read_weights(path)
+    except ValueError as error:
+        if path.suffix.lower() not in _PICKLES:
+            raise
+        raise ValueError(
+            f"{path} looks like a pickle, which gantrain does not open, since it can run code. "
+            'Convert it to safetensors, as under "Published weights" in the manual.'
+        ) from error
 
 
 def fill(model: keras.Model, weights: Weights) -> tuple[list[str], list[str]]:

@@ -97,8 +97,12 @@ def test_other_files_are_refused_by_name(tmp_path):
     with pytest.raises(ValueError, match=r"is no generator or discriminator .* start with conv1"):
         changed("r3gan_generator", tmp_path, ".", more={"conv1.weight": np.zeros(1)})
     (tmp_path / "net.pkl").write_bytes(pickle.dumps({"G_ema": 1}))
-    with pytest.raises(ValueError, match=r"net\.pkl is damaged, or is not a safetensors file"):
+    with pytest.raises(ValueError, match=r"net\.pkl looks like a pickle.* Convert it"):
         networks.from_state_dict(tmp_path / "net.pkl")
+    with pytest.raises(ValueError, match=r"net\.bin is damaged, or is not a safetensors file"):
+        networks.from_state_dict((tmp_path / "net.pkl").rename(tmp_path / "net.bin"))
+    with pytest.raises(IsADirectoryError, match="is a folder"):
+        networks.from_state_dict(tmp_path)
 
 
 @pytest.mark.parametrize(
