@@ -41,7 +41,8 @@ def _parsed(*options: Option) -> Callable[[str], Any]:
 
     def parse(text: str) -> Any:
         messages = []
-        for option in options:
+        # The widest range goes first, so that it is the one an error names.
+        for option in sorted(options, key=lambda option: -option.high):
             try:
                 return option.checked(_value(option, text))
             except ValueError as error:
@@ -139,12 +140,14 @@ def parser() -> argparse.ArgumentParser:
     }
     _add_training(command("train", "Train, or resume the run in a folder."))
 
-    add = command("sample", "Write samples of a run's generator.", of_run=True).add_argument
+    sample = command("sample", "Write samples of a run's generator.", of_run=True)
+    add, arrange = sample.add_argument, sample.add_mutually_exclusive_group().add_argument
     add("--best", **best)
     add("--count", **_number(1, 1_000_000), default=100, help="default: 100")
     add("--seed", **_number(0, 2**31 - 1), default=0, help="default: 0")
     add("--label", metavar="L", help="a class's name or number (default: each in turn)")
-    add("--interpolate", **_number(2), help="spread the samples along a path through N latents")
+    arrange("--interpolate", **_number(2), help="spread the samples along a path through N latents")
+    arrange("--mix", **_number(1), help="StyleGAN2: a row styles N layers, a column the later ones")
     psi = _parsed(Option(float, low=-10, high=10))
     add(
         "--truncation",
@@ -153,7 +156,6 @@ def parser() -> argparse.ArgumentParser:
         default=1,
         help="under 1, less varied and more typical",
     )
-    add("--mix", **_number(1), help="StyleGAN2: a row styles the first N layers, a column the rest")
     add("--out", **out("FILE.npy|FILE.png|FOLDER"), help="an array, a grid, or a PNG for each")
 
     add = command("project", "Find the latent for a picture.", of_run=True).add_argument

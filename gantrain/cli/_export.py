@@ -11,4 +11,4 @@ def run(args: Namespace) -> None:
     require_run(args.logdir)
     start_tensorflow()
     gantrain.export(args.logdir, args.out)
-    show(plain(f"Wrote {args.out}"))
+    show(plain(f"Wrote {args.out}{', a SavedModel folder' if args.out.is_dir() else ''}"))

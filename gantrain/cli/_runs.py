@@ -50,7 +50,8 @@ def plan(logdir: Path, options: dict[str, Any]) -> tuple[_dataset.Dataset, Recip
 
 def _with(recipe: Recipe, given: dict[str, Any], logdir: Path) -> Recipe:
     if foreign := sorted(given.keys() - options_of(type(recipe)).keys()):
-        raise ValueError(f"the recipe {recipe.name} takes no `{foreign[0]}`")
+        takers = ", ".join(other.name for other in flags()[foreign[0]])
+        raise ValueError(f"the recipe {recipe.name} takes no `{foreign[0]}`, unlike {takers}")
     return _catalogue.resuming(dataclasses.replace(recipe, **given), logdir)
 
 

@@ -107,6 +107,11 @@ def source_run(warm_start: str | None) -> Path | None:
     """The folder of the recipe's run that `warm_start` names, if it names one."""
     if warm_start and not Path(warm_start).exists():
         raise FileNotFoundError(f"`warm_start` {warm_start} does not exist")
+    if warm_start and Path(warm_start).is_dir() and not Path(warm_start, "checkpoint").exists():
+        raise FileNotFoundError(
+            f"`warm_start` {warm_start} has no checkpoint; give a run folder, or a generator's "
+            ".safetensors file"
+        )
     return Path(warm_start) if warm_start and Path(warm_start, "settings.json").exists() else None
 
 

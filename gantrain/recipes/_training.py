@@ -74,7 +74,7 @@ def _fit(
     critic = recipe.discriminator(shape, classes)
     check_memory(recipe, [generator, critic, critic])  # It meets real and generated images.
     if recipe.warm_start and not (logdir / "checkpoint").exists():
-        _warm_start.fill(Path(recipe.warm_start), generator, critic)
+        _warm_start.fill(recipe, generator, critic)
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if (augmentation := recipe.augmentation()) is not None:
         discriminator = features.augmented(discriminator, augmentation)

@@ -9,6 +9,7 @@ import numpy as np
 
 import gantrain
 from gantrain.networks import _state_dicts
+from gantrain.recipes import _catalogue
 from gantrain.recipes._dataset import log
 from gantrain.recipes._recipe import Recipe
 
@@ -64,7 +65,8 @@ def shaped_by(recipe: Recipe, file: Path) -> Recipe:
     return dataclasses.replace(recipe, **fixed)
 
 
-def fill(source: Path, generator: keras.Model, critic: keras.Model) -> None:
+def fill(recipe: Recipe, generator: keras.Model, critic: keras.Model) -> None:
+    source = Path(recipe.warm_start)
     if source.is_file():
         _from_file(source, generator)
         if partner := _partner(source):
@@ -79,14 +81,34 @@ def fill(source: Path, generator: keras.Model, critic: keras.Model) -> None:
         gantrain.restore(source, discriminator=critic)
     except ValueError as error:
         raise ValueError(
-            "`warm_start` needs a run with this one's recipe, size, width and number of classes. "
-            f"{error}"
+            "`warm_start` needs a run with this one's recipe, size, width, colours and number of "
+            f"classes. {_differences(recipe, source) or error}"
         ) from error
     log.warning("starting from the networks in %s", source)
 
 
+def _differences(recipe: Recipe, source: Path) -> str:
+    """The settings that shape the networks, where another run's are not this one's."""
+    if not (source / "settings.json").exists():
+        return ""
+    there, here = _catalogue.read(source), _catalogue.as_json(recipe)
+    found = [
+        f"`{name}` is {there[name]}, not {here[name]}"
+        for name in ("recipe", "size", "width", "preset", "conditional")
+        if name in there and name in here and there[name] != here[name]
+    ]
+    counts = len(there["classes"]), len(here["classes"] or ())
+    if there.get("conditional") and recipe.conditional and counts[0] != counts[1]:
+        found.append(f"there are {counts[0]} classes, not {counts[1]}")
+    return f"In {source}, {'; '.join(found)}." if found else ""
+
+
 def _from_file(file: Path, model: keras.Model) -> None:
     """Other classes or colours change the shapes of a few weights, which then start afresh."""
-    unfilled, _ = _state_dicts.fill(model, _state_dicts.read(file)[0])
-    rest = f", but for {', '.join(unfilled)}, which do not fit this data" if unfilled else ""
+    weights, layout = _state_dicts.read(file)
+    unfilled, _ = _state_dicts.fill(model, weights)
+    cause = "which do not fit this data"
+    if (classes := layout.options["classes"]) and len(model.inputs) == 1:
+        cause = f"since the file has {classes} classes and this run is not `conditional`"
+    rest = f", but for {', '.join(unfilled)}, {cause}" if unfilled else ""
     log.warning("starting the %s from %s%s", model.name, file, rest)

@@ -46,6 +46,31 @@ def test_the_recipe_suits_the_images_and_the_flags(flags, name):
     assert planned(flags).name == name
 
 
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--warm-start .", "has no checkpoint; give a run folder"),
+        ("--preset 256", "takes no `preset`, unlike .*stylegan2-ada-1"),
+    ],
+)
+def test_mistakes_are_named_before_the_data_is_read(flags, message):
+    with pytest.raises((ValueError, FileNotFoundError), match=message):
+        planned(f"--data missing {flags}")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("train --logdir new --size 2000", "from 16 to 1024"),
+        ("sample run --out a.png --mix 2 --interpolate 3", "not allowed with argument --mix"),
+    ],
+)
+def test_flags_that_no_recipe_takes(text, message, capsys):
+    with pytest.raises(SystemExit):
+        main(text.split())
+    assert message in capsys.readouterr().err
+
+
 def test_offline_it_says_so_and_takes_the_first_recipe(monkeypatch, tmp_path, capsys):
     monkeypatch.setattr(hub.huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(hub.huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
@@ -94,7 +119,7 @@ def test_a_warm_start_takes_the_average_and_the_critic_of_another_run(tmp_path):
         tf.train.load_variable(run, "Discriminator/0/0_kernel") for run in ("first", "second")
     ]
     np.testing.assert_array_equal(*critics)
-    with pytest.raises(ValueError, match="`warm_start` needs a run with this one's recipe"):
+    with pytest.raises(ValueError, match=r"`warm_start` needs a run .* `width` is 16, not 3\.$"):
         recipes.train(Tiny(steps=0, width=3, warm_start="first"), "third")
     (tmp_path / "first").rename(tmp_path / "moved")
     recipes.train(Tiny(steps=1, seed=1), "second")  # A resume needs it no more.

@@ -1,5 +1,6 @@
 """The published settings, and runs that start from published files."""
 
+import dataclasses
 import shutil
 
 import numpy as np
@@ -140,13 +141,24 @@ def test_project_writes_the_picture_beside_what_its_latent_draws(run, tmp_path, 
 
 def test_other_classes_start_a_few_weights_afresh(caplog):
     file = REFERENCE / "r3gan_generator.safetensors"
-    recipe = _warm_start.shaped_by(recipes.R3GAN1(), file)
+    recipe = _warm_start.shaped_by(recipes.R3GAN1(warm_start=file), file)
     generator, critic = recipe.generator((16, 16, 3), 5), recipe.discriminator((16, 16, 3), 5)
-    _warm_start.fill(file, generator, critic)
+    _warm_start.fill(recipe, generator, critic)
     assert caplog.text.count("but for EmbeddingLayer.embeddings, which") == 2
     np.testing.assert_equal(
         generator.get_weights()[-1], networks.from_state_dict(file).get_weights()[-1]
     )
+
+
+def test_a_conditional_file_in_a_run_without_classes_names_the_setting(caplog):
+    recipe = _warm_start.shaped_by(recipes.StyleGAN2ADA1(), GENERATOR).fitted((16, 16, 3), 6)
+    _warm_start._from_file(GENERATOR, recipe.generator((16, 16, 3), 0))
+    assert "has 3 classes and this run is not `conditional`" in caplog.text
+
+
+def test_a_warm_start_from_a_run_counts_its_classes(run):
+    recipe = dataclasses.replace(recipes.stored(run), classes=["a", "b"])
+    assert _warm_start._differences(recipe, run) == f"In {run}, there are 3 classes, not 2."
 
 
 @pytest.mark.parametrize(
