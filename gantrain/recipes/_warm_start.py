@@ -107,8 +107,7 @@ def _from_file(file: Path, model: keras.Model) -> None:
     """Other classes or colours change the shapes of a few weights, which then start afresh."""
     weights, layout = _state_dicts.read(file)
     unfilled, _ = _state_dicts.fill(model, weights)
-    cause = "which do not fit this data"
+    rest = f", but for {', '.join(unfilled)}, which do not fit this data" if unfilled else ""
     if (classes := layout.options["classes"]) and len(model.inputs) == 1:
-        cause = f"since the file has {classes} classes and this run is not `conditional`"
-    rest = f", but for {', '.join(unfilled)}, {cause}" if unfilled else ""
+        rest += f"; the file has {classes} classes and this run is not `conditional`"
     log.warning("starting the %s from %s%s", model.name, file, rest)
