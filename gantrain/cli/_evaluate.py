@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import gantrain
-from gantrain.cli._console import show
+from gantrain.cli._console import show, start_tensorflow
 from gantrain.cli._runs import check_outside, load_generator, prepare
 from gantrain.recipes._catalogue import stored_basics
 from gantrain.recipes._scoring import scores
@@ -17,6 +17,7 @@ def run(args: Namespace) -> None:
     if saved := statistics_path(args):
         check_outside(saved, settings.data, "--save-statistics")
     dataset, _ = prepare(settings)
+    start_tensorflow("score" if args.extractor == "inception" else None)
     generator, step = load_generator(args.logdir, args.best)
     options = {"real": args.real} if args.real else {}
     result = scores(

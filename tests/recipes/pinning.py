@@ -21,8 +21,8 @@ FLAGS = {
         "--steps 3 --width 2 --batch-size 8 --conditional --loss wasserstein",
     ],
     "projected-1": ["--steps 3 --width 2 --batch-size 4 --conditional --mirror"],
-    "stylegan2-ada-1": ["--steps 5 --width 4 --batch-size 4 --preset 256 --conditional"],
-    "r3gan-1": ["--steps 3 --width 4 --batch-size 4 --ramp 8"],
+    "stylegan2-ada-1": ["--steps 5 --width 8 --batch-size 4 --preset 256 --conditional"],
+    "r3gan-1": ["--steps 3 --width 8 --batch-size 4 --ramp 8"],
     "sngan-1": ["--steps 3 --width 1 --batch-size 4"],
     "biggan-1": ["--steps 3 --width 1 --batch-size 4 --conditional"],
 }
