@@ -89,8 +89,10 @@ def memory(weights):
 command, *arguments = sys.argv[1:]
 if command in ("ours", "theirs"):
     print(json.dumps(globals()[command](*arguments)))
+elif command == "weights":  # In a process of its own, where it counts toward no peak.
+    reference.write_weights(*arguments)
 else:
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = folder
-        reference.write_weights(path := Path(folder, "random.safetensors"))
+        contenders.run(None, __file__, "weights", path := Path(folder, "random.safetensors"))
         {"speed": speed, "memory": memory}[command](path, *arguments)

@@ -94,16 +94,11 @@ def measure(sets: Sets) -> dict[str, Any]:
             "The metric 'classes' needs logits; the extractor gave features alone. Have it return "
             'a dict with "features" and "logits", or leave the metric out.'
         )
-    score: dict[str, Any] = {"classifier_score": classifier_score_from_logits(logits)}
-    if sets.splits > 1:
-        # Shuffled, since each split of samples that are sorted by class would lack variety.
-        order, splits = (
-            np.random.RandomState(sets.seed).permutation(len(logits)),
-            min(sets.splits, len(logits)),
-        )
-        parts = np.split(order, np.arange(1, splits) * len(logits) // splits)
-        found = [classifier_score_from_logits(logits[rows]) for rows in parts]
-        score = {"classifier_score": np.mean(found), "classifier_score_std": np.std(found)}
+    score = (
+        _over_splits(logits, sets)
+        if sets.splits > 1
+        else {"classifier_score": classifier_score_from_logits(logits)}
+    )
     if real_logits is None:
         return score
     real_labels = real_logits.argmax(axis=1)
@@ -113,6 +108,15 @@ def measure(sets: Sets) -> dict[str, Any]:
         "class_reverse_kl": coverage.reverse_kl,
         "smallest_class_share": coverage.shares[np.unique(real_labels)].min(),
     }
+
+
+def _over_splits(logits: Array, sets: Sets) -> dict[str, Any]:
+    """Shuffled, since each split of samples that are sorted by class would lack variety."""
+    order = np.random.RandomState(sets.seed).permutation(len(logits))
+    splits = min(sets.splits, len(logits))
+    parts = np.split(order, np.arange(1, splits) * len(logits) // splits)
+    found = [classifier_score_from_logits(logits[rows]) for rows in parts]
+    return {"classifier_score": np.mean(found), "classifier_score_std": np.std(found)}
 
 
 def _counts(name: str, labels: Any, num_classes: int) -> Array:
