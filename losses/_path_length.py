@@ -12,7 +12,7 @@ from gantrain.losses._owning import owning
 from gantrain.losses._reporting import report
 
 
-def path_length_penalty(
+def path_length(
     mapping: Callable[..., Any], synthesis: Callable[..., Any], *, rate: float = 0.01
 ) -> Callable[[Any], tf.Tensor]:
     """Returns a generator's loss: (‖Jᵀy‖ - its running mean)², on half of the batch.
@@ -29,7 +29,7 @@ def path_length_penalty(
     check_range("rate", rate, 0, 1)
     mean = keras.Variable(0.0, trainable=False, dtype="float32", name="mean_path_length")
 
-    def path_length(model: Any) -> tf.Tensor:
+    def penalty(model: Any) -> tf.Tensor:
         half = tf.nest.map_structure(
             lambda x: x[: (tf.shape(x)[0] + 1) // 2], model.generator_inputs
         )
@@ -45,4 +45,4 @@ def path_length_penalty(
         mean.assign(target := mean + rate * (tf.reduce_mean(lengths) - mean))
         return report("path_length", tf.reduce_mean(tf.square(lengths - tf.stop_gradient(target))))
 
-    return owning(path_length, mean)
+    return owning(penalty, mean)

@@ -14,11 +14,17 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 import keras
 import pytest
 import tensorflow as tf
+from tensorflow.python.util import tf_stack
 
 # Two logical devices, for the tests of MirroredStrategy.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
 )
+
+# TensorFlow walks Python's stack for each new op, only to quote it in errors. Under pytest that
+# stack is deep, and the walks take a tenth of the suite's time.
+_ONE_STACK = tf_stack.extract_stack()
+tf_stack.extract_stack = lambda stacklevel=1: _ONE_STACK
 
 # Taken before gantrain is imported, so that no earlier test can have changed them.
 _CLASSES = keras.Layer, keras.layers.BatchNormalization, tf.Tensor, tf.__internal__.EagerTensor

@@ -98,7 +98,7 @@ class StyleGAN2ADA1(Recipe):
     def generator_term(self, generator: Any) -> Any:
         if self.preset == "cifar10":
             return None
-        penalty = losses.path_length_penalty(*map(generator.get_layer, ["mapping", "synthesis"]))
+        penalty = losses.path_length(*map(generator.get_layer, ["mapping", "synthesis"]))
         return lambda model: 2 * losses.lazy(penalty, PATH_LENGTH_EVERY)(model)
 
     def optimizer(self, player: str) -> Any:

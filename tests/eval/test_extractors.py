@@ -94,7 +94,11 @@ def test_images_are_converted_resized_and_widened():
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda: Extractor("no-such-folder"), FileNotFoundError, "'raw', 'mnist', 'dinov2' or"),
+        (
+            lambda: Extractor("no-such-folder"),
+            FileNotFoundError,
+            "'raw', 'mnist', 'dinov2', 'inception' or",
+        ),
         (lambda: Extractor(3), TypeError, "must be a callable"),
         (lambda: Extractor(abs, pixel_range=(1, 0)), ValueError, r"must be \(black, white\)"),
         (lambda: Extractor(abs, channels=3), ValueError, "need a `pixel_range`"),

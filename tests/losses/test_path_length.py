@@ -20,6 +20,6 @@ def test_it_is_the_spread_of_a_normal_vectors_length(layers):
     critic = keras.layers.Flatten()
     model = gantrain.gan_model(lambda z: synthesis(mapping(z)), critic, synthesis(noise), noise)
     squared = 4 / np.prod(layers)
-    found = [losses.path_length_penalty(mapping, synthesis, rate=rate)(model) for rate in (0, 1)]
+    found = [losses.path_length(mapping, synthesis, rate=rate)(model) for rate in (0, 1)]
     # At rate 1 the target is the batch's mean. The variance of that length is about a half.
     np.testing.assert_allclose(found, [squared, squared / 128], rtol=0.08)

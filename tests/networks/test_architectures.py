@@ -24,6 +24,7 @@ FAMILIES = {
 
 @functools.cache
 def pair(name, dtype=None):
+    keras.utils.set_random_seed(0)
     family, options = FAMILIES[name]
     generator = getattr(networks, f"{family}_generator")(
         SHAPE, latent_size=6, classes=2, dtype=dtype, **options
