@@ -14,7 +14,7 @@ from gantrain.features import MinibatchStdDev
 from gantrain.networks import _shapes
 from gantrain.networks._noise import NoisePlane
 from gantrain.networks._resampling import Down, Up
-from gantrain.networks._stylegan2_layers import GAIN, Equalized, Mapping, Modulated
+from gantrain.networks._stylegan2_layers import GAIN, Clamped, Equalized, Mapping, Modulated
 
 
 def stylegan2_generator(
@@ -68,7 +68,7 @@ def stylegan2_generator(
             x = layer(x, 2 * i - 1, f"{name}.conv0", filters, True, policy)
         x = layer(x, 2 * i, f"{name}.conv1", filters, False, policy)
         colours = modulated(x, 2 * i + 1, f"{name}.torgb", image_shape[2], 1, dtype=policy)
-        colours = layers.Identity(dtype="float32")(_clamped(colours, policy))
+        colours = (Clamped if _is_narrow(policy) else layers.Identity)(dtype="float32")(colours)
         image = layers.Add(dtype="float32")([Up(dtype="float32")(image), colours]) if i else colours
     synthesis = keras.Model(
         styles, _shapes.cropped(image, image_shape, "float32"), name="synthesis"
@@ -158,9 +158,11 @@ def _channels_first(x: Any) -> Any:
 
 
 def _activated(x: Any, dtype: str, gain: float = 1) -> Any:
-    return _clamped(layers.LeakyReLU(0.2, dtype=dtype)(x), dtype, gain)
+    """One layer in any precision, since the order of a model's weights follows its layers."""
+    if _is_narrow(dtype):
+        return Clamped(256 * gain, 0.2, dtype=dtype)(x)
+    return layers.LeakyReLU(0.2, dtype=dtype)(x)
 
 
-def _clamped(x: Any, dtype: str, gain: float = 1) -> Any:
-    is_narrow = keras.DTypePolicy(dtype).compute_dtype == "float16"
-    return keras.ops.clip(x, -256 * gain, 256 * gain) if is_narrow else x
+def _is_narrow(dtype: str) -> bool:
+    return bool(keras.DTypePolicy(dtype).compute_dtype == "float16")

@@ -179,3 +179,21 @@ class Mapping(keras.Layer):
     def get_config(self) -> dict[str, Any]:
         names = "size", "depth", "classes", "copies", "mixing"
         return {**super().get_config(), **{name: getattr(self, name) for name in names}}
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class Clamped(keras.Layer):
+    """A leaky ReLU whose output stays within ±`limit`, so that float16 cannot overflow."""
+
+    def __init__(self, limit: float = 256.0, slope: float = 1.0, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.limit, self.slope = limit, slope
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.clip_by_value(tf.nn.leaky_relu(x, self.slope), -self.limit, self.limit)
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "limit": self.limit, "slope": self.slope}
