@@ -8,8 +8,8 @@ import keras
 import numpy as np
 
 import gantrain
+from gantrain._base.files import read_versioned
 from gantrain.networks import _state_dicts
-from gantrain.recipes import _catalogue
 from gantrain.recipes._dataset import log
 from gantrain.recipes._recipe import Recipe
 
@@ -91,13 +91,13 @@ def _differences(recipe: Recipe, source: Path) -> str:
     """The settings that shape the networks, where another run's are not this one's."""
     if not (source / "settings.json").exists():
         return ""
-    there, here = _catalogue.read(source), _catalogue.as_json(recipe)
+    there, here = read_versioned(source / "settings.json"), {"recipe": recipe.name, **vars(recipe)}
     found = [
         f"`{name}` is {there[name]}, not {here[name]}"
         for name in ("recipe", "size", "width", "preset", "conditional")
         if name in there and name in here and there[name] != here[name]
     ]
-    counts = len(there["classes"]), len(here["classes"] or ())
+    counts = len(there.get("classes") or ()), len(here["classes"] or ())
     if there.get("conditional") and recipe.conditional and counts[0] != counts[1]:
         found.append(f"there are {counts[0]} classes, not {counts[1]}")
     return f"In {source}, {'; '.join(found)}." if found else ""
