@@ -13,10 +13,10 @@ def _for_each_channel(x: tf.Tensor, gain: float = 1) -> tf.Tensor:
     return tf.cast(np.tile(gain * _FILTER[..., None, None], [1, 1, x.shape[-1], 1]), x.dtype)
 
 
-def blur(x: tf.Tensor, edge: int, stride: int = 1) -> tf.Tensor:
+def blur(x: tf.Tensor, edge: int) -> tf.Tensor:
     """Pads each side with `edge` zeros, and filters."""
     x = tf.pad(x, [[0, 0], [edge, edge], [edge, edge], [0, 0]])
-    return tf.nn.depthwise_conv2d(x, _for_each_channel(x), [1, stride, stride, 1], "VALID")
+    return tf.nn.depthwise_conv2d(x, _for_each_channel(x), [1, 1, 1, 1], "VALID")
 
 
 @keras.saving.register_keras_serializable("gantrain")

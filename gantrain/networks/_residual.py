@@ -55,7 +55,7 @@ def residual_generator(
         latent_size = 20 * len(widths) if variant == "biggan" else 128
     check_count("latent_size", latent_size, minimum=len(widths))
     noise, labels = keras.Input([latent_size], name="noise"), _shapes.label_input()
-    x, conditions = noise, [keras.ops.one_hot(labels, classes) if classes else None] * len(widths)
+    x, conditions = noise, [_shapes.OneHot(classes)(labels) if classes else None] * len(widths)
     if variant == "biggan":
         share = latent_size // len(widths)
         x, *conditions = keras.ops.split(noise, [share * i for i in range(1, len(widths))], 1)
@@ -105,7 +105,7 @@ def residual_discriminator(
         return keras.Model(images, score(x), name="discriminator")
     labels = _shapes.label_input()
     head = ProjectionHead(spectral_norm=True, dtype="float32")
-    logits = head([x, keras.ops.one_hot(labels, classes)])
+    logits = head([x, _shapes.OneHot(classes)(labels)])
     return keras.Model([images, labels], logits, name="discriminator")
 
 

@@ -36,17 +36,40 @@ def cropped(x: Any, image_shape: Sequence[int], dtype: str | None = None) -> Any
     return x if spare == [(0, 0)] * 2 else keras.layers.Cropping2D(spare, dtype=dtype)(x)
 
 
-def padded(x: Any, dtype: str | None = None) -> Any:
+def padded(x: Any) -> Any:
     """Images with zeros added, so that they can be halved to their smallest grid."""
     rows, columns, doublings = smallest_grid(x.shape[1:])
     lack = [
         (0, n * 2**doublings - have) for n, have in zip((rows, columns), x.shape[1:3], strict=True)
     ]
-    return x if lack == [(0, 0)] * 2 else keras.layers.ZeroPadding2D(lack, dtype=dtype)(x)
+    return x if lack == [(0, 0)] * 2 else keras.layers.ZeroPadding2D(lack)(x)
 
 
 def label_input() -> Any:
     return keras.Input([], dtype="int32", name="labels")
+
+
+def one_hot(labels: tf.Tensor, classes: int) -> tf.Tensor:
+    """On a CPU, a label out of range is an error here, where `tf.one_hot` gives it zeros."""
+    return tf.one_hot(tf.gather(tf.range(classes), tf.cast(labels, tf.int32)), classes)
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class OneHot(keras.Layer):
+    """The function above, as a layer."""
+
+    def __init__(self, classes: int, **kwargs: Any) -> None:
+        super().__init__(**{"dtype": "float32", **kwargs})
+        self.classes = classes
+
+    def call(self, labels: tf.Tensor) -> tf.Tensor:
+        return one_hot(labels, self.classes)
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return *shape, self.classes
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "classes": self.classes}
 
 
 @keras.saving.register_keras_serializable("gantrain")

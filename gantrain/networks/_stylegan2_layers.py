@@ -7,6 +7,7 @@ import keras
 import tensorflow as tf
 
 from gantrain.networks._resampling import blur
+from gantrain.networks._shapes import one_hot
 
 GAIN = math.sqrt(2)  # It follows each leaky ReLU, and is cheaper to apply to the weights before it.
 
@@ -166,7 +167,7 @@ class Mapping(keras.Layer):
     def _map(self, noise: Any, labels: Any) -> tf.Tensor:
         parts = [] if noise is None else [noise]
         if self.embed:
-            parts.append(self.embed(tf.one_hot(tf.cast(labels, tf.int32), self.classes)))
+            parts.append(self.embed(one_hot(labels, self.classes)))
         units = [x * tf.math.rsqrt(tf.reduce_mean(x * x, 1, keepdims=True) + 1e-8) for x in parts]
         x = tf.concat(units, 1)
         for layer in self.dense:

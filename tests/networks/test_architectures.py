@@ -94,6 +94,13 @@ def test_the_variants_differ_as_their_papers_do(name):
     assert critic([generator([NOISE, LABELS]), LABELS]).shape == (4, 1)
 
 
+@pytest.mark.parametrize("name", FAMILIES)
+def test_a_label_out_of_range_is_an_error(name):
+    for network, x in zip(pair(name), [NOISE, tf.zeros([4, *SHAPE])], strict=True):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"2 is not in \[0, 2\)"):
+            network([x, LABELS + 1])
+
+
 @pytest.mark.parametrize(("channels", "groups"), [(64, 4), (24, 3), (96, 2), (8, 8)])
 def test_a_grouped_convolution_is_one_for_each_group(channels, groups):
     x, layer = RANDOM.randn(2, 3, 3, channels).astype("float32"), GroupedConv(groups, 1)
