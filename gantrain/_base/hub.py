@@ -35,7 +35,8 @@ def fetch(source: str | os.PathLike[str]) -> Path:
             ]
         except huggingface_hub.errors.LocalEntryNotFoundError as error:
             raise ConnectionError(
-                f"{name} is not in the cache, and the Hugging Face hub cannot be reached"
+                f"{name} is not in the cache ({huggingface_hub.constants.HF_HUB_CACHE}, which may "
+                "be copied from another machine), and the Hugging Face hub cannot be reached"
             ) from error
         return Path(files[0]).parent
     if missing := [name for name in _FILES if not (folder / name).is_file()]:

@@ -28,11 +28,18 @@ def say(message: str) -> None:
     print(f"gantrain: {plain(message)}", file=sys.stderr, flush=True)
 
 
-def start_tensorflow(recipe: str | None = None) -> None:
-    """Imports TensorFlow quietly, perhaps to train a recipe. Some notices ignore the log level."""
-    # TensorFlow leaves oneDNN off on older CPUs, though it is faster there too. The setting changes
-    # the last bits of a result, so the first recipe keeps what its stored runs had.
-    if recipe not in (None, "dcgan-1") and "tensorflow" not in sys.modules:
+def uses_onednn(recipe: str | None) -> bool:
+    """oneDNN changes the last bits of a result, so the first recipe keeps what its runs had."""
+    return recipe != "dcgan-1"
+
+
+def start_tensorflow(onednn: bool = False) -> None:
+    """Imports TensorFlow with standard error shut, since some notices ignore the log level.
+
+    Args:
+        onednn: Whether to use oneDNN on older CPUs too. It is faster there, but off by default.
+    """
+    if onednn and "tensorflow" not in sys.modules:
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         return

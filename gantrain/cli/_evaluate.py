@@ -17,7 +17,7 @@ def run(args: Namespace) -> None:
     if saved := statistics_path(args):
         check_outside(saved, settings.data, "--save-statistics")
     dataset, _ = prepare(settings)
-    start_tensorflow("score" if args.extractor == "inception" else None)
+    start_tensorflow(onednn=args.extractor == "inception")
     generator, step = load_generator(args.logdir, args.best)
     options = {"real": args.real} if args.real else {}
     result = scores(

@@ -13,10 +13,15 @@ from gantrain._base.images import grid, png, same_pixels, to_uint8
 from gantrain._base.outputs import check_output, mark, output
 from gantrain.cli._arrays import write_array
 from gantrain.cli._console import plain, show
-from gantrain.cli._runs import check_outside, class_number, image_generator, require_run
+from gantrain.cli._runs import (
+    check_outside,
+    class_number,
+    image_generator,
+    require_run,
+    settings_of,
+)
 from gantrain.data._decoding import decode, pillow_settings
 from gantrain.data._image_set import Options, reason
-from gantrain.recipes._catalogue import stored_basics
 
 _KIND = "projection"
 _MOST_CLASSES = 20  # That are all tried when none is named.
@@ -25,7 +30,7 @@ _MOST_CLASSES = 20  # That are all tried when none is named.
 def run(args: Namespace) -> None:
     require_run(args.logdir)
     out = args.out or args.logdir / "projection.png"
-    settings = stored_basics(args.logdir) if (args.logdir / "settings.json").exists() else None
+    settings = settings_of(args.logdir)
     if out.suffix.lower() != ".png":
         raise ValueError(f"--out {out} must be a .png file")
     for path in out, out.with_suffix(".npy"):

@@ -100,6 +100,7 @@ def _neighbours(generator: Any, dataset: Dataset, k: int = 3) -> str:
 def _charts(logdir: Path) -> list[dict[str, Any]]:
     """The curves, as points in a box of 100 by 100. Losses and logits each share a chart."""
     from gantrain._store import events
+    from gantrain.recipes import _judging
 
     groups: dict[str, dict[str, list[tuple[int, float]]]] = {}
     for event in events.read(logdir, lambda _: True):
@@ -110,7 +111,7 @@ def _charts(logdir: Path) -> list[dict[str, Any]]:
                     groups.setdefault(group, {}).setdefault(line, []).append(
                         (event.step, value.simple_value)
                     )
-                elif group in ("loss_terms", "mnist", "raw", "dinov2_112"):
+                elif group in ("loss_terms", "mnist", "raw", _judging.NAME):
                     groups.setdefault(value.tag, {}).setdefault("", []).append(
                         (event.step, value.simple_value)
                     )

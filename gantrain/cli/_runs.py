@@ -8,7 +8,7 @@ from typing import Any
 
 from gantrain._base import hub
 from gantrain._base.images import is_images
-from gantrain.cli._console import say, start_tensorflow
+from gantrain.cli._console import say, start_tensorflow, uses_onednn
 from gantrain.data._named import is_named
 from gantrain.recipes import _catalogue, _dataset
 from gantrain.recipes._recipe import Recipe, options_of
@@ -35,7 +35,7 @@ def plan(logdir: Path, options: dict[str, Any]) -> tuple[_dataset.Dataset, Recip
         if name and not _catalogue.is_named(base.name, name):
             raise ValueError(f"{logdir} holds a run of {base.name}; use a new --logdir")
     elif "warm_start" in given and Path(given["warm_start"]).is_file():
-        start_tensorflow(name or "the file's")
+        start_tensorflow(uses_onednn(name))
         from gantrain.recipes._warm_start import recipe_for
 
         name = name or recipe_for(Path(given["warm_start"]))
@@ -81,18 +81,23 @@ def prepare(recipe: Recipe) -> tuple[_dataset.Dataset, Recipe]:
             'settings.json has no "data", as for a run on arrays in memory; only a script or '
             "`train` with `data` can give them"
         )
-    before_loading(recipe.data, recipe.name)
+    before_loading(recipe.data, uses_onednn(recipe.name))
     return _dataset.prepare(recipe)
 
 
-def before_loading(source: Any, recipe: str | None = None) -> None:
+def before_loading(source: Any, onednn: bool = False) -> None:
     if source in _FROM_KERAS:
-        start_tensorflow(recipe)
+        start_tensorflow(onednn)
 
 
 def require_run(logdir: Path) -> None:
     if not (logdir / "gantrain.json").is_file():
         raise FileNotFoundError(f"{logdir} is not a run folder: it has no gantrain.json")
+
+
+def settings_of(logdir: Path) -> Recipe | None:
+    """What every recipe has, or None for a run of a script's own four steps."""
+    return _catalogue.stored_basics(logdir) if (logdir / "settings.json").exists() else None
 
 
 def load_generator(logdir: Path, best: bool = False) -> tuple[Any, int]:

@@ -16,8 +16,13 @@ from gantrain._base.images import grid, is_bare_png, png, same_pixels
 from gantrain._base.outputs import check_output, mark, output
 from gantrain.cli._arrays import write_array
 from gantrain.cli._console import plain, show
-from gantrain.cli._runs import check_outside, class_number, image_generator, require_run
-from gantrain.recipes._catalogue import stored_basics
+from gantrain.cli._runs import (
+    check_outside,
+    class_number,
+    image_generator,
+    require_run,
+    settings_of,
+)
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._sampling import generate
 
@@ -28,7 +33,7 @@ _KIND = "sample"
 def run(args: Namespace) -> None:
     require_run(args.logdir)
     _check_out(args.out)
-    settings = stored_basics(args.logdir) if (args.logdir / "settings.json").exists() else None
+    settings = settings_of(args.logdir)
     check_outside(args.out, settings.data if settings else None)
     labels = _labels(args, settings)
     generator = image_generator(args, labels is not None)

@@ -36,7 +36,7 @@ def run(args: Namespace) -> None:
     if not isinstance(real, str) and real.shape[1:] != fake.shape[1:]:
         shapes = ["x".join(map(str, images.shape[1:])) for images in (real, fake)]
         say(f"warning: the images are {' and '.join(shapes)}, which alone moves every score")
-    start_tensorflow("score")
+    start_tensorflow(onednn=True)
     metrics = ["kernel"] if args.fake is None else args.metrics  # For two images, that is no work.
     if metrics is None and not isinstance(real, str):  # The others compare all pairs, for hours.
         metrics = [
@@ -72,7 +72,7 @@ def _holds_statistics(source: str, alone: bool = False) -> bool:
 
 
 def _images(source: str, size: list[int] | None) -> Any:
-    before_loading(source, "score")
+    before_loading(source, onednn=True)
     try:
         found = gantrain.data.load(
             source, size=(size[0], size[1]) if size else None, progress=sys.stderr.isatty()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gantrain.cli._console import plain, say, show, start_tensorflow
+from gantrain.cli._console import plain, say, show, start_tensorflow, uses_onednn
 from gantrain.cli._runs import plan
 from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._recipe import Recipe
@@ -25,7 +25,7 @@ def train(logdir: Path, recipe: Recipe, dataset: Dataset) -> int:
         names = recipe.classes or []
         counts = np.bincount(dataset.labels[dataset.rows], minlength=len(names))
         say(f"classes: {', '.join(f'{k} ({n:,})' for k, n in zip(names, counts, strict=True))}")
-    start_tensorflow(recipe.name)
+    start_tensorflow(uses_onednn(recipe.name))
     from gantrain.recipes._training import fit
 
     return fit(recipe, dataset, logdir)[0]

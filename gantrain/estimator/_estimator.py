@@ -22,7 +22,6 @@ from gantrain._graph.workers import Replicas
 from gantrain._steps.model import as_tensors, gan_model
 from gantrain._store.events import event_writer, scalar_summary
 from gantrain._store.folder import RunFolder
-from gantrain._tuples import directions
 from gantrain.estimator._config import (
     EvalSpec,
     ModeKeys,
@@ -332,13 +331,8 @@ class GANEstimator:
         generator, discriminator = (_given(fn, mode=mode) for fn in self._networks)
         model = self._family.model(generator, discriminator, *inputs)
         if mode == ModeKeys.TRAIN:
-            for summary in self._summaries:
-                self._summarize(summary, model)
+            self._family.summarize(model, self._summaries)
         return model, self._family.loss(model, **self._loss_options)
-
-    def _summarize(self, summary: str, model: Any) -> None:
-        for side in directions(model):
-            getattr(gantrain.eval, summary)(side)
 
     def _generate(self, inputs: Any, checkpoint_path: PathLike | None) -> tuple[Any, Inference]:
         folder, saved = RunFolder(self.model_dir), saved_values(self.model_dir, checkpoint_path)

@@ -37,22 +37,12 @@ class StarGANEstimator(GANEstimator):
             *(add_summaries, use_loss_summaries, config, params),
             family=gantrain.stargan_model,
         )
-        # Either kind of picture is an input beside its translation and its reconstruction.
-        self._summaries = sorted(
-            {"add_stargan_image_summaries" if "image" in name else name for name in self._summaries}
-        )
         self._family = self._family._replace(
             model=gantrain.stargan_model,
             loss=lambda model, **options: _given(loss_fn or gantrain.stargan_loss, **options)(
                 model
             ),
         )
-
-    def _summarize(self, summary: str, model: Any) -> None:
-        if summary == "add_stargan_image_summaries":
-            gantrain.eval.add_stargan_image_summaries(model)
-        else:
-            super()._summarize(summary, model)
 
 
 def stargan_prediction_input_fn_wrapper(fn: Callable[..., Any]) -> Callable[..., Any]:

@@ -34,9 +34,12 @@ class Option(NamedTuple):
             raise ValueError(f"cannot be {value!r}; choose from {', '.join(self.choices)}")
         limits = f"from {self.low} to {self.high}"
         limits = f"of at least {self.low}" if self.high == math.inf else limits
-        wanted = {int: "a whole number", float: "a number", list: "a side, or a height and width,"}
-        needs = f"{wanted[self.kind]} {limits}" if self.kind in wanted else self.kind.__name__
-        needs = "a path" if self.kind is Path else needs
+        needs = {
+            int: f"a whole number {limits}",
+            float: f"a number {limits}",
+            list: f"a side, or a height and width, {limits}",
+            Path: "a path",
+        }.get(self.kind, self.kind.__name__)
         raise ValueError(f"needs {needs}, not {value!r}")
 
     def _fits(self, value: Any, kind: type[Any]) -> bool:

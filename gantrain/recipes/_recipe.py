@@ -9,6 +9,7 @@ import gantrain
 from gantrain.recipes._options import Option, option
 
 DATA = "mnist, mnist-full, fashion-mnist, cifar10, cifar100, images in a folder or zip, or arrays"
+_OF_THE_CLASS = "name", "default_steps", "keeps_best"
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -52,6 +53,8 @@ class Recipe:
         # Without an annotation, a subclass's `width = 32` would be ignored.
         inherited = {field.name for field in dataclasses.fields(cls)}
         cls.__annotations__ |= dict.fromkeys(vars(cls).keys() & inherited, Any)
+        # With an annotation, `name: str = "mine"` would become a setting.
+        cls.__annotations__ |= dict.fromkeys(vars(cls).keys() & _OF_THE_CLASS, ClassVar)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
 
     def __post_init__(self) -> None:

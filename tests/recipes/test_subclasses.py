@@ -83,3 +83,12 @@ def test_stored_settings_can_start_a_run_on_other_data_and_a_bare_run_can_be_ado
         recipes.train(dataclasses.replace(copy, batch_size=2, steps=2), tmp_path / "b")
     sizes = tf.train.load_variable(tmp_path / "b", "hooks/average/Generator/0/batch_sizes")
     assert sizes.tolist() == [2]
+
+
+def test_an_annotated_name_is_no_setting():
+    class Annotated(recipes.DCGAN1):
+        name: str = "annotated-1"
+        default_steps: int = 7
+
+    assert (Annotated().name, Annotated.default_steps) == ("annotated-1", 7)
+    assert dataclasses.asdict(Annotated()) == dataclasses.asdict(recipes.DCGAN1())

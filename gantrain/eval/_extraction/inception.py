@@ -49,7 +49,7 @@ def load_inception(weights: str | os.PathLike[str] | None) -> tuple[Network, str
     version = digest(*used)
     used.clear()
     arrays.clear()
-    return network, version, sha256(path).startswith(CHECKSUM)
+    return network, version, weights is None or sha256(path).startswith(CHECKSUM)
 
 
 def inception(x: tf.Tensor, weight: Callable[..., Array]) -> dict[str, tf.Tensor]:
