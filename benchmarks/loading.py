@@ -1,7 +1,7 @@
 """Time and peak memory of `gantrain.data.load` on JPEG files.
 
     python benchmarks/loading.py speed    # One core against two.
-    python benchmarks/loading.py memory   # 20,000 photographs, through a whole epoch.
+    python benchmarks/loading.py memory   # 20,000 photographs, through an epoch and into training.
     python benchmarks/loading.py huge     # The largest pictures, among others.
 
 Each load has a process of its own. It needs Linux, and `memory` 4 GB of temporary disk.
@@ -85,7 +85,8 @@ def speed(folder, args):
 
 
 def go_through_epoch(folder, cache, size):
-    images = data.load(folder, size=size, cache_dir=cache).images
+    loaded = data.load(folder, size=size, cache_dir=cache)
+    images = loaded.images
     print(f"{len(images):,} images take {images.nbytes / 1e9:.2f} GB. The peak after")
     print(f"  loading: {peak()}")
     fingerprint = hashlib.sha256()
@@ -107,6 +108,10 @@ def go_through_epoch(folder, cache, size):
             for _ in range(0, len(images), BATCH):
                 session.run(step)
     print(f"  an epoch of batches of {BATCH}: {peak()}", flush=True)
+    # This is long enough for a checkpoint, and for the run to start scoring itself.
+    recipe = gantrain.recipes.Projected1(data=loaded, batch_size=BATCH, seconds=120)
+    gantrain.recipes.train(recipe, Path(cache, "run"))
+    print(f"  two minutes of {recipe.name}: {peak()}", flush=True)
 
 
 def memory(folder, args):
