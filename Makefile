@@ -1,29 +1,32 @@
 # Every target first sets up .venv, with the versions that requirements.txt pins.
 PYTHON ?= python3
 TFGAN_PYTHON ?= python3.10
-BIN := .venv/bin
+# With VENV=.venv-oldest, the tests run on the oldest TensorFlow and Keras that are supported.
+VENV ?= .venv
+BIN := $(VENV)/bin
+PINS := $(VENV:.venv%=requirements%).txt
 # The formulas, the four steps and the released interface, without long runs or other processes.
 QUICK := $(addprefix tests/,losses features keras_state loop hooks networks data/test_inputs.py \
 	steps/test_steps.py steps/test_train_op.py steps/test_families.py test_releases.py)
 
 .PHONY: mnist quick test lint benchmark
 
-mnist: .venv/ready
-	$(BIN)/python examples/mnist.py
+mnist: $(VENV)/ready
+	$(BIN)/gantrain train --logdir runs/mnist --held-out 0 --steps 5500
 
-quick: .venv/ready
+quick: $(VENV)/ready
 	$(BIN)/python -m pytest -n 2 $(QUICK)
 
-test: .venv/ready
+test: $(VENV)/ready
 	$(BIN)/python -m pytest -n 2
 
-lint: .venv/ready
+lint: $(VENV)/ready
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
 
-benchmark: .venv/ready .peers/ready
+benchmark: $(VENV)/ready .peers/ready
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/quality.py --plot docs/images/quality.png $(if $(MNIST),--data $(MNIST))
 	$(BIN)/python benchmarks/overheads.py
@@ -37,9 +40,13 @@ benchmark: .venv/ready .peers/ready
 	.peers/pytorch/bin/python -m pip install --quiet torch==2.13.0 numpy
 	touch $@
 
-.venv/ready: requirements.txt pyproject.toml
+# An S3 server, without which one test is skipped.
+.tools:
+	micromamba create --quiet --yes --prefix ./$@ --channel conda-forge minio-server
+
+$(VENV)/ready: $(PINS) pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 14))' || \
 		{ echo "gantrain needs Python 3.11 to 3.13, as in: make PYTHON=python3.12"; exit 1; }
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet -r requirements.txt -e .
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -r $(PINS) -e .
 	touch $@

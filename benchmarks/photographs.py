@@ -25,7 +25,7 @@ from PIL import Image, ImageDraw
 import gantrain
 from gantrain.recipes._dataset import prepare
 
-MINUTES = 0.5, 1, 1.5, 2, 3, 5, 7.5, 10, 15, 20, 30, 45, 60
+MINUTES = 1, 1.5, 2, 3, 5, 10, 15, 20, 30, 45, 60
 SAMPLES, REAL = 500, 1000
 SHOWN = {2: 1, 10: 2}  # Rows of samples after so many minutes. The end of a run gets more.
 

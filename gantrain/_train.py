@@ -45,7 +45,8 @@ def gan_train(
 
     Args:
         train_ops: The result of `gan_train_ops`, or any ops in a `GANTrainOps`.
-        logdir: The run folder. None needs the `save_*` arguments to be None too.
+        logdir: The run folder, or its `s3://` or `gs://` URL. None needs the `save_*` arguments
+            to be None too.
         get_hooks_fn: The schedule: a function from `train_ops` to the hooks that run them.
         master: The TensorFlow server to connect to.
         is_chief: Whether this worker initializes, restores and writes.
@@ -55,7 +56,7 @@ def gan_train(
         save_checkpoint_secs: Seconds between checkpoints. The first and last steps get one too.
         save_summaries_steps: Rounds between TensorBoard summaries.
         max_wait_secs: How long other workers wait for the chief.
-        config: The session's `tf.compat.v1.ConfigProto`.
+        config: A `tf.compat.v1.ConfigProto`, whose fields override what `tf.config` has set.
         save_checkpoint_steps: Rounds between checkpoints, as well as those by time.
         keep_checkpoints: How many of the newest stay, or None for all.
         warm_start_from: A run folder whose networks' weights start this run, if `logdir` has no

@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._base.checks import check_count
+from gantrain._base.devices import on_host
 from gantrain._base.graphs import attach, attached, outside_graphs, per_graph, shared_read, v1
 from gantrain._graph import updates
 from gantrain._graph.counters import Counters
@@ -29,7 +30,8 @@ def lazy(penalty_fn: Callable[[Any], tf.Tensor], every: int) -> Callable[[Any], 
     def lazy_penalty(model: Any) -> tf.Tensor:
         if outside_graphs():
             return every * precise(run_loss(penalty_fn, model))
-        due = tf.equal(per_graph(Counters).new("lazy") % every, 0)
+        with on_host():
+            due = tf.equal(per_graph(Counters).new("lazy") % every, 0)
         value = _Branch(lambda: run_loss(penalty_fn, model)).taken_if(due)
         name = getattr(penalty_fn, "__name__", "").strip("<>")
         return every * report(

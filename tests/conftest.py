@@ -51,7 +51,8 @@ def replaced_methods():
 # and flags. All that are about values, order, and what stays the same bit for bit keep it.
 _UNOPTIMIZED = re.compile(
     r"tests/(cli/|estimator/|hooks/|debug/(?!test_watching)|store/(?!test_processes)"
-    r"|recipes/test_(photographs|published|subclasses)|test_docs|test_examples)"
+    r"|recipes/test_(photographs|published|subclasses)|test_docs|test_examples"
+    r"|eval/test_inception.py::test_(?!features)|machines/test_(commands.py::test_(?!check)|windows))"
 )
 
 

@@ -5,12 +5,14 @@ import errno
 import hashlib
 import json
 import os
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import platformdirs
+import tenacity
 
 from gantrain._base.faults import naming
 
@@ -39,7 +41,7 @@ def put_in_place(new: Path, path: Path) -> None:
     """Renames a file so that a power cut leaves it whole, and undoes nothing that came before."""
     with new.open("r+b") as file:
         os.fsync(file.fileno())
-    new.replace(path)
+    _rename(new, path)
     try:
         folder = os.open(path.parent, os.O_RDONLY)
         try:
@@ -48,6 +50,32 @@ def put_in_place(new: Path, path: Path) -> None:
             os.close(folder)
     except OSError as error:  # Windows and some network drives cannot flush a folder.
         if error.errno not in (errno.EACCES, errno.EINVAL, errno.ENOTSUP):
+            raise
+
+
+def is_in_use(error: BaseException) -> bool:
+    """Windows neither replaces nor removes a file that any program has open."""
+    return sys.platform == "win32" and isinstance(error, PermissionError)
+
+
+# Viewers, virus scanners and readers of a run let go of a file within moments.
+@tenacity.retry(
+    retry=tenacity.retry_if_exception(is_in_use),
+    wait=tenacity.wait_exponential(0.01, max=1),
+    stop=tenacity.stop_after_attempt(12),
+    reraise=True,
+)
+def _rename(new: Path, path: Path) -> None:
+    new.replace(path)
+
+
+@contextlib.contextmanager
+def unless_in_use() -> Iterator[None]:
+    """For work that can wait for the next time, if Windows refuses it now."""
+    try:
+        yield
+    except OSError as error:
+        if not is_in_use(error):
             raise
 
 

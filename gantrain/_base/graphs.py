@@ -7,6 +7,8 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from gantrain._base.devices import on_host
+
 v1 = tf.compat.v1
 eagerly = tf.__internal__.eager_context.eager_mode
 
@@ -75,7 +77,7 @@ def new_variable(name: str, initial_value: Any, **options: Any) -> tf.Variable:
 
 def global_step() -> tf.Variable:
     root_graph()
-    with at_root(), v1.variable_scope(v1.VariableScope(False, use_resource=True)):
+    with at_root(), on_host(), v1.variable_scope(v1.VariableScope(False, use_resource=True)):
         return v1.train.get_or_create_global_step()
 
 

@@ -2,6 +2,7 @@
 
 A counter only moves when a train op that reads it runs. So any other fetch sees the next
 training batch without using it up, and a restored run goes on with the same draws.
+Counters live on the host, where their readers run, so that none has to wait for a GPU.
 """
 
 import collections
@@ -10,6 +11,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from gantrain._base.devices import on_host
 from gantrain._base.graphs import (
     at_root,
     new_variable,
@@ -29,6 +31,7 @@ class Counters:
         self.replica, self.replicas = 0, 1
         self.moving: set[str] = set()  # The names of those that a train op moves on.
         self._counters: dict[str, tuple[tf.Variable, tf.Tensor]] = {}
+        self._preparations: list[tuple[tf.Operation, tf.Operation]] = []
         self._uses: collections.Counter[str] = collections.Counter()
         self._keras_seeds: dict[str, tuple[tf.Variable, dict[int, int]]] = {}
 
@@ -41,8 +44,9 @@ class Counters:
         if outside_graphs():
             return tf.constant(0, tf.int64)
         if name not in self._counters:
-            variable = new_variable(Role.COUNTER + name, np.int64(0))
-            self._counters[name] = variable, shared_read(variable)
+            with on_host():
+                variable = new_variable(Role.COUNTER + name, np.int64(0))
+                self._counters[name] = variable, shared_read(variable)
         return self._counters[name][1]
 
     def new(self, kind: str) -> tf.Tensor:
@@ -54,13 +58,21 @@ class Counters:
         written = {op.inputs[0].op for op in ops if op.type == "AssignVariableOp"}
         return any(now.op in ops and v.op not in written for v, now in self._counters.values())
 
+    def prepare_next(self, value: tf.Tensor, preparation: tf.Operation) -> None:
+        """Has each train op that needs `value` run `preparation` as well."""
+        self._preparations.append((value.op, preparation))
+
+    def preparations(self, ops: set[tf.Operation]) -> list[tf.Operation]:
+        return [preparation for op, preparation in self._preparations if op in ops]
+
     def advance(self, ops: set[tf.Operation]) -> list[tf.Operation]:
         """Ops that move on the counters that `ops` read, and the one behind all randomness."""
         ops = ops | {self.read("random").op}
         # Not `assign_add`: two train ops in one run share a batch, and move on by one.
         pairs = [(v, now) for v, now in self._counters.values() if now.op in ops]
         self.moving |= {v.op.name for v, _ in pairs}
-        return [v.assign(now + 1, read_value=False) for v, now in pairs]
+        with on_host():
+            return [v.assign(now + 1, read_value=False) for v, now in pairs]
 
     def keras_seed(self, scope: str, state: keras.Variable) -> tf.Tensor:
         """A fresh seed. One checkpointed number stands for all of a scope's seed generators."""
@@ -70,7 +82,8 @@ class Counters:
             seeds: dict[int, int] = {}
             with at_root(f"{scope}/seed_start"):
                 start = mirrors.from_python(lambda: np.int64(sum(seeds.values())), tf.int64, [])
-            self._keras_seeds[scope] = new_variable(scope + Role.SEED, start), seeds
+            with on_host():
+                self._keras_seeds[scope] = new_variable(scope + Role.SEED, start), seeds
         offset, seeds = self._keras_seeds[scope]
         mirrors.make_eager([state])
         with mirrors.outside_graph():
@@ -85,7 +98,8 @@ class Counters:
 def random_seed(*key: int) -> tf.Tensor:
     """An `int32[2]` seed that is unrelated for each key, and moves on with each train op."""
     (stream,) = np.random.SeedSequence([part % 2**64 for part in key]).generate_state(1)
-    position = tf.cast(per_graph(Counters).read("random"), tf.int32)
+    with on_host():
+        position = tf.cast(per_graph(Counters).read("random"), tf.int32)
     return tf.stack([tf.constant(stream.view(np.int32)), position])
 
 

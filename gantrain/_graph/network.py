@@ -73,6 +73,7 @@ class Network:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         # State runs on from call to call, so that the last call's update covers them all.
         call = Call(self.weights, self.training, dict(self._state))
+        call.for_penalty = stateless_calls.get() is not None
         reuse = self.weights.complete or self._reuses
         with (
             self._eagerly() if self._store else contextlib.nullcontext(),

@@ -5,21 +5,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.graphs import at_root, eagerly, raw_session, root_graph, v1
+from gantrain._base.devices import session_config
+from gantrain._base.graphs import at_root, raw_session, root_graph, v1
 
 TIMEOUT_SECONDS = 60
 _FLAGS = 3  # The most that workers agree on at once.
 _START_SECONDS = 600  # How long the first worker waits for the last to start.
-
-
-def _default_config() -> v1.ConfigProto:
-    """What `tf.config` has set, with one pass of the graph optimizer."""
-    with eagerly():
-        config = tf.__internal__.eager_context.get_config()
-    # A second pass adds a fifth to the start-up, and makes no step faster.
-    rewriter = config.graph_options.rewrite_options
-    rewriter.meta_optimizer_iterations = rewriter.ONE
-    return config
 
 
 class Workers:
@@ -30,7 +21,7 @@ class Workers:
 
     def connect(self, master: str, config: Any) -> tuple[str, Any]:
         """The session's master and configuration."""
-        return master, config or _default_config()
+        return master, session_config(config)
 
     def align(self, session: v1.Session) -> None:
         """Gives every worker the chief's variables."""
@@ -83,11 +74,11 @@ class Replicas(Workers):
     ) -> list[tf.Tensor]:
         """The `"SUM"` or `"MEAN"` over all replicas, given a list of tensors for each local one."""
         columns = list(zip(*replicas, strict=True))
-        if self.alone:  # Only the first device needs the result.
+        chosen_ops = getattr(self.strategy.extended, "_cross_device_ops", None)
+        if self.alone and isinstance(chosen_ops, tf.distribute.ReductionToOneDevice):
+            # Only the first device needs the result. All-reduces, such as NCCL's, give it to each.
             pairs = [(self._distributed(column), self.devices[0]) for column in columns]
-            reduced = tf.distribute.ReductionToOneDevice().batch_reduce(
-                tf.distribute.ReduceOp(op), pairs
-            )
+            reduced = self.strategy.extended.batch_reduce_to(op, pairs)
             return [self.strategy.experimental_local_results(value)[0] for value in reduced]
         options = tf.distribute.experimental.CommunicationOptions(
             timeout_seconds=timeout or self._timeout
@@ -135,9 +126,7 @@ class Replicas(Workers):
         session.run(self._alignment)
 
     def connect(self, master: str, config: Any) -> tuple[str, Any]:
-        merged = _default_config()
-        merged.MergeFrom(config or v1.ConfigProto())
-        merged.allow_soft_placement = True
+        merged = session_config(config)
         if self.alone:
             return master, merged
         merged = self.strategy.update_config_proto(merged)

@@ -64,6 +64,7 @@ class Call(keras.StatelessScope):
         self.state = state  # The new value of each variable that a layer has assigned.
         self.layers: list[tuple[keras.Layer, Any, Any]] = []  # Each with its arguments and output.
         self.graph = v1.get_default_graph()
+        self.for_penalty = False  # Whether its gradient may be differentiated in turn.
         self._depth = 0
 
     def run(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -120,7 +121,9 @@ class Call(keras.StatelessScope):
             kwargs["training"] = self.trains(layer)
         if not any(layer is model for model in self.weights.models):
             self._meet(layer, args, kwargs)
-        with contextlib.nullcontext() if self._depth else elementwise_equality():
+        # On a GPU, LSTM and GRU pick cuDNN's kernel, which has no second derivative.
+        plain = [(layer, "use_cudnn", False)] * (self.for_penalty and hasattr(layer, "use_cudnn"))
+        with replaced(*plain), contextlib.nullcontext() if self._depth else elementwise_equality():
             self._depth += 1
             try:
                 outputs = _KERAS_CALL(layer, *args, **kwargs)

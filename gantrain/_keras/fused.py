@@ -12,6 +12,7 @@ from typing import Any
 import keras
 import tensorflow as tf
 
+from gantrain._base import devices
 from gantrain._keras.replacements import replaced
 
 
@@ -57,12 +58,18 @@ BATCH_NORM = keras.layers.BatchNormalization.call
 
 def batch_norm(layer: Any, inputs: tf.Tensor, training: Any = None, mask: Any = None) -> tf.Tensor:
     """Stands in for `BatchNormalization.call`."""
-    plain = layer.trainable and mask is None and not (layer.renorm or layer.synchronized)
+    # Keras 3.13 has no `renorm`.
+    special = getattr(layer, "renorm", False) or layer.synchronized or mask is not None
     fits = layer.variable_dtype == "float32" and inputs.dtype in (tf.float32, tf.bfloat16)
-    if not (training and plain and fits and layer.axis in (-1, inputs.shape.rank - 1)):
+    # A GPU's kernel is made for maps, and a reshape keeps it from sharing its neighbours' layout.
+    is_maps = inputs.shape.rank == 4
+    fits = (
+        fits and layer.axis in (-1, inputs.shape.rank - 1) and (is_maps or not devices.gpu_count())
+    )
+    if special or not (training and layer.trainable and fits):
         return BATCH_NORM(layer, inputs, training, mask)
     channels = inputs.shape[-1]
-    rows = inputs if inputs.shape.rank == 4 else tf.reshape(inputs, [-1, 1, 1, channels])
+    rows = inputs if is_maps else tf.reshape(inputs, [-1, 1, 1, channels])
     outputs, mean, unbiased, *_ = tf.raw_ops.FusedBatchNormV3(
         x=rows,
         scale=tf.convert_to_tensor(layer.gamma) if layer.scale else tf.ones(channels),
@@ -74,7 +81,8 @@ def batch_norm(layer: Any, inputs: tf.Tensor, training: Any = None, mask: Any = 
     variance = unbiased * (1 - channels / tf.cast(tf.size(inputs), tf.float32))
     for moving, now in [(layer.moving_mean, mean), (layer.moving_variance, variance)]:
         moving.assign(moving * layer.momentum + now * (1 - layer.momentum))
-    return tf.cast(tf.reshape(outputs, tf.shape(inputs)), layer.compute_dtype)
+    outputs = outputs if is_maps else tf.reshape(outputs, tf.shape(inputs))
+    return tf.cast(outputs, layer.compute_dtype)
 
 
 @tf.RegisterGradient("LeakyReluFromOutput")

@@ -10,6 +10,7 @@ import keras
 import tensorflow as tf
 from keras.src.backend.common import global_state
 
+from gantrain._base.devices import session_config
 from gantrain._base.graphs import (
     at_root,
     eagerly,
@@ -55,7 +56,7 @@ class Mirrors:
         if is_pretrained(source):
             options["collections"] = [v1.GraphKeys.LOCAL_VARIABLES]
         with at_root(name + "_start"):
-            start = from_python(source._value.numpy, source._value.dtype, source.shape)
+            start = from_python(lambda: source._value.numpy(), source._value.dtype, source.shape)
         variable = new_variable(name, start, constraint=source.constraint, **options)
         if variable.op.name != name:
             raise ValueError(
@@ -168,7 +169,7 @@ def _last_assigned(variable: keras.Variable) -> Any:
     definition = v1.GraphDef(node=[op.node_def for op in ops])
     for node in definition.node:
         node.attr.pop("_class", None)
-    with tf.Graph().as_default(), v1.Session() as session:
+    with tf.Graph().as_default(), v1.Session(config=session_config()) as session:
         return session.run(tf.import_graph_def(definition, return_elements=[value.name])[0])
 
 

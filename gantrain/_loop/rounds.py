@@ -13,6 +13,7 @@ from gantrain._graph.failures import Failures
 from gantrain._graph.workers import Workers
 from gantrain._keras.assignments import noticing_assignments
 from gantrain._keras.mirrors import Mirrors, sync
+from gantrain._keras.parking import slots_on_host
 from gantrain._loop.hook import step_read
 from gantrain._loop.post_mortem import explained
 from gantrain._loop.run import Run
@@ -46,6 +47,7 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         stack.callback(run.close)
         step = run.shared(step_read)
 
+        stack.enter_context(slots_on_host())
         stack.enter_context(noticing_assignments(per_graph(Mirrors)))
         session = Session(starter, hooks)
         for context in (session, _synced(session), explained(starter, session)):

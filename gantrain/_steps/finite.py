@@ -5,7 +5,9 @@ from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
-from gantrain._base.graphs import at_root, v1
+from gantrain._base.devices import on_host
+from gantrain._base.graphs import v1
+from gantrain._graph.holders import Holder
 from gantrain._graph.terms import Term
 
 MESSAGE = re.compile(
@@ -29,16 +31,21 @@ def assertion(
     scalars = [term for term in terms if term.value.shape.rank == 0]
     named = [(f"the term {t.name!r}", tf.cast(t.value, tf.float32)) for t in scalars] + checked
     values = tf.stack([value for _, value in named])
-    total = tf.reduce_sum(values[len(scalars) :])
-    names = tf.constant([*(name for name, _ in named), "the sum of the squared gradients"])
+    with on_host():  # So `values` is all that the host waits for.
+        return _assert_sum(player, [name for name, _ in named], values, len(scalars))
+
+
+def _assert_sum(player: str, names: list[str], values: tf.Tensor, start: int) -> tf.Operation:
+    """Checks the values from `start` on, of which the first is the loss."""
+    total = tf.reduce_sum(values[start:])
     bad = ~tf.math.is_finite(tf.concat([values, [total]], 0))
-    what = tf.where(tf.math.is_finite(loss), "gradient or layer state", "loss")
+    what = tf.where(bad[start], "loss", "gradient or layer state")
     step = v1.train.get_global_step()
     message = [
         *(f"The {player} ", what, " is not finite at global step "),
         "0" if step is None else tf.as_string(step),
         ". The step was not applied. The first value that is not finite is ",
-        *(tf.gather(names, tf.argmax(bad)), "."),
+        *(tf.gather([*names, "the sum of the squared gradients"], tf.argmax(bad)), "."),
     ]
     return tf.raw_ops.Assert(condition=tf.math.is_finite(total), data=[tf.strings.join(message)])
 
@@ -53,11 +60,7 @@ def kept(
     later, holds = dict(inputs), []
     for name, tensor in inputs.items():
         if tensor.op in needed:
-            with at_root("kept"), tf.device(None), tf.device(tensor.device):
-                unique = tensor.graph.unique_name("input")
-                handle = tf.raw_ops.VarHandleOp(
-                    dtype=tensor.dtype, shape=tensor.shape, shared_name=unique
-                )
-                holds.append(tf.raw_ops.AssignVariableOp(resource=handle, value=tensor))
-                later[name] = tf.raw_ops.ReadVariableOp(resource=handle, dtype=tensor.dtype)
+            holder = Holder(tensor.dtype, tensor.shape, tensor.device)
+            holds.append(holder.set(tensor))
+            later[name] = holder.get()
     return later, holds

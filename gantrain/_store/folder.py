@@ -13,8 +13,15 @@ import tensorflow as tf
 
 from gantrain._base.checks import warn
 from gantrain._base.faults import NO_ROOM, fault_in, naming
-from gantrain._base.files import put_in_place, read_versioned, replacing, write_versioned
+from gantrain._base.files import (
+    put_in_place,
+    read_versioned,
+    replacing,
+    unless_in_use,
+    write_versioned,
+)
 from gantrain._store import bundles
+from gantrain._store.remote import Remote, is_url
 
 log = logging.getLogger("gantrain")
 
@@ -25,12 +32,12 @@ _MISREAD = re.compile(r"[*?\[\ud800-\udfff]" + ("" if os.sep == "\\" else r"|\\"
 
 class RunFolder:
     def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.path = Path(path).expanduser().absolute()
-        if "://" in os.fspath(path) or _MISREAD.search(str(self.path)):
-            shown = os.fspath(path) if "://" in os.fspath(path) else str(self.path)
+        self.remote = Remote(os.fspath(path)) if is_url(path) else None
+        self.path = self.remote.fetch() if self.remote else Path(path).expanduser().absolute()
+        if _MISREAD.search(str(self.path)):
             raise ValueError(
                 "A run folder must be a local path in UTF-8, without *, ?, [ or a backslash, which "
-                f"TensorFlow reads as a pattern, not {shown!r}."
+                f"TensorFlow reads as a pattern, not {str(self.path)!r}."
             )
         self._manifest = self.path / "gantrain.json"
         self.manifest = read_versioned(self._manifest)
@@ -41,13 +48,16 @@ class RunFolder:
         self._check_is_ours()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            with naming(self.path / ".lock"):
+            with (
+                naming(self.path / ".lock"),
+                self.remote.turn if self.remote else contextlib.nullcontext(),
+            ):
                 lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
             raise RuntimeError(
                 f"Another process is training in {self.path}. Stop it, or use another folder."
             ) from None
-        with lock:
+        with lock, self.remote.sent_at_end() if self.remote else contextlib.nullcontext():
             yield
 
     def _check_is_ours(self) -> None:
@@ -157,9 +167,12 @@ class RunFolder:
             self._clear_partial()
         steps = [step for step in self.steps() if self._is_own(step)]
         kept = steps[-keep:] if keep else steps
-        self._list(kept or [step])
+        with unless_in_use():  # A resume finds the new checkpoint without the list too.
+            self._list(kept or [step])
         for old in steps[: -len(kept)]:
             self._remove(old)
+        if self.remote:
+            self.remote.send_or_warn()
 
     def _files(self, step: int) -> list[Path]:
         """A checkpoint's files, the index first."""
@@ -172,8 +185,9 @@ class RunFolder:
         return not saver and not any(file.is_symlink() for file in self._files(step))
 
     def _remove(self, step: int) -> None:
-        for file in self._files(step) if self._is_own(step) else ():
-            file.unlink()
+        with unless_in_use():
+            for file in self._files(step) if self._is_own(step) else ():
+                file.unlink()
 
     def _set_aside(self, step: int) -> None:
         """Moves a checkpoint to `damaged/`, or one level further for each that is there already."""

@@ -4,8 +4,10 @@ import importlib
 import logging
 import traceback
 import warnings
+from argparse import Namespace
 from collections.abc import Sequence
 
+from gantrain._store.remote import is_url, local
 from gantrain.cli._arguments import parser, with_flags
 from gantrain.cli._console import say
 from gantrain.cli._errors import one_line
@@ -16,6 +18,17 @@ class _Say(logging.Handler):
         say(with_flags(record.getMessage()))
 
 
+def _fetch_run(args: Namespace) -> None:
+    """Puts this machine's copy in the place of a run's URL, which moves to `args.url`."""
+    args.url = args.logdir if is_url(getattr(args, "logdir", None)) else None
+    if args.url:
+        if args.command == "compare":
+            raise ValueError(f"compare needs a local `logdir`, not {args.url}")
+        args.logdir = local(args.url)
+        if args.command != "train" and not (args.logdir / "gantrain.json").exists():
+            raise FileNotFoundError(f"there is no run at {args.url}")
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     args = parser().parse_args(argv)
     logger, handler = logging.getLogger("gantrain"), _Say()
@@ -24,6 +37,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            _fetch_run(args)
             # Each command imports TensorFlow only once its cheap checks have passed.
             importlib.import_module(f"gantrain.cli._{args.command}").run(args)
     except KeyboardInterrupt:
@@ -32,7 +46,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except Exception as error:
         if args.debug:
             traceback.print_exc()
-        say(f"error: {one_line(error)}")
+        line = one_line(error)
+        if args.url and args.url not in line:
+            line = line.replace(str(args.logdir), args.url)
+        say(f"error: {line}")
         return 1
     finally:
         logger.removeHandler(handler)

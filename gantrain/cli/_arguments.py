@@ -14,6 +14,7 @@ from gantrain.recipes._catalogue import catalogue
 from gantrain.recipes._options import Option
 from gantrain.recipes._recipe import DATA, options_of
 
+_RUN = "the run folder, or its s3:// or gs:// URL"
 _METAVARS = {int: "N", float: "X", list: "N|HxW", str: "NAME", object: "NAME|PATH", Path: "PATH"}
 
 
@@ -82,10 +83,14 @@ def _path(text: str) -> Path:
     return Path(text).expanduser()
 
 
+def _run_folder(text: str) -> Path | str:
+    return text.rstrip("/") if "://" in text else _path(text)
+
+
 def _add_training(command: argparse.ArgumentParser, without: str = "") -> None:
     """Each default is None, which stands for the run folder's setting, or else the recipe's."""
     add = command.add_argument
-    add("--logdir", type=_path, required=True, metavar="DIR", help="the run folder")
+    add("--logdir", type=_run_folder, required=True, metavar="DIR", help=_RUN)
     add("--recipe", metavar="NAME", help=f"{', '.join(catalogue())} (default: {DEFAULT_RECIPE})")
     for name, recipes in flags().items():
         options = [options_of(recipe)[name] for recipe in recipes]
@@ -128,7 +133,7 @@ def parser() -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
         added.add_argument("--debug", **debug, default=argparse.SUPPRESS)
         if of_run:
-            added.add_argument("logdir", type=_path, metavar="DIR", help="the run folder")
+            added.add_argument("logdir", type=_run_folder, metavar="DIR", help=_RUN)
         return added
 
     def out(metavar: str, required: bool = True) -> dict[str, Any]:
@@ -206,6 +211,8 @@ def parser() -> argparse.ArgumentParser:
     add("data", metavar="PATH", help=DATA)
     add("--size", type=size, metavar="N|HxW", help="scale and crop the images")
     add("--out", **out("FILE.npy", False), help="write them as one uint8 array")
+
+    command("check", "Test training on this machine's best device, and describe the machine.")
 
     add = command("cache", "Show the cache of decoded images and statistics.").add_argument
     add("--clear", action="store_true", help="remove its entries")

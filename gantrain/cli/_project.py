@@ -29,7 +29,7 @@ _MOST_CLASSES = 20  # That are all tried when none is named.
 
 def run(args: Namespace) -> None:
     require_run(args.logdir)
-    out = args.out or args.logdir / "projection.png"
+    out = args.out or (Path() if args.url else args.logdir) / "projection.png"
     settings = settings_of(args.logdir)
     if out.suffix.lower() != ".png":
         raise ValueError(f"--out {out} must be a .png file")

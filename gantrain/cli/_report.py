@@ -22,7 +22,7 @@ from gantrain.recipes._sampling import fitting, typical
 
 
 def run(args: Namespace) -> None:
-    out = args.out or args.logdir / "report.html"
+    out = args.out or (Path() if args.url else args.logdir) / "report.html"
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise ValueError(f"--out {out} must be an .html file")
     settings = stored_basics(args.logdir)

@@ -30,6 +30,17 @@ def map_parts(fn: Callable[[Any], Any], value: Any) -> Any:
     return fn(value)
 
 
+class Rows:
+    """Stands for `array[rows]` in `batches`, without the copy, so that the array stays on disk."""
+
+    def __init__(self, array: NDArray[Any], rows: NDArray[Any]) -> None:
+        self._array, self._rows = array, rows
+        self.shape, self.dtype = (len(rows), *array.shape[1:]), array.dtype
+
+    def __getitem__(self, index: NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(self._array[self._rows[index]])
+
+
 class Reader:
     """`places(count)` gives the rows of batch number `count`, and their positions in the stream."""
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from gantrain._base.checks import check_count
 from gantrain._store import events
+from gantrain._store.remote import local
 from gantrain.debug._rules import RULES, Rule
 
 Curve = list[tuple[int, float]]
@@ -65,7 +66,7 @@ def diagnose(
         limits: Other limits, by the name of the rule. None turns a rule off.
     """
     judge = Judge(patience, limits)
-    path = Path(logdir).expanduser()
+    path = local(logdir)
     if not path.is_dir():
         raise FileNotFoundError(f"`logdir` must be a run folder, but there is no folder {path}.")
     judge.read(path)

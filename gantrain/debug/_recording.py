@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gantrain._base.checks import check_count
+from gantrain._store.remote import local
 from gantrain.debug._store import MODES, Store
 
 
@@ -41,7 +42,7 @@ class Recording:
     ) -> None:
         if mode not in MODES:
             raise ValueError(f'`mode` must be "train" or "eval", not {mode!r}.')
-        path = Path(logdir).expanduser()
+        path = local(logdir)
         if not path.is_dir():
             raise FileNotFoundError(
                 f"`logdir` must be a run folder, but there is no folder {path}."

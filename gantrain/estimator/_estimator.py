@@ -218,6 +218,8 @@ class GANEstimator:
             if inference.run.is_chief:
                 with event_writer(Path(self.eval_dir(spec.name))) as writer:
                     writer.add_summary(scalar_summary(scalars_of(results)), results["global_step"])
+                if folder.remote:
+                    folder.remote.send_results()
         return results
 
     def predict(
@@ -292,7 +294,7 @@ class GANEstimator:
         return folder.prefix(newest[0]) if newest else None
 
     def eval_dir(self, name: str | None = None) -> str:
-        """Returns the folder of an evaluation's TensorBoard run."""
+        """Returns the local folder of an evaluation's TensorBoard run."""
         return str(RunFolder(self.model_dir).path / (f"eval_{name}" if name else "eval"))
 
     @contextlib.contextmanager

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count, warn
-from gantrain._base.files import replacing
+from gantrain._base.files import replacing, unless_in_use
 from gantrain._base.images import grid, is_bare_png, png, to_uint8
 from gantrain._base.outputs import followed, mark, may_replace
 from gantrain.hooks._periodic import _Every
@@ -80,7 +80,7 @@ class SampleGrid(_Every):
             content = png(picture, mark(_KIND))
             for path, is_allowed in allowed.items():
                 if is_allowed:
-                    with replacing(followed(path)) as partial:
+                    with unless_in_use(), replacing(followed(path)) as partial:
                         partial.write_bytes(content)
                 else:
                     warn(f"{path} is not one of gantrain's pictures, so it is not replaced.")

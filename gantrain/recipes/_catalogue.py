@@ -9,11 +9,13 @@ from typing import Any
 from gantrain import recipes
 from gantrain._base.checks import warn
 from gantrain._base.files import read_versioned, write_versioned
+from gantrain._store.remote import local
 from gantrain.recipes._recipe import Recipe
 
 # What a folder means that was written before there were these fields.
-_AT_FIRST = {"recipe": "dcgan-1", "mirror": False, "warm_start": None}
-_MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps"  # The fingerprint guards the data.
+_AT_FIRST = {"recipe": "dcgan-1", "mirror": False, "warm_start": None, "deterministic": False}
+# The fingerprint guards the data.
+_MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps", "deterministic"
 _DESCRIBING: dict[str, Any] = {
     "recipe": str,
     "data": str | None,
@@ -43,7 +45,7 @@ def is_named(versioned: str, name: str) -> bool:
 
 def stored(logdir: str | os.PathLike[str]) -> Recipe:
     """Returns the library's recipe that trained a run folder, with its settings."""
-    fields = read(Path(logdir).expanduser())
+    fields = read(local(logdir))
     if (name := fields.pop("recipe")) not in catalogue():
         raise ValueError(
             f"{logdir} was trained with the recipe {name!r}, which this gantrain does not have; "

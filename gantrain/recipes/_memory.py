@@ -3,16 +3,21 @@
 import contextlib
 import math
 import os
+import re
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from gantrain._base.faults import fault_in
 from gantrain.recipes._recipe import Recipe
 
 _COPIES = 5  # Of each weight: Keras's, the graph's, its gradient, and a slot on both sides.
+# How a GPU's lack of memory reads when it is met in a copy, or in cuDNN's choice of a kernel.
+_LACK = re.compile("Dst tensor is not initialized|RESOURCE_EXHAUSTED|OUT_OF_MEMORY|ALLOC_FAILED")
 _CONTAINER_LIMITS = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
 
 
@@ -29,6 +34,22 @@ def check_memory(recipe: Recipe, passes: list[Any]) -> None:
             f"training needs at least {needed / 1e9:.1f} GB of memory, and there are "
             f"{limit / 1e9:.1f} GB; {advice(recipe)}"
         )
+
+
+@contextlib.contextmanager
+def explaining_lack(recipe: Recipe) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:
+        lacks = isinstance(error, tf.errors.ResourceExhaustedError) or _LACK.search(error.message)
+        if not lacks or fault_in(error):  # TensorFlow has the same error for a full disk.
+            raise
+        half = recipe.batch_size // 2
+        fix = f"try `batch_size` {half}" if half >= 2 else advice(recipe)
+        raise MemoryError(
+            f"the networks and a batch of {recipe.batch_size} do not fit on the device; {fix}, in "
+            "a new `logdir`"
+        ) from error
 
 
 def advice(recipe: Recipe) -> str:

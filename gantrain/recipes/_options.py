@@ -23,6 +23,8 @@ class Option(NamedTuple):
             if len(sides) == 2 and all(self._fits(side, numbers.Integral) for side in sides):
                 return list(map(int, sides))
         elif self.kind is Path:
+            if "://" in str(value):
+                raise ValueError(f"needs a local path, so download {value} first")
             if isinstance(value, str | os.PathLike) and value != "":
                 return str(Path(value).expanduser().absolute())
         elif self.kind in (int, float):

@@ -42,6 +42,7 @@ class Recipe:
         "float32", str, "of the hidden layers", choices=("float32", "bfloat16", "float16")
     )
     xla: bool = option(False, bool, "compile the networks, for GPUs")
+    deterministic: bool = option(False, bool, "slower GPU kernels, which an exact resume needs")
     checkpoint_steps: int | None = option(None, int, "as well as once a minute", low=1)
     # These describe the data, once it has been read.
     classes: list[str] | None = None

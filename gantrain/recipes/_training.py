@@ -1,11 +1,9 @@
 """Runs a recipe's parts through the four steps."""
 
 import contextlib
-import functools
 import math
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import keras
@@ -14,12 +12,14 @@ import tensorflow as tf
 
 import gantrain
 from gantrain import features, hooks
-from gantrain._base.faults import fault_in
+from gantrain._base import devices
 from gantrain._loop.hook import RoundHook
-from gantrain.recipes import _catalogue, _warm_start
+from gantrain._store.remote import local
+from gantrain.data._sources import Rows
+from gantrain.recipes import _catalogue, _machine, _warm_start
 from gantrain.recipes._dataset import Dataset, prepare
 from gantrain.recipes._judging import Judge
-from gantrain.recipes._memory import advice, check_memory
+from gantrain.recipes._memory import check_memory, explaining_lack
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._sampling import fitting, inputs_for
 from gantrain.recipes._scoring import quick_scores
@@ -32,7 +32,7 @@ def train(
 
     Args:
         recipe: The settings and the parts. Fields that are None take the run's own values.
-        logdir: The run folder.
+        logdir: The run folder, or its `s3://` or `gs://` URL.
         hooks: Further hooks for `gan_train`.
     """
     if not isinstance(recipe, Recipe):
@@ -40,30 +40,26 @@ def train(
     given = list(hooks) if isinstance(hooks, Iterable) else None
     if given is None or not all(hasattr(hook, "after_run") for hook in given):
         raise TypeError(f"`hooks` must be a list of SessionRunHooks, not {hooks!r}.")
-    logdir = Path(logdir).expanduser()
-    dataset, recipe = prepare(_catalogue.resuming(recipe, logdir))
+    dataset, recipe = prepare(_catalogue.resuming(recipe, local(logdir)))
     return fit(recipe, dataset, logdir, given)[1]
 
 
 def fit(
-    recipe: Recipe, dataset: Dataset, logdir: Path, more_hooks: Sequence[Any] = ()
+    recipe: Recipe, dataset: Dataset, logdir: Any, more_hooks: Sequence[Any] = ()
 ) -> tuple[int, keras.Model]:
     """Returns the last step and the averaged generator."""
-    try:
+    with _machine.deterministic(recipe.deterministic), explaining_lack(recipe):
         return _fit(recipe, dataset, logdir, more_hooks)
-    except tf.errors.ResourceExhaustedError as error:
-        if fault_in(error):  # TensorFlow has the same error for a full disk.
-            raise
-        raise MemoryError(f"the networks and a batch do not fit; {advice(recipe)}") from error
 
 
 def _fit(
-    recipe: Recipe, dataset: Dataset, logdir: Path, more_hooks: Sequence[Any]
+    recipe: Recipe, dataset: Dataset, logdir: Any, more_hooks: Sequence[Any]
 ) -> tuple[int, keras.Model]:
     keras.utils.set_random_seed(recipe.seed)
     classes = len(recipe.classes or ()) if recipe.conditional else 0
     shape = dataset.images.shape[1:]
-    generator = recipe.generator(shape, classes)
+    with devices.on_host():  # Only the graph's copy of a trained network needs a GPU's memory.
+        generator = recipe.generator(shape, classes)
     if len(getattr(generator, "inputs", None) or ()) != 1 + bool(classes):
         raise TypeError(
             "A recipe's generator must be a Keras model with a `keras.Input` for the noise, and "
@@ -71,9 +67,10 @@ def _fit(
         )
     check_memory(recipe, [generator])
     averaged, latent = recipe.generator(shape, classes), generator.inputs[0].shape[1:]
-    critic = recipe.discriminator(shape, classes)
+    with devices.on_host():
+        critic = recipe.discriminator(shape, classes)
     check_memory(recipe, [generator, critic, critic])  # It meets real and generated images.
-    if recipe.warm_start and not (logdir / "checkpoint").exists():
+    if recipe.warm_start and not (local(logdir) / "checkpoint").exists():
         _warm_start.fill(recipe, generator, critic)
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if (augmentation := recipe.augmentation()) is not None:
@@ -107,8 +104,8 @@ def _fit(
         optimizers = list(map(keras.optimizers.LossScaleOptimizer, optimizers))
     with tf.Graph().as_default() as graph:
         graph.seed = recipe.seed
-        if os.environ.get("TF_CONFIG"):
-            ops = gantrain.distributed_train_ops(_cluster(), build, *optimizers)
+        if strategy := _machine.strategy():
+            ops = gantrain.distributed_train_ops(strategy, build, *optimizers)
         else:
             ops = gantrain.gan_train_ops(*build(), *optimizers)
         step = gantrain.gan_train(
@@ -117,7 +114,7 @@ def _fit(
             recipe.schedule(),
             hooks=all_hooks,
             chief_only_hooks=[
-                _SaveSettings(recipe, logdir),
+                _SaveSettings(recipe),
                 *([Judge(averaged, dataset)] if judged else []),
             ],
             save_checkpoint_secs=60,
@@ -140,28 +137,17 @@ def _sample_grid(generator: keras.Model, shape: Sequence[int], classes: int) -> 
 class _SaveSettings(RoundHook):
     """Waits until the folder is locked and its checkpoint accepted."""
 
-    def __init__(self, recipe: Recipe, logdir: Path) -> None:
-        self._recipe, self._logdir = recipe, logdir
+    def __init__(self, recipe: Recipe) -> None:
+        self._recipe = recipe
 
     def start(self) -> None:
-        _catalogue.write(self._recipe, self._logdir)
-
-
-@functools.cache
-def _cluster() -> tf.distribute.Strategy:
-    try:
-        return tf.distribute.MultiWorkerMirroredStrategy()
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise ValueError(f"TF_CONFIG does not describe a cluster and a task: {error}") from error
+        _catalogue.write(self._recipe, self.run.folder(None, ""))
 
 
 def _batch(recipe: Recipe, dataset: Dataset) -> tuple[tf.Tensor, tf.Tensor]:
     labels = np.zeros(len(dataset.images)) if dataset.labels is None else dataset.labels
-    arrays = dataset.rows, labels[dataset.rows].astype(np.int32)
-    rows, labels = gantrain.data.batches(arrays, recipe.batch_size, seed=recipe.seed)
-    # Picking rows here, rather than copying the training images, leaves them on disk.
-    images = tf.numpy_function(lambda rows: dataset.images[rows], [rows], tf.uint8, False)
-    images.set_shape([recipe.batch_size, *dataset.images.shape[1:]])
+    arrays = Rows(dataset.images, dataset.rows), labels[dataset.rows].astype(np.int32)
+    images, labels = gantrain.data.batches(arrays, recipe.batch_size, seed=recipe.seed)
     if recipe.mirror:
         flipped = gantrain.data.noise([recipe.batch_size, 1, 1, 1], seed=recipe.seed) < 0
         images = tf.where(flipped, images[:, :, ::-1], images)

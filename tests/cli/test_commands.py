@@ -209,7 +209,8 @@ def test_compare_tries_its_extractor_before_training(tmp_path, capsys):
         ["--loss", "paired_relativistic", "--seconds", "0.2"],
     ],
 )
-def test_other_settings_train(photos, tmp_path, options):
+def test_other_settings_train(photos, tmp_path, options, monkeypatch):
+    monkeypatch.setattr("gantrain.cli._train._TOO_SLOW", np.inf)  # Whatever the CPU.
     budget = [] if "--seconds" in options else ["--steps", 2]
     assert (
         gantrain_(

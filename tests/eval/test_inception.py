@@ -46,13 +46,13 @@ def extractor(loaded, monkeypatch):
     return make
 
 
-@pytest.mark.parametrize("size", reference.SIZES)
-def test_features_and_logits_are_torch_fidelitys(extractor, size):
-    found = extractor().extract(reference.images(1, size), progress=False)
-    assert [x.shape for x in found] == [(1, 2048), (1, 1008)]
-    for name, values in found._asdict().items():
-        expected = THEIRS[f"{name}_{size[0]}"]
-        assert_allclose(values[:, ::8], expected, rtol=0, atol=1e-4 * np.abs(expected).max())
+def test_features_and_logits_are_torch_fidelitys(extractor):
+    for size in reference.SIZES:  # In one test, since each test has the network optimized anew.
+        found = extractor().extract(reference.images(1, size), progress=False)
+        assert [x.shape for x in found] == [(1, 2048), (1, 1008)]
+        for name, values in found._asdict().items():
+            expected = THEIRS[f"{name}_{size[0]}"]
+            assert_allclose(values[:, ::8], expected, rtol=0, atol=1e-4 * np.abs(expected).max())
 
 
 def test_kid_and_the_score_are_torch_fidelitys():

@@ -96,7 +96,9 @@ USES = {
 def critic(name):
     x, c = keras.Input([8, 8, 1]), keras.Input([3])
     hidden = layers.Activation("tanh")(USES[name](x, c))
-    return keras.Model([x, c], layers.Dense(1, use_bias=False)(layers.Flatten()(hidden)))
+    # Keras 3.13 refuses an input that leads nowhere.
+    both = layers.Concatenate()([layers.Flatten()(hidden), c])
+    return keras.Model([x, c], layers.Dense(1, use_bias=False)(both))
 
 
 def test_every_layer_is_in_the_table():

@@ -56,8 +56,10 @@ def test_the_regularizers_of_owned_layers_count():
     train(
         losses.owning(lambda model: nothing(model) + 0 * tf.reduce_sum(head(model.real_data)), head)
     )
-    # The gradients are 2 * 0.5 * 1, and 0.25 times the mean of the data.
-    assert head.kernel.numpy() == pytest.approx(1 - 0.1 * (1 + 0.5))
+    # The gradients are 2 * 0.5 * 1, and 0.25 times the mean of the data. Keras 3.13 takes its sum.
+    probe = layers.Identity(activity_regularizer=keras.regularizers.L1(1.0))
+    probe(np.ones([2, 1]))
+    assert head.kernel.numpy() == pytest.approx(1 - 0.1 * (1 + 0.5 * float(probe.losses[0])))
 
 
 @pytest.mark.parametrize("order", ["lazy outside", "lazy inside"])

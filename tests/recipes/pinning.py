@@ -41,7 +41,8 @@ def run(folder, flags):
     settings = json.loads((folder / "run" / "settings.json").read_bytes())
     about_the_data = {"data", "fingerprint", "format", "recipe"}
     settings["checkpoint_steps"] = None  # It changes no weight.
-    later = [("mirror", False), ("warm_start", None)]  # Options that came later, and are off.
+    # Options that came later, and are off.
+    later = [("mirror", False), ("warm_start", None), ("deterministic", False)]
     chosen = {k: x for k, x in settings.items() if k not in about_the_data and (k, x) not in later}
     return chosen, samples.numpy()
 

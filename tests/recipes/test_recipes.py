@@ -13,6 +13,7 @@ from gantrain.cli._runs import flags
 from gantrain.recipes._catalogue import catalogue
 from gantrain.recipes._recipe import options_of
 from tests.cli.test_commands import weights
+from tests.machines import kernels
 from tests.recipes import pinning
 
 
@@ -20,10 +21,17 @@ from tests.recipes import pinning
     ("name", "number"), [(name, i) for name in catalogue() for i in range(len(pinning.FLAGS[name]))]
 )
 def test_a_recipe_trains_what_it_did_when_it_was_released_and_resumes_exactly(
-    name, number, tmp_path
+    name, number, tmp_path, monkeypatch
 ):
+    def gan_train(ops, *args, real=gantrain.gan_train, **options):
+        built.append(ops)
+        return real(ops, *args, **options)
+
+    built = []
+    monkeypatch.setattr(gantrain, "gan_train", gan_train)
     flags = f"--recipe {name} {pinning.FLAGS[name][number]}"
     settings, samples = pinning.run(tmp_path, flags)
+    kernels.assert_fit_for_a_gpu(built[0][:2])  # Here, since a graph takes long to build.
     with np.load(pinning.STORED / f"{name}.npz") as stored:
         assert settings == json.loads(str(stored[f"settings_{number}"]))
         np.testing.assert_allclose(samples, stored[f"samples_{number}"], atol=2e-3)

@@ -146,7 +146,7 @@ def test_a_newer_format_is_refused(logdir):
     assert contents(logdir) == before
 
 
-@pytest.mark.parametrize("name", ["gs://bucket/run", "lr[0.1]"])
+@pytest.mark.parametrize("name", ["hdfs://bucket/run", "lr[0.1]"])
 def test_folders_that_tensorflow_would_misread_are_refused(name):
     with pytest.raises(ValueError, match="must be a local path"):
         run(1, name)

@@ -1,0 +1,27 @@
+"""What runs on the host and what on a GPU, and the one configuration of every session."""
+
+from contextlib import AbstractContextManager
+
+import tensorflow as tf
+
+
+def gpu_count() -> int:
+    return len(tf.config.list_logical_devices("GPU")) if tf.config.get_visible_devices("GPU") else 0
+
+
+def on_host() -> AbstractContextManager[None]:
+    """Puts new ops and variables on the CPU of whichever machine they would have gone to."""
+    return tf.device("/device:CPU:0")  # type: ignore[no-any-return]
+
+
+def session_config(given: tf.compat.v1.ConfigProto | None = None) -> tf.compat.v1.ConfigProto:
+    """What `tf.config` has set, and over it the fields that `given` sets."""
+    with tf.__internal__.eager_context.eager_mode():
+        config = tf.__internal__.eager_context.get_config()
+    config.MergeFrom(given or tf.compat.v1.ConfigProto())
+    rewriter = config.graph_options.rewrite_options
+    # On a CPU, the graph optimizer's second pass adds a fifth to the start-up and makes no step
+    # faster. On a GPU, it removes most of the transposes that the first pass puts around layers.
+    if not config.device_count["GPU"] and not rewriter.meta_optimizer_iterations:
+        rewriter.meta_optimizer_iterations = rewriter.ONE
+    return config

@@ -1,0 +1,46 @@
+"""`gantrain check`"""
+
+import os
+import platform
+from argparse import Namespace
+from importlib import metadata
+
+from gantrain.cli._console import plain, show, start_tensorflow
+from gantrain.cli._errors import one_line
+
+_PACKAGES = "gantrain", "tensorflow", "keras", "numpy"
+_SETTINGS = "CUDA_VISIBLE_DEVICES", "TF_ENABLE_ONEDNN_OPTS", "TF_XLA_FLAGS", "XLA_FLAGS"
+
+
+def run(args: Namespace) -> None:
+    start_tensorflow()
+    import keras
+    import tensorflow as tf
+
+    from gantrain.cli import _trials
+    from gantrain.recipes._machine import device_names
+
+    build, names = tf.sysconfig.get_build_info(), device_names()
+    versions = {"tensorflow": tf.__version__, "keras": keras.__version__}
+    versions = {name: versions.get(name) or metadata.version(name) for name in _PACKAGES}
+    lines = [
+        ", ".join(f"{name} {version}" for name, version in versions.items()),
+        f"Python {platform.python_version()} on {platform.platform()}, {os.cpu_count()} cores",
+        f"TensorFlow is built {'with' if build.get('is_cuda_build') else 'without'} CUDA",
+        *(f"{name}={os.environ[name]}" for name in _SETTINGS if name in os.environ),
+        f"Devices: {', '.join(dict.fromkeys(['CPU', *names]))}",
+        f"Checking {names[0]}",
+    ]
+    show("\n".join(map(plain, lines)))
+    failed = []
+    for name, trial in _trials.trials().items():
+        try:
+            passed, detail = trial()
+        except Exception as error:
+            if args.debug:
+                raise
+            passed, detail = False, one_line(error)
+        show(plain(f"{'ok' if passed else 'FAILED':6}  {name}: {detail}"))
+        failed += [] if passed else [name]
+    if failed:
+        raise RuntimeError(f"these checks failed: {', '.join(failed)}")

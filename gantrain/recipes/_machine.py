@@ -1,0 +1,62 @@
+"""How a recipe's run uses the devices that it finds."""
+
+import contextlib
+import functools
+import os
+import timeit
+from collections.abc import Iterator
+
+import tensorflow as tf
+from tensorflow.python.framework import config
+
+from gantrain._base import devices
+
+
+def strategy() -> tf.distribute.Strategy | None:
+    """The cluster that TF_CONFIG describes, or else all local GPUs if there are several."""
+    if os.environ.get("TF_CONFIG"):
+        return _cluster()
+    return tf.distribute.MirroredStrategy() if devices.gpu_count() > 1 else None
+
+
+@functools.cache
+def _cluster() -> tf.distribute.Strategy:
+    try:
+        return tf.distribute.MultiWorkerMirroredStrategy()
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"TF_CONFIG does not describe a cluster and a task: {error}") from error
+
+
+def device_names() -> list[str]:
+    """Such as "GPU:0 (Tesla T4)"."""
+    gpus = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
+    return [f"GPU:{i} ({gpu.get('device_name', 'unknown')})" for i, gpu in enumerate(gpus)] or [
+        "CPU"
+    ]
+
+
+@contextlib.contextmanager
+def deterministic(wanted: bool) -> Iterator[None]:
+    """TensorFlow's setting is the whole process's, so it is put back afterwards."""
+    with contextlib.ExitStack() as stack:
+        if wanted and not config.is_op_determinism_enabled():
+            config.enable_op_determinism()
+            stack.callback(config.disable_op_determinism)
+        yield
+
+
+def slowdown(dtype: str) -> float:
+    """How many times longer a convolution and its gradients take in `dtype` than in float32."""
+
+    @tf.function(autograph=False)
+    def gradients(images: tf.Tensor, kernel: tf.Tensor) -> list[tf.Tensor]:
+        return list(tf.gradients(tf.nn.conv2d(images, kernel, 2, "SAME") ** 2, [images, kernel]))
+
+    def seconds(dtype: str) -> float:
+        inputs = tf.ones([16, 16, 16, 64], dtype), tf.ones([4, 4, 64, 64], dtype) / 1024
+        # Taking the values waits for a GPU, and the first time includes tracing.
+        return min(
+            timeit.repeat(lambda: [g.numpy() for g in gradients(*inputs)], number=1, repeat=4)
+        )
+
+    return seconds(dtype) / seconds("float32")
