@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from gantrain._base.downloads import download, sha256
 from gantrain._base.files import digest
+from gantrain._base.graphs import eagerly
 from gantrain._base.torch_files import read_state_dict
 from gantrain.eval._numerics.checks import Array
 
@@ -67,7 +68,7 @@ def inception(x: tf.Tensor, weight: Callable[..., Array]) -> dict[str, tf.Tensor
         )
         scale = gamma / np.sqrt(variance + 1e-3)  # The batch norm is folded in.
         padding = "SAME" if pad and stride == 1 else "VALID"
-        x = tf.nn.conv2d(x, kernel.transpose(2, 3, 1, 0) * scale, stride, padding)
+        x = tf.nn.conv2d(x, _captured(kernel.transpose(2, 3, 1, 0) * scale), stride, padding)
         return tf.nn.relu(tf.nn.bias_add(x, beta - scale * mean))
 
     def within(block: str) -> Conv:
@@ -84,7 +85,13 @@ def inception(x: tf.Tensor, weight: Callable[..., Array]) -> dict[str, tf.Tensor
     x = _to_8(x, within("7a"))
     x = _at_8(_at_8(x, within("7b"), tf.nn.avg_pool2d), within("7c"), tf.nn.max_pool2d)
     features = tf.reduce_mean(x, [1, 2])
-    return {"features": features, "logits": features @ weight("fc.weight", 1008, 2048).T}
+    return {"features": features, "logits": features @ _captured(weight("fc.weight", 1008, 2048).T)}
+
+
+def _captured(weights: Array) -> tf.Tensor:
+    """An eager tensor stays outside the graph, which the graph optimizer copies many times."""
+    with eagerly():
+        return tf.constant(weights)
 
 
 _WIDE, _TALL = (1, 7), (7, 1)
