@@ -82,7 +82,8 @@ def without_batch_norm(batch=4, real=None):
         for inputs, outputs in [(2, 3), (3, 1)]
     )
     critic.layers[0].kernel.regularizer = keras.regularizers.L2(0.1)
-    critic.layers[0].activity_regularizer = keras.regularizers.L2(0.1)
+    if keras.version() >= "3.16":  # Keras 3.13 sums this over the batch, and takes no mean.
+        critic.layers[0].activity_regularizer = keras.regularizers.L2(0.1)
 
     def build():
         data, _, noise = zoo.inputs(batch)

@@ -12,6 +12,7 @@ from gantrain._base.roles import Role
 from gantrain._keras import mirrors
 from gantrain._keras.equality import elementwise_equality
 from gantrain._keras.fused import fused_adam
+from gantrain._keras.replacements import replaced
 
 Gradients = list[tuple[Any, tf.Variable]]
 
@@ -123,7 +124,11 @@ class KerasOptimizer(v1.train.Optimizer):
                 global_step.assign_add(1)
             return tf.constant(True)
 
-        with self._bound(), elementwise_equality(), fused_adam(self.optimizer):
+        # The gradients are summed over replicas already. Keras would do it through
+        # `tf.custom_gradient`, which in TensorFlow 2.21 keeps the graph alive for good.
+        inner = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+        summed = replaced((inner, "_all_reduce_sum_gradients", list))
+        with self._bound(), elementwise_equality(), fused_adam(self.optimizer), summed:
             return tf.group(apply(), name=name)
 
 

@@ -38,6 +38,15 @@ def _has_effect(op: tf.Operation) -> bool:
     return bool(op._is_stateful and op.type not in _READS)
 
 
+def _results(op: tf.Operation, needed: set[tf.Operation]) -> list[tf.Tensor]:
+    """A branch, as in a pool, cannot be fetched. The copies of its outputs that follow it can."""
+    sources = [op]
+    if not op.graph.is_fetchable(op):
+        sources = [x for t in op.outputs for x in t.consumers() if x.type == "Identity"]
+    usable = [x for x in sources if x in needed and x.graph.is_fetchable(x)]
+    return [t for x in usable for t in x.outputs if t.dtype not in (tf.resource, tf.variant)]
+
+
 class Probes:
     """The tensors that hooks have asked the coming round for."""
 
@@ -72,13 +81,12 @@ class Probes:
             return _Plan(closest, [tensor], [])
 
         reads = [op for op in needed if op.type == "ReadVariableOp" and not op.control_inputs]
-        along = [t for op in draws for t in op.outputs if t.dtype not in (tf.resource, tf.variant)]
+        along = [t for op in draws for t in _results(op, needed)]
         before = [op.outputs[0] for op in reads]
         rest = upstream(tensor, fed={t.name for t in before + along})
-        # State that cannot be fed, as in a pool or a branch that reads a variable, has to be
-        # seen as the sub-step runs.
-        hidden = not all(op.graph.is_fetchable(op) for op in draws)
-        if hidden or any(op._is_stateful and op.type != "Assert" for op in rest):
+        # State that cannot be fed, such as rows gathered from a variable, has to be seen as the
+        # sub-step runs.
+        if any(op._is_stateful and op.type != "Assert" for op in rest):
             return _Plan(closest, [], [tensor])
         return _Plan(closest, before, along)
 

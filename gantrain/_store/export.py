@@ -21,7 +21,12 @@ from gantrain._keras.mirrors import is_pretrained, make_eager, outside_graph, po
 from gantrain._store import saved_model
 from gantrain._store.checkpoints import check_fit
 from gantrain._store.folder import RunFolder
-from gantrain._store.keras_files import same_weights, uncompiled, without_compilation
+from gantrain._store.keras_files import (
+    same_weights,
+    uncompiled,
+    without_compilation,
+    without_later_defaults,
+)
 
 PathLike = str | os.PathLike[str]
 
@@ -167,7 +172,8 @@ def _rebuild(config: Any) -> keras.Model:
     if config is None:
         raise ValueError(f"Keras could not serialize this run's generator. {fix}")
     try:
-        model = keras.saving.deserialize_keras_object(without_compilation(config), safe_mode=True)
+        config = without_later_defaults(without_compilation(config))
+        model = keras.saving.deserialize_keras_object(config, safe_mode=True)
         if not isinstance(model, keras.Layer):
             raise TypeError(f"The configuration is of a {type(model).__name__}.")
     except (TypeError, ValueError, LookupError, AttributeError) as error:

@@ -10,6 +10,13 @@ import keras
 
 from gantrain._keras.mirrors import outside_graph
 
+# Keras 3.16 writes these options into every configuration, and Keras 3.13 refuses them.
+_LATER_DEFAULTS = [
+    *((name, None) for name in ("input_axes", "output_axes", "output_padding", "renorm_clipping")),
+    ("renorm", False),
+    ("renorm_momentum", 0.99),
+]
+
 
 @contextlib.contextmanager
 def uncompiled(model: keras.Layer) -> Iterator[None]:
@@ -35,6 +42,19 @@ def without_compilation(config: Any) -> Any:
     if isinstance(config, dict):
         return {k: without_compilation(x) for k, x in config.items() if k != "compile_config"}
     return list(map(without_compilation, config)) if isinstance(config, list) else config
+
+
+def without_later_defaults(config: Any) -> Any:
+    """A configuration that the oldest supported Keras reads too, unless it needs a newer one."""
+    if isinstance(config, list):
+        return list(map(without_later_defaults, config))
+    if not isinstance(config, dict):
+        return config
+    config = {key: without_later_defaults(value) for key, value in config.items()}
+    if config.get("module") in ("keras.layers", "keras.initializers"):
+        options = config["config"].items()
+        config["config"] = {k: x for k, x in options if (k, x) not in _LATER_DEFAULTS}
+    return config
 
 
 def same_weights(*paths: Path) -> bool:

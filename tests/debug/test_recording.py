@@ -45,7 +45,7 @@ def run(tmp_path_factory):
         Recorder(*(Collection(name, interval=1) for name in BUILT_IN)),
         Recorder(
             Collection("layers", layers=["Generator/hidden", toy.discriminator.get_layer("relu")]),
-            Collection("found", pattern=r"pixels/Tanh$|^Generator/0/0_kernel$"),
+            Collection("found", pattern=r"pixels(_1)?/Tanh$|^Generator/0/0_kernel$"),
             Collection("odd", tensors=lambda model: {"nest": odd, "labels": toy.labels}),
             Collection(
                 "slopes",

@@ -1,5 +1,7 @@
 """What a GPU needs, as far as a CPU can tell. `CPU:1` stands in for the other device."""
 
+import importlib
+
 import keras
 import numpy as np
 import pytest
@@ -138,7 +140,8 @@ def test_the_optimizers_slots_leave_the_device_during_training():
 
 
 def test_a_recurrent_critic_leaves_cudnn_for_its_penalty_alone(graph, monkeypatch):
-    monkeypatch.setattr("keras.src.backend.tensorflow.rnn._is_gpu_available", lambda: True)
+    rnn = importlib.import_module("keras.src.backend.tensorflow.rnn")
+    monkeypatch.setattr(rnn, "_is_gpu_available", lambda: True)
     critic = keras.Sequential(
         [keras.layers.Bidirectional(keras.layers.GRU(2)), keras.layers.Dense(1)]
     )

@@ -1,6 +1,7 @@
 """Short runs from the first step, whose samples pin what each recipe trains.
 
 For a new recipe: python -m tests.recipes.pinning NAME
+Where an older TensorFlow needs its own file, run that there, with tensorflow-2.21 after NAME.
 """
 
 import json
@@ -9,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import tensorflow as tf
 
 import gantrain
 from gantrain.cli import main
@@ -26,6 +28,12 @@ FLAGS = {
     "sngan-1": ["--steps 3 --width 1 --batch-size 4"],
     "biggan-1": ["--steps 3 --width 1 --batch-size 4 --conditional"],
 }
+
+
+def stored(name):
+    """Another TensorFlow may round otherwise. Adam magnifies that, so it has files of its own."""
+    own = STORED / f"{name}_tensorflow-{tf.__version__.rpartition('.')[0]}.npz"
+    return own if own.exists() else STORED / f"{name}.npz"
 
 
 def run(folder, flags):
@@ -55,5 +63,5 @@ if __name__ == "__main__":
                 Path(folder), f"--recipe {sys.argv[1]} {flags}"
             )
         arrays[f"settings_{number}"] = json.dumps(settings)
-    with (STORED / f"{sys.argv[1]}.npz").open("xb") as file:
+    with (STORED / f"{'_'.join(sys.argv[1:])}.npz").open("xb") as file:
         np.savez_compressed(file, **arrays)

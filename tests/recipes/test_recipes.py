@@ -32,7 +32,7 @@ def test_a_recipe_trains_what_it_did_when_it_was_released_and_resumes_exactly(
     flags = f"--recipe {name} {pinning.FLAGS[name][number]}"
     settings, samples = pinning.run(tmp_path, flags)
     kernels.assert_fit_for_a_gpu(built[0][:2])  # Here, since a graph takes long to build.
-    with np.load(pinning.STORED / f"{name}.npz") as stored:
+    with np.load(pinning.stored(name)) as stored:
         assert settings == json.loads(str(stored[f"settings_{number}"]))
         np.testing.assert_allclose(samples, stored[f"samples_{number}"], atol=2e-3)
     if number == 0:  # Back at an earlier checkpoint, the run goes on to the very same end.

@@ -130,6 +130,7 @@ def test_an_optimizer_lives_as_long_as_its_graph(graph):
     assert len([v for v in v1.global_variables() if "iteration" in v.name]) == 3
 
 
+@pytest.mark.skipif(not hasattr(keras.optimizers, "OptimizerMap"), reason="Keras 3.13 has none")
 def test_an_optimizer_without_one_learning_rate_can_be_watched(tmp_path, monkeypatch):
     def several():
         choice = keras.optimizers.OptimizerMap(
