@@ -99,17 +99,18 @@ def _synced(session: v1.train.MonitoredSession) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Holds back the first Ctrl-C or SIGTERM until the block ends. A second one acts at once."""
+    """Holds back Ctrl-C and SIGTERM until the block ends. After either, Ctrl-C acts at once.
+
+    A further SIGTERM changes nothing, since a scheduler and a job's script may both send one.
+    """
     received: list[int] = []
     previous: dict[int, Any] = {}
 
-    def restore() -> None:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-
     def defer(number: int, _: Any) -> None:
-        received.append(number)
-        restore()
+        if not received:
+            received.append(number)
+        if signal.SIGINT in previous:
+            signal.signal(signal.SIGINT, previous[signal.SIGINT])
 
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -118,7 +119,8 @@ def _deferred_signals() -> Iterator[list[int]]:
     try:
         yield received
     finally:
-        restore()
+        for caught, handler in previous.items():
+            signal.signal(caught, handler)
     for first in received:
         if previous[first] is signal.SIG_DFL:
             raise SystemExit(128 + first)  # Unlike the default action, this runs `finally` blocks.

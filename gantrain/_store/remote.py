@@ -34,7 +34,9 @@ _RETRYING = tenacity.Retrying(
 
 
 def is_url(logdir: Any) -> bool:
-    return isinstance(logdir, str) and "://" in logdir
+    """`Path` drops a slash of `s3://`. That is refused as a URL, and never taken for a folder."""
+    is_mangled = re.match(r"(?i)(s3|gs|gcs):[/\\]", str(logdir))
+    return bool(is_mangled) or (isinstance(logdir, str) and "://" in logdir)
 
 
 def local(logdir: str | os.PathLike[str]) -> Path:
@@ -51,7 +53,7 @@ class Remote:
         if scheme not in _EXTRAS or not self._root or re.search(r"[*?\[]|::", root):
             raise ValueError(
                 "A run folder must be a local path, or s3://BUCKET/PATH or gs://BUCKET/PATH "
-                f"without *, ? or [, not {url!r}."
+                f"as text and without *, ? or [, not {url!r}."
             )
         try:
             self._files = fsspec.filesystem(scheme, use_listings_cache=False)
@@ -94,9 +96,14 @@ class Remote:
         try:
             yield
         except BaseException:
-            with contextlib.suppress(OSError):  # The first error says more.
-                self.send_or_warn()
+            try:
+                self._send_for_good()
+            except OSError as error:  # The first error is the one to raise.
+                log.warning("%s", error)
             raise
+        self._send_for_good()
+
+    def _send_for_good(self) -> None:
         try:
             self._try(self._send, "write to")
         except ConnectionError as error:

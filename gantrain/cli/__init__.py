@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import signal
 import traceback
 import warnings
 from argparse import Namespace
@@ -20,7 +21,7 @@ class _Say(logging.Handler):
 
 def _fetch_run(args: Namespace) -> None:
     """Puts this machine's copy in the place of a run's URL, which moves to `args.url`."""
-    args.url = args.logdir if is_url(getattr(args, "logdir", None)) else None
+    args.url = str(args.logdir) if is_url(getattr(args, "logdir", None)) else None
     if args.url:
         if args.command == "compare":
             raise ValueError(f"compare needs a local `logdir`, not {args.url}")
@@ -43,6 +44,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         say("stopped.")
         return 130
+    except SystemExit as stop:
+        if stop.code == 128 + signal.SIGTERM:
+            say("stopped by SIGTERM, after saving the run.")
+        raise
     except Exception as error:
         if args.debug:
             traceback.print_exc()

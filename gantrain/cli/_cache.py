@@ -29,6 +29,9 @@ def run(args: Namespace) -> None:
                 lines.append(line)
                 total += length
     lines.append(f"{'removed' if args.clear else 'total'}: {_size(total)}")
+    if (runs := user_cache("runs")).is_dir():  # A copy may hold work that was never uploaded.
+        length = sum(_length(path) for path in runs.rglob("*") if path.is_file())
+        lines.append(f"copies of runs in object storage, never cleared: {_size(length)} in {runs}")
     show("\n".join(map(plain, lines)))
 
 

@@ -58,7 +58,7 @@ def _replicas_agree() -> Result:
 def _close(ours: list[NDArray[Any]], theirs: list[NDArray[Any]], precision: str) -> Result:
     errors = [np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(ours, theirs, strict=True)]
     error, limit = np.max(errors), _TOLERANCES[precision]
-    return bool(error <= limit), f"differs from the CPU's by {error:.1e} (limit {limit})"
+    return bool(error <= limit), f"differs from a plain CPU step by {error:.1e} (limit {limit})"
 
 
 @functools.cache

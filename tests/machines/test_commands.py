@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shlex
 import signal
 import subprocess
 import sys
@@ -36,7 +37,8 @@ def test_check_passes_here(capsys):
     assert main(["check"]) == 0
     out = capsys.readouterr().out
     assert f"tensorflow {tf.__version__}" in out
-    assert "Devices: CPU" in out
+    assert "Devices: CPU\nNo GPU was found" in out
+    assert out.endswith("All checks passed on CPU.\n")
     assert len(re.findall("^ok ", out, re.M)) == 10
 
 
@@ -117,10 +119,10 @@ def test_the_notebook_runs(monkeypatch):
     code, commands = "", []
     for line in lines:
         if line.startswith("!gantrain "):
-            line = f"commands.append(main(f{line.split(maxsplit=1)[1].strip()!r}.split()))\n"
+            line = f"commands.append(main(split(f{line.split(maxsplit=1)[1].strip()!r})))\n"
         code += "" if line.startswith("%") else re.sub(r"--steps \d+", f"--steps 2 {TINY}", line)
     monkeypatch.setattr(_trials, "trials", dict)  # They have a test of their own.
-    exec(code, names := {"commands": commands, "main": main})
+    exec(code, names := {"commands": commands, "main": main, "split": shlex.split})
     assert commands == [0, 0]
     assert names["digits"].shape == (16, 28, 28, 1)
 

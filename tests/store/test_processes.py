@@ -62,6 +62,18 @@ def test_ctrl_c_finishes_the_round_saves_and_then_interrupts(tmp_path):
     assert saved(tmp_path)["global_step"] == saved(tmp_path)["optimizers/1/0_iteration"] == 4
 
 
+@pytest.mark.parametrize(("second", "step"), [("SIGTERM", 4), ("SIGINT", 0)])
+def test_after_sigterm_only_ctrl_c_stops_the_saving(second, step, tmp_path):
+    both = [worker.Signal("SIGTERM", 3), worker.Signal(second, 3)]
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(SystemExit if second == "SIGTERM" else KeyboardInterrupt):
+            worker.train(worker.without_batch_norm, tmp_path, 50, more_hooks=both)
+    finally:
+        signal.signal(signal.SIGINT, previous)
+    assert saved(tmp_path)["global_step"] == step
+
+
 def test_a_write_that_the_disk_refuses_leaves_the_last_checkpoint(tmp_path):
     class NoRoom(zoo.v1.train.SessionRunHook):
         def after_run(self, context, values):

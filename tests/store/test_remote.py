@@ -256,3 +256,25 @@ def test_a_killed_job_resumes_exactly_from_s3_on_an_empty_disk(
     assert "<title>a: gantrain report" in Path("report.html").read_text("utf-8")
     assert main(["report", "s3://bucket/runs/b"]) == 1
     assert "there is no run at s3://bucket/runs/b" in capsys.readouterr().err
+
+
+def test_a_url_that_lost_a_slash_is_not_taken_for_a_folder(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(ValueError, match="as text"):
+        RunFolder(Path(URL))
+    assert main(["train", "--logdir", "s3:/bucket/run"]) == 1
+    assert "s3://BUCKET/PATH" in capsys.readouterr().err
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_stopped_job_says_how_to_send_what_is_left(bucket, caplog, capsys):
+    save(1)
+    bucket.faults = itertools.repeat(OSError("Gone"))
+    folder = RunFolder(URL)
+    with pytest.raises(SystemExit), folder.locked():  # noqa: PT012
+        (folder.path / "notes.txt").touch()
+        raise SystemExit(143)
+    assert caplog.messages[-1].endswith("Resume it on this machine to send it.")
+    assert main(["cache", "--clear"]) == 0
+    assert "copies of runs in object storage" in capsys.readouterr().out
+    assert (folder.path / "notes.txt").exists()
