@@ -14,6 +14,7 @@ import gantrain
 from gantrain._base.files import replacing
 from gantrain._base.images import grid, png
 from gantrain._base.outputs import check_output, followed
+from gantrain.cli._charts import charts
 from gantrain.cli._console import plain, say, show
 from gantrain.cli._runs import load_generator, prepare
 from gantrain.recipes._catalogue import read, stored_basics
@@ -41,7 +42,7 @@ def run(args: Namespace) -> None:
         step=step,
         settings={k: v for k, v in read(args.logdir).items() if v not in (None, [])},
         samples=_samples_over_time(args.logdir),
-        charts=_charts(args.logdir),
+        charts=charts(args.logdir),
         pictures=pictures,
         no_data=no_data,
         diagnosis=gantrain.debug.diagnose(args.logdir),
@@ -95,37 +96,3 @@ def _neighbours(generator: Any, dataset: Dataset, k: int = 3) -> str:
         rows.append(chunk[found[1]])
     nearest = np.take_along_axis(np.hstack(rows), np.hstack(distances).argsort()[:, :k], 1)
     return _embedded(png(grid(np.concatenate([samples, dataset.images[nearest.T.ravel()]]), count)))
-
-
-def _charts(logdir: Path) -> list[dict[str, Any]]:
-    """The curves, as points in a box of 100 by 100. Losses and logits each share a chart."""
-    from gantrain._store import events
-    from gantrain.recipes import _judging
-
-    groups: dict[str, dict[str, list[tuple[int, float]]]] = {}
-    for event in events.read(logdir, lambda _: True):
-        for value in event.summary.value:
-            group, _, line = value.tag.partition("/")
-            if value.HasField("simple_value") and np.isfinite(value.simple_value):
-                if group in ("loss", "logits"):
-                    groups.setdefault(group, {}).setdefault(line, []).append(
-                        (event.step, value.simple_value)
-                    )
-                elif group in ("loss_terms", "mnist", "raw", _judging.NAME):
-                    groups.setdefault(value.tag, {}).setdefault("", []).append(
-                        (event.step, value.simple_value)
-                    )
-    charts = []
-    for title, lines in groups.items():
-        points = np.concatenate(list(lines.values()))
-        low, high = points.min(0), points.max(0)
-        scale = 100 / np.where(high > low, high - low, 1)
-        paths = {
-            line: " ".join(
-                f"{x:.1f},{100 - y:.1f}"
-                for x, y in (np.repeat(curve, 1 + (len(curve) == 1), 0) - low) * scale
-            )
-            for line, curve in lines.items()
-        }
-        charts.append({"title": title, "low": low, "high": high, "lines": paths})
-    return charts
