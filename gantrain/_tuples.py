@@ -7,9 +7,18 @@ from typing import Any, NamedTuple
 class GANModel(NamedTuple):
     """A generator and a discriminator, applied to one batch.
 
-    `generator_fn(inputs)` and `discriminator_fn(data, generator_inputs)` apply the same weights
-    to other tensors. The `*_variables` are the trainable ones, and the `*_scope` fields hold
-    `tf.compat.v1.VariableScope`s. The discriminator's outputs are logits.
+    Attributes:
+        generator_inputs: Noise and any conditioning: a tensor, or a nest of tensors.
+        generated_data: What the generator made of them, shaped like `real_data`.
+        generator_variables: The generator's trainable graph variables.
+        generator_scope: The `tf.compat.v1.VariableScope` that holds them.
+        generator_fn: `generator_fn(inputs)` applies the same weights to other inputs.
+        real_data: A batch: a tensor, or a nest of tensors.
+        discriminator_real_outputs: The logits for `real_data`, usually `[batch, 1]`.
+        discriminator_gen_outputs: The logits for `generated_data`.
+        discriminator_variables: The discriminator's trainable graph variables.
+        discriminator_scope: The `tf.compat.v1.VariableScope` that holds them.
+        discriminator_fn: `discriminator_fn(data, generator_inputs)` gives logits for other data.
     """
 
     generator_inputs: Any
@@ -30,15 +39,34 @@ _LOGITS = "discriminator_real_classification_logits", "discriminator_gen_classif
 
 
 class InfoGANModel(namedtuple("InfoGANModel", (*GANModel._fields, *_INFO))):  # type: ignore[misc]
-    """A `GANModel` with latent codes, and the discriminator's distribution over each code."""
+    """All the fields of a `GANModel`, and then those of the latent codes.
+
+    Attributes:
+        structured_generator_inputs: A list of the codes, each `[batch, ...]`.
+        predicted_distributions: For each code, the discriminator's distribution over it.
+        discriminator_and_aux_fn: As `discriminator_fn`, but it returns `(logits, distributions)`.
+    """
 
 
 class ACGANModel(namedtuple("ACGANModel", (*GANModel._fields, "one_hot_labels", *_LOGITS))):  # type: ignore[misc]
-    """A `GANModel` with labels, and the discriminator's class logits, all `[batch, classes]`."""
+    """All the fields of a `GANModel`, and then those of the classes, each `[batch, classes]`.
+
+    Attributes:
+        one_hot_labels: The classes of the real batch, which the generator is asked for too.
+        discriminator_real_classification_logits: The class logits for the real data.
+        discriminator_gen_classification_logits: The class logits for the generated data.
+    """
 
 
 class CycleGANModel(NamedTuple):
-    """A `GANModel` for each direction, and each domain's data after the round trip."""
+    """A `GANModel` for each direction, and each domain's data after the round trip.
+
+    Attributes:
+        model_x2y: The `GANModel` whose generator translates domain x into y.
+        model_y2x: The `GANModel` whose generator translates domain y into x.
+        reconstructed_x: The batch of x, translated into y and back.
+        reconstructed_y: The batch of y, translated into x and back.
+    """
 
     model_x2y: Any
     model_y2x: Any
@@ -47,7 +75,26 @@ class CycleGANModel(NamedTuple):
 
 
 class StarGANModel(NamedTuple):
-    """One generator between many domains. "Predication" is TF-GAN's spelling; they are logits."""
+    """One generator between many domains. "Predication" is TF-GAN's spelling; they are logits.
+
+    Attributes:
+        input_data: A batch of real data.
+        input_data_domain_label: Its one-hot domains, `[batch, domains]`.
+        generated_data: The batch, translated.
+        generated_data_domain_target: The one-hot domains that it was translated into.
+        reconstructed_data: The translations, translated back.
+        discriminator_input_data_source_predication: Whether the inputs look real.
+        discriminator_generated_data_source_predication: Whether the translations look real.
+        discriminator_input_data_domain_predication: The inputs' domains, `[batch, domains]`.
+        discriminator_generated_data_domain_predication: The translations' domains.
+        generator_variables: The generator's trainable graph variables.
+        generator_scope: The `tf.compat.v1.VariableScope` that holds them.
+        generator_fn: `generator_fn(data, one_hot_targets)` translates other data.
+        discriminator_variables: The discriminator's trainable graph variables.
+        discriminator_scope: The `tf.compat.v1.VariableScope` that holds them.
+        discriminator_fn: `discriminator_fn(data, domains)` gives both kinds of logit for other
+            data.
+    """
 
     input_data: Any
     input_data_domain_label: Any
@@ -67,21 +114,38 @@ class StarGANModel(NamedTuple):
 
 
 class GANLoss(NamedTuple):
-    """The scalar that each player minimizes."""
+    """What each player minimizes.
+
+    Attributes:
+        generator_loss: A scalar tensor, for the generator's variables.
+        discriminator_loss: A scalar tensor, for the discriminator's variables.
+    """
 
     generator_loss: Any
     discriminator_loss: Any
 
 
 class CycleGANLoss(NamedTuple):
-    """A `GANLoss` for each direction."""
+    """The losses of a `CycleGANModel`.
+
+    Attributes:
+        loss_x2y: The `GANLoss` of `model_x2y`.
+        loss_y2x: The `GANLoss` of `model_y2x`.
+    """
 
     loss_x2y: Any
     loss_y2x: Any
 
 
 class GANTrainOps(NamedTuple):
-    """An op for each player, the op that ends a round, and hooks that the ops depend on."""
+    """What `gan_train` runs.
+
+    Attributes:
+        generator_train_op: Updates the generator once, and evaluates to its loss.
+        discriminator_train_op: Updates the discriminator once, and evaluates to its loss.
+        global_step_inc_op: Ends a round, by adding 1 to the global step.
+        train_hooks: `SessionRunHook`s that the ops depend on, or that run further train ops.
+    """
 
     generator_train_op: Any
     discriminator_train_op: Any
@@ -90,7 +154,12 @@ class GANTrainOps(NamedTuple):
 
 
 class GANTrainSteps(NamedTuple):
-    """How many updates each player gets in one round."""
+    """How many updates each player gets in one round.
+
+    Attributes:
+        generator_train_steps: The generator's updates, 0 or more.
+        discriminator_train_steps: The discriminator's updates, 0 or more.
+    """
 
     generator_train_steps: int
     discriminator_train_steps: int

@@ -25,7 +25,7 @@ def _cross_entropy(logits: tf.Tensor, is_real: bool, smoothing: Any = 0.0) -> tf
 
 @weighted
 def wasserstein_generator_loss(discriminator_gen_outputs: tf.Tensor, weights: Any = 1.0) -> Terms:
-    """-D(G(z)). Arjovsky et al. 2017, "Wasserstein GAN"."""
+    """-D(G(z)). Arjovsky et al. 2017."""
     return [(-discriminator_gen_outputs, weights)]
 
 
@@ -36,7 +36,7 @@ def wasserstein_discriminator_loss(
     real_weights: Any = 1.0,
     generated_weights: Any = 1.0,
 ) -> Terms:
-    """D(G(z)) - D(x). The critic needs a gradient penalty, spectral norm or clipping."""
+    """D(G(z)) - D(x). Arjovsky et al. 2017. It needs a penalty, spectral norm or clipping."""
     return [
         (-discriminator_real_outputs, real_weights),
         (discriminator_gen_outputs, generated_weights),
@@ -47,7 +47,7 @@ def wasserstein_discriminator_loss(
 def wasserstein_hinge_generator_loss(
     discriminator_gen_outputs: tf.Tensor, weights: Any = 1.0
 ) -> Terms:
-    """-D(G(z)). Lim and Ye 2017, "Geometric GAN"."""
+    """-D(G(z)). Lim and Ye 2017."""
     return [(-discriminator_gen_outputs, weights)]
 
 
@@ -60,7 +60,7 @@ def wasserstein_hinge_discriminator_loss(
     real_hinge: float = 1.0,
     generated_hinge: float = 1.0,
 ) -> Terms:
-    """max(0, real_hinge - D(x)) + max(0, generated_hinge + D(G(z)))."""
+    """max(0, real_hinge - D(x)) + max(0, generated_hinge + D(G(z))). Lim and Ye 2017."""
     return [
         (tf.nn.relu(real_hinge - discriminator_real_outputs), real_weights),
         (tf.nn.relu(generated_hinge + discriminator_gen_outputs), generated_weights),
@@ -73,7 +73,7 @@ def minimax_generator_loss(
 ) -> Terms:
     """log(1 - sigmoid(D(G(z)))), less a constant: minus the discriminator's loss at D(x) = 1.
 
-    Goodfellow et al. 2014, "Generative Adversarial Nets".
+    Goodfellow et al. 2014.
     """
     constant = _cross_entropy(tf.ones_like(discriminator_gen_outputs), True, label_smoothing)
     return [(-constant - _cross_entropy(discriminator_gen_outputs, False), weights)]
@@ -87,7 +87,10 @@ def minimax_discriminator_loss(
     real_weights: Any = 1.0,
     generated_weights: Any = 1.0,
 ) -> Terms:
-    """-log sigmoid(D(x)) - log(1 - sigmoid(D(G(z)))), with real label 1 - label_smoothing / 2."""
+    """-log sigmoid(D(x)) - log(1 - sigmoid(D(G(z)))). Goodfellow et al. 2014.
+
+    The real label is 1 - label_smoothing / 2.
+    """
     return [
         (_cross_entropy(discriminator_real_outputs, True, label_smoothing), real_weights),
         (_cross_entropy(discriminator_gen_outputs, False), generated_weights),
@@ -112,7 +115,7 @@ modified_discriminator_loss = weighted(
 def least_squares_generator_loss(
     discriminator_gen_outputs: tf.Tensor, real_label: float = 1, weights: Any = 1.0
 ) -> Terms:
-    """(D(G(z)) - real_label)² / 2. Mao et al. 2017, "Least Squares GANs"."""
+    """(D(G(z)) - real_label)² / 2. Mao et al. 2017."""
     return [(tf.square(discriminator_gen_outputs - real_label) / 2, weights)]
 
 
@@ -125,7 +128,7 @@ def least_squares_discriminator_loss(
     real_weights: Any = 1.0,
     generated_weights: Any = 1.0,
 ) -> Terms:
-    """(D(x) - real_label)² / 2 + (D(G(z)) - fake_label)² / 2."""
+    """(D(x) - real_label)² / 2 + (D(G(z)) - fake_label)² / 2. Mao et al. 2017."""
     return [
         (tf.square(discriminator_real_outputs - real_label) / 2, real_weights),
         (tf.square(discriminator_gen_outputs - fake_label) / 2, generated_weights),
@@ -144,7 +147,10 @@ def _above_average(name: str, scope: str | None, high: Any, low: Any) -> tf.Tens
 def relativistic_generator_loss(
     discriminator_real_outputs: Any, discriminator_gen_outputs: Any, scope: str | None = None
 ) -> tf.Tensor:
-    """`relativistic_discriminator_loss`, with real and generated data swapped."""
+    """softplus(mean D(x) - D(G(z))) + softplus(D(x) - mean D(G(z))), averaged over the batch.
+
+    Jolicoeur-Martineau 2018.
+    """
     return _above_average(
         "relativistic_generator_loss", scope, discriminator_gen_outputs, discriminator_real_outputs
     )
@@ -156,7 +162,7 @@ def relativistic_discriminator_loss(
 ) -> tf.Tensor:
     """softplus(mean D(G(z)) - D(x)) + softplus(D(G(z)) - mean D(x)), averaged over the batch.
 
-    Jolicoeur-Martineau 2018, "The relativistic discriminator".
+    Jolicoeur-Martineau 2018.
     """
     name = "relativistic_discriminator_loss"
     return _above_average(name, scope, discriminator_real_outputs, discriminator_gen_outputs)
@@ -175,6 +181,6 @@ def paired_relativistic_generator_loss(
 def paired_relativistic_discriminator_loss(
     discriminator_real_outputs: tf.Tensor, discriminator_gen_outputs: tf.Tensor, weights: Any = 1.0
 ) -> Terms:
-    """softplus(D(G(z)) - D(x)), example by example."""
+    """softplus(D(G(z)) - D(x)), example by example. RpGAN, as in Huang et al. 2024 (R3GAN)."""
     real, generated = paired(discriminator_real_outputs, discriminator_gen_outputs)
     return [(tf.nn.softplus(generated - real), weights)]

@@ -42,7 +42,10 @@ def acgan_discriminator_loss(
     real_weights: Any = 1.0,
     generated_weights: Any = 1.0,
 ) -> Terms:
-    """The cross-entropy of the classes of real data, smoothed, plus that of generated data."""
+    """The classes' cross-entropy for real data, smoothed, plus that for generated data.
+
+    Odena et al. 2017, AC-GAN.
+    """
     real = _cross_entropy(one_hot_labels, discriminator_real_classification_logits, label_smoothing)
     generated = _cross_entropy(one_hot_labels, discriminator_gen_classification_logits)
     return [(real, real_weights), (generated, generated_weights)]
@@ -54,7 +57,7 @@ def mutual_information_penalty(
     predicted_distributions: Sequence[Any],
     weights: Any = 1.0,
 ) -> Terms:
-    """Minus the mean log-probability of each code. Chen et al. 2016, "InfoGAN".
+    """Minus the mean log-probability of each code. Chen et al. 2016, InfoGAN.
 
     `weights` is a scalar, or has one entry for each code.
     """
@@ -115,7 +118,13 @@ def feature_matching_loss(
 def cycle_consistency_loss(
     cyclegan_model: CycleGANModel, scope: str | None = None, add_summaries: bool = False
 ) -> tf.Tensor:
-    """The mean, over both directions, of the L1 distance after a round trip."""
+    """The mean, over both directions, of the L1 distance after a round trip. Zhu et al. 2017.
+
+    Args:
+        cyclegan_model: A `CycleGANModel`.
+        scope: The name scope of the loss's ops.
+        add_summaries: Whether to add a summary of the loss.
+    """
     if not isinstance(cyclegan_model, CycleGANModel):
         raise ValueError(f"Needs a CycleGANModel, not {type(cyclegan_model).__name__}.")
     x2y, y2x, reconstructed_x, reconstructed_y = cyclegan_model
@@ -136,9 +145,18 @@ def combine_adversarial_loss(
     scalar_summaries: bool = True,
     gradient_summaries: bool = True,
 ) -> GANLoss:
-    """Returns `gan_loss`, with `non_adversarial_loss` plus its weighted generator loss.
+    """Returns `gan_loss`, with `non_adversarial_loss + c * generator_loss` for the generator.
 
-    `wargs.combine_adversarial_loss` explains the weight.
+    Args:
+        gan_loss: A `GANLoss`.
+        gan_model: Its model. The gradients are those of the generator's variables.
+        non_adversarial_loss: A scalar, such as an L1 distance to a target.
+        weight_factor: c itself. Give exactly one of this and `gradient_ratio`.
+        gradient_ratio: Sets c so that the norm of the other loss's gradient is this many times that
+            of the weighted adversarial one.
+        gradient_ratio_epsilon: Added to the adversarial gradient's norm, before dividing by it.
+        scalar_summaries: Whether to add summaries of both losses and of c.
+        gradient_summaries: Whether to add summaries of both gradients' norms.
     """
     combined = wargs.combine_adversarial_loss(
         non_adversarial_loss,

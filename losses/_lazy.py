@@ -22,6 +22,10 @@ def lazy(penalty_fn: Callable[[Any], tf.Tensor], every: int) -> Callable[[Any], 
     It counts the runs of the train op whose loss holds it, starts with the first, and skips the
     work on the others. Its state only moves, and its terms are only logged, when it is computed.
     Karras et al. 2020, StyleGAN2.
+
+    Args:
+        penalty_fn: A function of the model tuple that returns a scalar.
+        every: How many updates share one computation of it.
     """
     if not callable(penalty_fn):
         raise TypeError(f"`penalty_fn` must be a function of the model, not {penalty_fn!r}.")

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 import tensorflow as tf
 
+from gantrain._base.docstrings import describe_arguments
 from gantrain._tuples import GANModel, StarGANModel, directions
+from gantrain.losses._meanings import MEANINGS
 
 Loss = Callable[..., tf.Tensor]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,7 +27,10 @@ def args_to_gan_model(loss_fn: Loss) -> Loss:
         return _Adapted(loss_fn)
     # Pickle finds a function by its module and name, so the library's get their public ones.
     loss_fn.__module__, loss_fn.__qualname__ = "gantrain.losses.wargs", loss_fn.__name__
-    return public(_of_model(loss_fn))
+    of_model = public(_of_model(loss_fn))
+    for form in loss_fn, of_model:
+        describe_arguments(form, MEANINGS)
+    return of_model
 
 
 def public(loss: Function) -> Function:
@@ -35,17 +40,32 @@ def public(loss: Function) -> Function:
 
 
 def stargan_generator_loss_wrapper(loss_fn: Loss) -> Loss:
-    """As `args_to_gan_model`. A function that names no field gets the translations' logits."""
+    """Returns a generator's loss of tensors as a loss of a `StarGANModel`.
+
+    Args:
+        loss_fn: As for `args_to_gan_model`. If no argument is named after a field, the first gets
+            the translations' logits.
+    """
     return _Adapted(loss_fn, ("discriminator_gen_outputs",))
 
 
 def stargan_discriminator_loss_wrapper(loss_fn: Loss) -> Loss:
-    """As `args_to_gan_model`. One that names no field gets the real, then the generated logits."""
+    """Returns a discriminator's loss of tensors as a loss of a `StarGANModel`.
+
+    Args:
+        loss_fn: As for `args_to_gan_model`. If no argument is named after a field, the first two
+            get the logits of the real data and of the translations.
+    """
     return _Adapted(loss_fn, ("discriminator_real_outputs", "discriminator_gen_outputs"))
 
 
 def stargan_gradient_penalty_wrapper(loss_fn: Loss) -> Loss:
-    """As `args_to_gan_model`. `**kwargs` get the five fields that the gradient penalty takes."""
+    """Returns a gradient penalty of tensors as a loss of a `StarGANModel`.
+
+    Args:
+        loss_fn: As for `args_to_gan_model`. If it takes `**kwargs`, they get the five fields that
+            `wargs.wasserstein_gradient_penalty` takes.
+    """
     data = "real_data", "generated_data", "generator_inputs"
     return _Adapted(loss_fn, (), (*data, "discriminator_fn", "discriminator_scope"))
 

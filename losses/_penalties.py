@@ -62,8 +62,8 @@ def wasserstein_gradient_penalty(
 ) -> Terms:
     """(‖∇D‖ / target - 1)², at a uniform mix of each real example and a generated one.
 
-    `epsilon` is added under the norm's square root. With `one_sided`, only slopes above the
-    target count. Gulrajani et al. 2017, "Improved Training of Wasserstein GANs".
+    `epsilon` is added under the norm's square root. With `one_sided`, only slopes above
+    `target` count. Gulrajani et al. 2017.
     """
     check_range("epsilon", epsilon, 0)
     if not tf.is_tensor(target) and not (isinstance(target, numbers.Real) and float(target) > 0):

@@ -35,7 +35,16 @@ def cycle_consistency_loss(
     scope: str | None = None,
     add_summaries: bool = False,
 ) -> tf.Tensor:
-    """(mean |x - F(G(x))| + mean |y - G(F(y))|) / 2. Zhu et al. 2017, CycleGAN."""
+    """(mean |x - F(G(x))| + mean |y - G(F(y))|) / 2. Zhu et al. 2017, CycleGAN.
+
+    Args:
+        data_x: x: a batch of one domain.
+        reconstructed_data_x: F(G(x)), of the same shape.
+        data_y: y: a batch of the other domain.
+        reconstructed_data_y: G(F(y)), of the same shape.
+        scope: The name scope of the loss's ops.
+        add_summaries: Whether to add a summary of the loss.
+    """
     with v1.name_scope(scope, "cycle_consistency_loss"):
         x_loss, y_loss = (
             v1.losses.absolute_difference(data, reconstruction)
@@ -61,10 +70,20 @@ def combine_adversarial_loss(
 ) -> tf.Tensor:
     """main_loss + c * adversarial_loss, with no gradient through c.
 
-    Give exactly one of `weight_factor`, which is c, and `gradient_ratio`. That sets c so that the
-    norm of the main loss's gradient is this many times that of the weighted adversarial one, both
-    with respect to `variables` (by default, all trainable ones). A 0 for either leaves the main
-    loss alone. Losses that share only their first dimension are averaged for each example.
+    A `weight_factor` or `gradient_ratio` of 0 leaves the main loss alone. Losses that share only
+    their first dimension are averaged for each example.
+
+    Args:
+        main_loss: A scalar, or a loss for each example.
+        adversarial_loss: A scalar, or a loss for each example.
+        weight_factor: c itself. Give exactly one of this and `gradient_ratio`.
+        gradient_ratio: Sets c so that the norm of the other loss's gradient is this many times that
+            of the weighted adversarial one.
+        gradient_ratio_epsilon: Added to the adversarial gradient's norm, before dividing by it.
+        variables: Those whose gradients count, by default all trainable ones.
+        scalar_summaries: Whether to add summaries of both losses and of c.
+        gradient_summaries: Whether to add summaries of both gradients' norms.
+        scope: The name scope of the loss's ops.
     """
     if (weight_factor is None) == (gradient_ratio is None):
         raise ValueError("Give exactly one of `weight_factor` and `gradient_ratio`.")

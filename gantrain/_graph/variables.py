@@ -11,10 +11,13 @@ from gantrain._base.graphs import v1
 def get_variables(
     scope: Any = None, suffix: str | None = None, collection: str = "variables"
 ) -> list[tf.Variable]:
-    """Returns the variables of a collection that lie in `scope` and end in `suffix`.
+    """Returns a list of the default graph's variables.
 
-    A `VariableScope` matches whole path parts. A string is a regular expression for the start
-    of the name, as in `tf.compat.v1.get_collection`, so `"G"` also finds `G2`, and `"G/"` does not.
+    Args:
+        scope: A `VariableScope`, which matches whole parts of the path, or a regular expression for
+            the start of the name. So `"G"` also finds `G2`, and `"G/"` does not.
+        suffix: A regular expression for the end of the name.
+        collection: The key of the graph collection to search.
     """
     if isinstance(scope, v1.VariableScope):
         scope = scope.name and re.escape(f"{scope.name}/")
@@ -24,7 +27,12 @@ def get_variables(
 
 
 def get_trainable_variables(scope: Any = None, suffix: str | None = None) -> list[tf.Variable]:
-    """Returns the trainable ones among `get_variables(scope, suffix)`."""
+    """Returns a list of the default graph's trainable variables.
+
+    Args:
+        scope: A `VariableScope` or a regular expression, as in `get_variables`.
+        suffix: A regular expression for the end of the name.
+    """
     return get_variables(scope, suffix, v1.GraphKeys.TRAINABLE_VARIABLES)
 
 

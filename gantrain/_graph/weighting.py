@@ -27,6 +27,9 @@ def follow_global_step(schedule: Callable[[tf.Tensor], Any]) -> Callable[..., An
     An optimizer counts its own updates, which is five times too fast for a discriminator with
     five steps a round. Pass the result as a learning rate to either kind of optimizer, or call
     it with no argument for the current value, to weight a loss.
+
+    Args:
+        schedule: A function from an integer scalar tensor to a number or a scalar tensor.
     """
     if not callable(schedule):
         raise TypeError(f"`schedule` must be a function of the step, not {schedule!r}.")

@@ -76,6 +76,9 @@ def sync(session: Any) -> None:
     """Copies a session's values into the Keras models and optimizers that its graph uses.
 
     `gan_train` does this however it ends. Call it yourself in a loop of your own.
+
+    Args:
+        session: A `tf.compat.v1.Session`, or a monitored one.
     """
     session = raw_session(session)
     mirrors = per_graph(Mirrors, session.graph)

@@ -56,7 +56,11 @@ def _checked(train_steps: GANTrainSteps) -> GANTrainSteps:
 
 
 def get_sequential_train_hooks(train_steps: GANTrainSteps = _ONE_EACH) -> HooksFn:
-    """Returns a `get_hooks_fn` for rounds of generator steps, then discriminator steps."""
+    """Returns a `get_hooks_fn` for rounds of generator steps, then discriminator steps.
+
+    Args:
+        train_steps: A `GANTrainSteps`: how many updates each player gets in a round.
+    """
     generator_steps, discriminator_steps = _checked(train_steps)
 
     def get_hooks(train_ops: GANTrainOps) -> list[Any]:
@@ -74,6 +78,9 @@ def get_joint_train_hooks(train_steps: GANTrainSteps = _ONE_EACH) -> HooksFn:
 
     In a shared step both players use one batch and one forward pass, and both gradients come from
     the weights as they were before it.
+
+    Args:
+        train_steps: A `GANTrainSteps`: how many updates each player gets in a round.
     """
     generator_steps, discriminator_steps = _checked(train_steps)
     shared = min(generator_steps, discriminator_steps)
@@ -95,6 +102,9 @@ def get_sequential_train_steps(
 
     It is called as `fn(sess, train_ops, global_step, train_step_kwargs)`, and returns the sum of
     all sub-step losses and the value of the tensor `train_step_kwargs["should_stop"]`, if any.
+
+    Args:
+        train_steps: A `GANTrainSteps`: how many updates each player gets in a round.
     """
     counts = _checked(train_steps)
 

@@ -25,11 +25,19 @@ def cyclegan_model(
     model_y2x_scope: str = "ModelY2X",
     check_shapes: bool = True,
 ) -> CycleGANModel:
-    """Builds a `GANModel` for each direction, and both round trips.
+    """Builds a `GANModel` for each direction, and both round trips. Zhu et al. 2017, CycleGAN.
 
-    `generator_fn` and `discriminator_fn` are each an `(x2y, y2x)` pair of networks, or one
-    `get_variable` function, which gets separate variables in each direction. The x2y
-    discriminator judges domain y.
+    Args:
+        generator_fn: An `(x2y, y2x)` pair of networks, or one `get_variable` function, which gets
+            separate variables in each direction.
+        discriminator_fn: Such a pair or function too. The x2y discriminator judges domain y.
+        data_x: A batch of domain x.
+        data_y: A batch of domain y, which need not be paired with it.
+        generator_scope: The name of each generator's scope, within its direction's.
+        discriminator_scope: The name of each discriminator's scope, within its direction's.
+        model_x2y_scope: The name of the scope of the direction from x to y.
+        model_y2x_scope: The name of the scope of the direction from y to x.
+        check_shapes: Whether a translation must have the shape of its domain's data.
     """
     start_eager_model()
     data_x, data_y = as_tensors("data_x", data_x), as_tensors("data_y", data_y)
@@ -70,7 +78,17 @@ def cyclegan_loss(
     cycle_consistency_loss_weight: Any = 10.0,
     **kwargs: Any,
 ) -> CycleGANLoss:
-    """`gan_loss(..., **kwargs)` for each direction, plus the cycle loss for both generators."""
+    """Returns `gan_loss` for each direction, with the cycle loss added for both generators.
+
+    Args:
+        model: A `CycleGANModel`.
+        generator_loss_fn: A function of one direction's `GANModel` that returns the generator's
+            scalar.
+        discriminator_loss_fn: Such a function for the discriminator.
+        cycle_consistency_loss_fn: A function of the whole `CycleGANModel` that returns a scalar.
+        cycle_consistency_loss_weight: A number, a scalar tensor or a schedule of the global step.
+        **kwargs: Further arguments of `gan_loss`.
+    """
     if not isinstance(model, CycleGANModel):
         raise ValueError(f"`model` must be a CycleGANModel, not {type(model).__name__}.")
     weight = check_weight("cycle_consistency_loss_weight", cycle_consistency_loss_weight)

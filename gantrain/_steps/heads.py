@@ -19,10 +19,17 @@ def infogan_model(
     generator_scope: Any = "Generator",
     discriminator_scope: Any = "Discriminator",
 ) -> InfoGANModel:
-    """As `gan_model`, for a GAN that learns what its codes mean. Chen et al. 2016, "InfoGAN".
+    """As `gan_model`, for a GAN that learns what its codes mean. Chen et al. 2016, InfoGAN.
 
-    The generator gets one list: the unstructured inputs, then the structured ones. The
-    discriminator returns `(logits, [a TensorFlow Probability distribution for each code])`.
+    Args:
+        generator_fn: It gets one list: the unstructured inputs, then the structured ones.
+        discriminator_fn: It returns the logits, and a list with a TensorFlow Probability
+            distribution for each code.
+        real_data: A batch: a tensor, or a nest of tensors.
+        unstructured_generator_inputs: A list of noise tensors, each `[batch, ...]`.
+        structured_generator_inputs: A list of the codes, each `[batch, ...]`.
+        generator_scope: The generator's variable scope, or its name.
+        discriminator_scope: The discriminator's variable scope, or its name.
     """
     for inputs in (unstructured_generator_inputs, structured_generator_inputs):
         if not isinstance(inputs, list | tuple):
@@ -48,10 +55,18 @@ def acgan_model(
     discriminator_scope: Any = "Discriminator",
     check_shapes: bool = True,
 ) -> ACGANModel:
-    """As `gan_model`, for a discriminator that returns `(logits, class_logits)`.
+    """As `gan_model`, for a discriminator that also names the class. Odena et al. 2017, AC-GAN.
 
-    `one_hot_labels` are the classes of the real batch, and those that the generator is asked
-    for, so `generator_inputs` should hold them too. Odena et al. 2017, AC-GAN.
+    Args:
+        generator_fn: Called as `generator_fn(generator_inputs)`.
+        discriminator_fn: It returns the logits, and class logits `[batch, classes]`.
+        real_data: A batch: a tensor, or a nest of tensors.
+        generator_inputs: The noise and the labels, as a nest of tensors.
+        one_hot_labels: `[batch, classes]`: those of the real batch, which the generator is asked
+            for too.
+        generator_scope: The generator's variable scope, or its name.
+        discriminator_scope: The discriminator's variable scope, or its name.
+        check_shapes: Whether generated data must have the shape of real data.
     """
     scopes = generator_scope, discriminator_scope
     both = gan_model(

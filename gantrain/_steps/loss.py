@@ -142,9 +142,12 @@ def regularizers(model: Any, player: str) -> list[tf.Tensor]:
 def tensor_pool_adjusted_model(model: Any, tensor_pool_fn: Callable[[Any], Any] | None) -> Any:
     """Returns the model with pooled samples, and the discriminator's outputs for them.
 
-    `tensor_pool_fn` gets and returns `(generator_inputs, generated_data)`, with the structured
-    inputs third for InfoGAN. ACGAN's class logits stay those of the fresh samples, since its
-    labels belong to them.
+    ACGAN's class logits stay those of the fresh samples, since its labels belong to them.
+
+    Args:
+        model: A `GANModel`, `InfoGANModel` or `ACGANModel`.
+        tensor_pool_fn: It gets and returns `(generator_inputs, generated_data)`, with the
+            structured inputs third for InfoGAN. None leaves the model as it is.
     """
     if tensor_pool_fn is None:
         return model

@@ -37,7 +37,7 @@ def gan_model(
         real_data: A tensor, or a nest of tensors.
         generator_inputs: Noise and any conditioning, as a tensor or a nest of tensors.
         generator_scope: The generator's variable scope, or its name.
-        discriminator_scope: The discriminator's.
+        discriminator_scope: The discriminator's variable scope, or its name.
         check_shapes: Whether generated data must have the shape of real data.
     """
     start_eager_model()

@@ -86,14 +86,30 @@ class PlayerStep:
 def generator_train_op(model: Any, loss: Any, optimizer: Any, **options: Any) -> Any:
     """Returns the op that trains the generator: its variables, its update ops, no global step.
 
-    `options` are those of `create_train_op`. For a CycleGAN, the result is a pair of tensors, one
-    for each direction's loss, and running either makes the one update of both generators.
+    It evaluates to the loss. For a CycleGAN, the result is a pair of tensors, one for each
+    direction's loss, and running either makes the one update of both generators.
+
+    Args:
+        model: A model tuple of any family.
+        loss: Its `GANLoss` or `CycleGANLoss`.
+        optimizer: A Keras 3 optimizer or a `tf.compat.v1.train.Optimizer`.
+        **options: Options of `create_train_op`.
     """
     return PlayerStep("generator", optimizer, **options).build(model, loss)
 
 
 def discriminator_train_op(model: Any, loss: Any, optimizer: Any, **options: Any) -> Any:
-    """Returns the op that trains the discriminator, as `generator_train_op` does."""
+    """Returns the op that trains the discriminator: its variables, its update ops, no global step.
+
+    It evaluates to the loss. For a CycleGAN, the result is a pair of tensors, one for each
+    direction's loss, and running either makes the one update of both discriminators.
+
+    Args:
+        model: A model tuple of any family.
+        loss: Its `GANLoss` or `CycleGANLoss`.
+        optimizer: A Keras 3 optimizer or a `tf.compat.v1.train.Optimizer`.
+        **options: Options of `create_train_op`.
+    """
     return PlayerStep("discriminator", optimizer, **options).build(model, loss)
 
 

@@ -22,7 +22,12 @@ from gantrain.losses._reporting import precise, report
 
 
 def generate_stargan_random_domain_target(batch_size: Any, num_domains: int) -> tf.Tensor:
-    """Returns uniformly random one-hot labels, float32 `[batch_size, num_domains]`."""
+    """Returns uniformly random one-hot labels, float32 `[batch_size, num_domains]`.
+
+    Args:
+        batch_size: A whole number, or a scalar tensor.
+        num_domains: How many domains there are.
+    """
     check_count("num_domains", num_domains)
     if not tf.is_tensor(batch_size):
         check_count("batch_size", batch_size, minimum=0)
@@ -48,7 +53,7 @@ def stargan_model(
         input_data: A batch, or a list of batches to join, such as one for each domain.
         input_data_domain_label: Its one-hot domains, `[batch, num_domains]`, or a list of those.
         generator_scope: The generator's variable scope, or its name.
-        discriminator_scope: The discriminator's.
+        discriminator_scope: The discriminator's variable scope, or its name.
     """
     start_eager_model()
     data, labels = _one_batch(input_data, input_data_domain_label)
@@ -109,10 +114,24 @@ def stargan_loss(
 ) -> GANLoss:
     """The adversarial losses, with StarGAN's terms and each scope's regularization losses.
 
-    The generator gets `reconstruction_loss_fn(data, reconstruction)` and the classification loss
-    of its translations. The discriminator gets the gradient penalty and the classification loss
-    of real data. `classification_loss_fn(labels, logits)` gets integer labels unless
-    `classification_one_hot`. The weights are as in `gan_loss`.
+    A weight is a number, a scalar tensor or a schedule of the global step. Choi et al. 2018.
+
+    Args:
+        model: A `StarGANModel`.
+        generator_loss_fn: A function of the model that returns the generator's scalar.
+        discriminator_loss_fn: A function of the model that returns the discriminator's scalar.
+        gradient_penalty_weight: For `losses.wasserstein_gradient_penalty`, in the discriminator's
+            loss.
+        gradient_penalty_epsilon: That penalty's `epsilon`.
+        gradient_penalty_target: That penalty's `target`.
+        gradient_penalty_one_sided: That penalty's `one_sided`.
+        reconstruction_loss_fn: Called with the data and its reconstruction, for the generator.
+        reconstruction_loss_weight: The weight of that term.
+        classification_loss_fn: Called with labels and domain logits: the translations' for the
+            generator, and the real data's for the discriminator.
+        classification_loss_weight: The weight of those terms.
+        classification_one_hot: Whether that function gets one-hot labels, or else integers.
+        add_summaries: Whether to add a summary for each term.
     """
     if not isinstance(model, StarGANModel):
         raise ValueError(f"`model` must be a StarGANModel, not {type(model).__name__}.")

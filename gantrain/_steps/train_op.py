@@ -211,7 +211,11 @@ def create_train_op(
 
 
 def add_gradients_summaries(grads_and_vars: Gradients) -> list[tf.Tensor]:
-    """Adds, and returns, summaries of each gradient's histogram and L2 norm."""
+    """Adds, and returns, summaries of each gradient's histogram and L2 norm.
+
+    Args:
+        grads_and_vars: A list of `(gradient, variable)` pairs. A gradient of None is left out.
+    """
     summaries = []
     for gradient, variable in grads_and_vars:
         if gradient is not None:

@@ -96,11 +96,15 @@ def export(
     *,
     scope: str | None = None,
 ) -> None:
-    """Writes `load_generator(logdir, generator, scope=scope)` for use without training code.
+    """Writes a run's generator, as `load_generator` gives it, for use without training code.
 
-    A `path` that ends in `.keras` gets a Keras file. Any other becomes a SavedModel folder, whose
-    `serve` function runs the generator in inference mode, on any batch size. Only an earlier
-    export is ever replaced.
+    Args:
+        logdir: The run folder.
+        path: One that ends in `.keras` gets a Keras file. Any other becomes a SavedModel folder,
+            whose `serve` function runs the generator in inference mode, on any batch size. Only an
+            earlier export is ever replaced.
+        generator: A model to fill, where Keras cannot rebuild it from its configuration.
+        scope: Which generator, where the run has two, as in `"ModelX2Y/Generator"`.
     """
     path = Path(path).expanduser()
     model, inputs, _ = load(logdir, generator, scope)

@@ -1,4 +1,4 @@
-"""The run folder on disk. `docs/runs.md` describes its layout."""
+"""The run folder on disk. `docs/formats.md` describes its layout."""
 
 import contextlib
 import logging

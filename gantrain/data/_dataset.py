@@ -19,6 +19,9 @@ def from_dataset(dataset: tf.data.Dataset) -> Any:
 
     Training stops when it ends. Its position is not checkpointed, so a resumed run reads it from
     the start. Replicas take its elements in turn, and stop together when one would get none.
+
+    Args:
+        dataset: A `tf.data.Dataset` of batches. The result has the structure of its elements.
     """
     if not isinstance(dataset, tf.data.Dataset):
         raise TypeError(f"`dataset` must be a tf.data.Dataset, not {type(dataset).__name__}.")

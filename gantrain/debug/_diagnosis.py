@@ -19,7 +19,16 @@ Limits = Mapping[str, float | None]
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    """A fault that every measurement from `first_step` to `last_step` has shown."""
+    """A fault that several measurements in a row have shown.
+
+    Attributes:
+        rule: The rule that fired, such as `"collapse"`.
+        player: The player that it fired for.
+        first_step: The global step of the first of those measurements.
+        last_step: The global step of the last.
+        saw: A sentence that says what was measured.
+        advice: What to try.
+    """
 
     rule: str
     player: str

@@ -24,6 +24,15 @@ class ModeKeys:
 
 
 class SummaryType(enum.IntEnum):
+    """What an estimator adds to TensorBoard, beyond the summaries that every run has.
+
+    Attributes:
+        NONE: Nothing.
+        VARIABLES: A histogram of each variable.
+        IMAGES: Grids of real and generated images.
+        IMAGE_COMPARISON: Inputs, generated and real images, for an image-to-image model.
+    """
+
     NONE = 0
     VARIABLES = 1
     IMAGES = 2
@@ -32,7 +41,20 @@ class SummaryType(enum.IntEnum):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RunConfig:
-    """How an estimator runs. `gan_train` and `distributed_train_ops` explain each setting."""
+    """How an estimator runs.
+
+    Args:
+        model_dir: The run folder, unless the estimator is given one.
+        tf_random_seed: The seed of each graph.
+        save_summary_steps: Rounds between summaries. None turns them off.
+        save_checkpoints_steps: Rounds between checkpoints.
+        save_checkpoints_secs: Seconds between checkpoints, as well.
+        keep_checkpoint_max: How many of the newest checkpoints stay. None keeps all.
+        session_config: A `tf.compat.v1.ConfigProto`.
+        train_distribute: A `tf.distribute` strategy for training.
+        eval_distribute: A `tf.distribute` strategy for evaluation.
+        timeout_seconds: How long a worker waits for the others within a step.
+    """
 
     model_dir: str | os.PathLike[str] | None = None
     tf_random_seed: int | None = None
@@ -63,7 +85,14 @@ class RunConfig:
 
 
 class TrainSpec(namedtuple("TrainSpec", "input_fn max_steps hooks")):
-    """The arguments of `GANEstimator.train`, for `train_and_evaluate`."""
+    """The arguments of `GANEstimator.train`, for `train_and_evaluate`.
+
+    Args:
+        input_fn: A data set of `(generator_inputs, real_data)`, or a function that returns one, or
+            returns such tensors.
+        max_steps: The last global step. With None, it trains until the data ends.
+        hooks: `SessionRunHook`s for training.
+    """
 
     def __new__(
         cls, input_fn: Any, max_steps: int | None = None, hooks: Sequence[Any] | None = None
@@ -74,7 +103,16 @@ class TrainSpec(namedtuple("TrainSpec", "input_fn max_steps hooks")):
 
 
 class EvalSpec(namedtuple("EvalSpec", "input_fn steps name hooks throttle_secs")):
-    """The arguments of `GANEstimator.evaluate`, and the least time between two evaluations."""
+    """The arguments of `GANEstimator.evaluate`, for `train_and_evaluate`.
+
+    Args:
+        input_fn: A data set of `(generator_inputs, real_data)`, or a function that returns one, or
+            returns such tensors.
+        steps: The most batches to evaluate. With None, all of them.
+        name: Keeps this evaluation apart from others in TensorBoard.
+        hooks: `SessionRunHook`s for evaluation.
+        throttle_secs: The least time between two evaluations.
+    """
 
     def __new__(
         cls,

@@ -369,6 +369,11 @@ def train_and_evaluate(
 
     A checkpoint within `eval_spec.throttle_secs` of the previous evaluation is skipped. The
     metrics reach `hooks.KeepBest` and `hooks.EarlyStopping` among the training hooks.
+
+    Args:
+        estimator: A `GANEstimator`.
+        train_spec: A `TrainSpec`, with the training data and the last step.
+        eval_spec: An `EvalSpec`, with the data to evaluate on.
     """
     # `_replace` skips a spec's checks, and the first evaluation may be hours away.
     eval_spec = EvalSpec(*eval_spec)

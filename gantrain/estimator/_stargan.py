@@ -11,8 +11,21 @@ from gantrain.estimator._estimator import GANEstimator, _given
 class StarGANEstimator(GANEstimator):
     """A `GANEstimator` for `stargan_model`, whose `input_fn` gives `(data, one-hot domains)`.
 
-    For `predict`, those are the domains to translate into. `loss_fn` is a function from the
-    `StarGANModel` to a `GANLoss`, by default `stargan_loss`. The other arguments are as there.
+    For `predict`, those are the domains to translate into.
+
+    Args:
+        model_dir: The run folder.
+        generator_fn: Called as `generator_fn(data, one_hot_targets)`.
+        discriminator_fn: It returns `(source_logits, domain_logits)`.
+        loss_fn: A function from the `StarGANModel` to a `GANLoss`, by default `stargan_loss`.
+        generator_optimizer: An optimizer of either kind, or a function that returns one.
+        discriminator_optimizer: Another, for the discriminator.
+        get_hooks_fn: The schedule, as in `gan_train`.
+        get_eval_metric_ops_fn: A function from the model to a dict of streaming metrics.
+        add_summaries: A `SummaryType`, or a list of them.
+        use_loss_summaries: Whether to add a summary for each term of the losses.
+        config: A `RunConfig`.
+        params: Further arguments for the loss, and any for an `input_fn(params)`.
     """
 
     def __init__(

@@ -14,12 +14,13 @@ from gantrain.eval._statistics import Sets
 
 
 def classifier_score_from_logits(logits: Any) -> tf.Tensor:
-    """exp(E KL(p(y|x) ‖ p(y))), for logits `[n, classes]`, over the whole set at once.
+    """exp(E KL(p(y|x) ‖ p(y))), over the whole set at once. Salimans et al. 2016.
 
     It runs from 1 to the number of classes, and is high when each prediction is confident and
-    all classes occur. It is computed in float64 and returned in the input's type.
+    all classes occur. It is computed in float64 and returned as a scalar of the input's type.
 
-    Salimans et al., "Improved Techniques for Training GANs", 2016.
+    Args:
+        logits: A classifier's outputs for the samples, `[n, classes]`.
     """
     (logits,) = feature_tensors(1, logits=logits)
     return tf.cast(Predictions.of(logits).classifier_score, logits.dtype)
@@ -28,7 +29,13 @@ def classifier_score_from_logits(logits: Any) -> tf.Tensor:
 def classifier_score(
     input_tensor: Any, classifier_fn: ClassifierFn, num_batches: int = 1
 ) -> tf.Tensor:
-    """`classifier_score_from_logits` of the logits from `classifier_fn`."""
+    """`classifier_score_from_logits` of the logits from `classifier_fn`.
+
+    Args:
+        input_tensor: A batch `[n, ...]` of what `classifier_fn` takes.
+        classifier_fn: A function from a batch to logits `[batch, classes]`.
+        num_batches: Into how many batches to cut a set, to save memory.
+    """
     return classifier_score_from_logits(run_classifier_fn(input_tensor, classifier_fn, num_batches))
 
 
@@ -68,13 +75,16 @@ class ClassCoverage(NamedTuple):
 
 
 def class_coverage(labels: Any, num_classes: int, *, real_labels: Any = None) -> ClassCoverage:
-    """Counts the classes among the samples' integer `labels`, `[n]`, and measures their balance.
+    """Counts the classes among samples, and measures their balance. Srivastava et al. 2017.
 
-    The reverse KL is Σ q log(q / p), for the samples' shares q, `[num_classes]`, and the real
-    shares p. Those are equal unless `real_labels` are given. A class without real labels never
-    counts as covered, and is taken to have one such label so that the divergence stays finite.
+    The reverse KL is Σ q log(q / p), for the samples' shares q and the real shares p. A class
+    without real labels never counts as covered, and is taken to have one such label so that the
+    divergence stays finite.
 
-    Srivastava et al., "VEEGAN", 2017.
+    Args:
+        labels: The samples' classes, as integers `[n]`.
+        num_classes: How many classes there are.
+        real_labels: The real data's classes, `[m]`. Without them, all real shares are equal.
     """
     check_count("num_classes", num_classes)
     counts = _counts("labels", labels, num_classes)

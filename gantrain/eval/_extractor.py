@@ -113,7 +113,7 @@ class Extractor:
     ) -> "Extractor":
         """DINOv2's class token, for any images: 384 features from the default `source`.
 
-        Oquab et al., "DINOv2: Learning Robust Visual Features without Supervision", 2023.
+        Oquab et al. 2023.
 
         Args:
             source: A model on Hugging Face, or a folder with its config.json and

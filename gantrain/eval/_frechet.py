@@ -17,13 +17,14 @@ from gantrain.eval._statistics import Sets, Statistics
 def frechet_classifier_distance_from_activations(activations1: Any, activations2: Any) -> tf.Tensor:
     """|m1 - m2|² + tr(C1 + C2 - 2 (C1 C2)^½), for means m and unbiased covariances C.
 
-    The inputs are `[n1, width]` and `[n2, width]`. The result is a scalar in squared feature
-    units, computed in float64 and returned in the inputs' type. It is symmetric and never
-    negative. Its upward bias falls as 1 / n, so compare only equal sample counts; a set with no
-    more samples than features gives a warning.
+    The result is a scalar in squared feature units, computed in float64 and returned in the
+    inputs' type. It is symmetric and never negative. Its upward bias falls as 1 / n, so compare
+    only equal sample counts; a set with no more samples than features gives a warning.
+    Heusel et al. 2017.
 
-    Heusel et al., "GANs Trained by a Two Time-Scale Update Rule Converge to a Local Nash
-    Equilibrium", 2017.
+    Args:
+        activations1: The features of one set, `[n1, width]`.
+        activations2: The features of the other, `[n2, width]`.
     """
     x, y = feature_tensors(2, activations1=activations1, activations2=activations2)
     warn_if_few(activations1=x, activations2=y)
@@ -33,7 +34,14 @@ def frechet_classifier_distance_from_activations(activations1: Any, activations2
 def frechet_classifier_distance(
     input_tensor1: Any, input_tensor2: Any, classifier_fn: ClassifierFn, num_batches: int = 1
 ) -> tf.Tensor:
-    """`frechet_classifier_distance_from_activations` of the features from `classifier_fn`."""
+    """`frechet_classifier_distance_from_activations` of the features from `classifier_fn`.
+
+    Args:
+        input_tensor1: The first set, `[n1, ...]`, as `classifier_fn` takes it.
+        input_tensor2: The second set, `[n2, ...]`.
+        classifier_fn: A function from a batch to features `[batch, width]`.
+        num_batches: Into how many batches to cut a set, to save memory.
+    """
     return frechet_classifier_distance_from_activations(
         run_classifier_fn(input_tensor1, classifier_fn, num_batches),
         run_classifier_fn(input_tensor2, classifier_fn, num_batches),
@@ -43,7 +51,12 @@ def frechet_classifier_distance(
 def mean_only_frechet_classifier_distance_from_activations(
     activations1: Any, activations2: Any
 ) -> tf.Tensor:
-    """|m1 - m2|², for the means m of two `[n, width]` sets: the distance at equal covariances."""
+    """|m1 - m2|², for the means m: the Fréchet distance at equal covariances, as a scalar.
+
+    Args:
+        activations1: The features of one set, `[n1, width]`.
+        activations2: The features of the other, `[n2, width]`.
+    """
     x, y = feature_tensors(1, activations1=activations1, activations2=activations2)
     return tf.cast(_squared_distance(mean_of(x), mean_of(y)), x.dtype)
 
@@ -51,9 +64,13 @@ def mean_only_frechet_classifier_distance_from_activations(
 def diagonal_only_frechet_classifier_distance_from_activations(
     activations1: Any, activations2: Any
 ) -> tf.Tensor:
-    """|m1 - m2|² + |s1 - s2|², for two `[n, width]` sets: the distance without correlations.
+    """|m1 - m2|² + |s1 - s2|²: the Fréchet distance without correlations, as a scalar.
 
-    m holds each feature's mean and s the square root of its biased variance.
+    m holds each feature's mean, and s the square root of its biased variance.
+
+    Args:
+        activations1: The features of one set, `[n1, width]`.
+        activations2: The features of the other, `[n2, width]`.
     """
     x, y = feature_tensors(2, activations1=activations1, activations2=activations2)
     return tf.cast(_squared_distance(_mean_and_deviation(x), _mean_and_deviation(y)), x.dtype)

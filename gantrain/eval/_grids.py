@@ -18,10 +18,13 @@ def image_grid(
     image_shape: Sequence[int] = (32, 32),
     num_channels: int = 3,
 ) -> tf.Tensor:
-    """Tiles `rows * columns` images, row by row, as `[1, rows * height, columns * width, c]`.
+    """Tiles images, row by row, as one `[1, rows * height, columns * width, channels]`.
 
-    `grid_shape` is `(rows, columns)` and `image_shape` is `(height, width)`. The images are
-    `[n, height, width, num_channels]`, or flattened to `[n, height * width * num_channels]`.
+    Args:
+        input_tensor: Images `[n, height, width, channels]`, or each flattened to a row.
+        grid_shape: `(rows, columns)`, whose product must be n.
+        image_shape: `(height, width)`.
+        num_channels: The images' channels.
     """
     images = tf.convert_to_tensor(input_tensor)
     (rows, columns), (height, width) = grid_shape, image_shape
@@ -36,7 +39,12 @@ def image_grid(
 
 
 def python_image_grid(input_array: Any, grid_shape: Sequence[int]) -> Any:
-    """`image_grid` for an array `[n, height, width, c]`; the result has no batch axis."""
+    """Tiles images, row by row, as one array `[rows * height, columns * width, channels]`.
+
+    Args:
+        input_array: Images `[n, height, width, channels]`.
+        grid_shape: `(rows, columns)`, whose product must be n.
+    """
     images = np.asarray(input_array)
     _check_fills(grid_shape, image_batch_shape("input_array", images)[0])
     return tile(images, *grid_shape)

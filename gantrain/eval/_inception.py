@@ -5,6 +5,7 @@ brings them to 299 pixels. Each function is its `classifier` namesake on this ne
 """
 
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -81,8 +82,11 @@ def classifier_fn_from_tfhub(
 def _on_inception(function: Callable[..., Any], field: str | None, what: str) -> Callable[..., Any]:
     classifier_fn = classifier_fn_from_tfhub(INCEPTION_TFHUB, field, return_tensor=bool(field))
     bound = functools.partial(function, classifier_fn=classifier_fn)
+    bound.__module__ = __name__
+    arguments = "".join((inspect.getdoc(function) or "").partition("\n\nArgs:")[1:])
     bound.__doc__ = (
-        f"{what} of images `[n, height, width, 3]` in [-1, 1]. See `{function.__name__}`."
+        f"{what} of images `[n, height, width, 3]` in [-1, 1].\n\n"
+        f"It is `{function.__name__}`, with Inception as `classifier_fn`.{arguments}"
     )
     return bound
 

@@ -16,13 +16,16 @@ def kernel_classifier_distance_and_std_from_activations(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """E k(x, x') + E k(y, y') - 2 E k(x, y), with k(x, y) = (x·y / width + 1)³, and its error.
 
-    The inputs are `[n1, width]` and `[n2, width]`. Both are cut, in order, into the same number
-    of blocks of at most `max_block_size` rows, so shuffle sorted data first. The results are the
-    mean over the pairs of blocks and its standard error, which is NaN if there is one pair. The
-    estimate is unbiased, and so can be negative. It is computed in float64 and returned as
-    `dtype`, by default the inputs' type.
+    Both sets are cut, in order, into the same number of blocks, so shuffle sorted data first. The
+    results are the mean over the pairs of blocks and its standard error, which is NaN if there is
+    one pair. The estimate is unbiased, and so can be negative. It is computed in float64.
+    Bińkowski et al. 2018.
 
-    Bińkowski et al., "Demystifying MMD GANs", 2018.
+    Args:
+        activations1: The features of one set, `[n1, width]`.
+        activations2: The features of the other, `[n2, width]`.
+        max_block_size: The most rows in a block.
+        dtype: The result's type, by default that of the features.
     """
     if not tf.is_tensor(max_block_size):
         check_count("max_block_size", max_block_size, minimum=2)
@@ -43,7 +46,14 @@ def kernel_classifier_distance_and_std_from_activations(
 def kernel_classifier_distance_from_activations(
     activations1: Any, activations2: Any, max_block_size: int = 1024, dtype: Any = None
 ) -> tf.Tensor:
-    """`kernel_classifier_distance_and_std_from_activations` without the standard error."""
+    """`kernel_classifier_distance_and_std_from_activations` without the standard error.
+
+    Args:
+        activations1: The features of one set, `[n1, width]`.
+        activations2: The features of the other, `[n2, width]`.
+        max_block_size: The most rows in a block.
+        dtype: The result's type, by default that of the features.
+    """
     return kernel_classifier_distance_and_std_from_activations(
         activations1, activations2, max_block_size, dtype
     )[0]
@@ -57,7 +67,16 @@ def kernel_classifier_distance_and_std(
     max_block_size: int = 1024,
     dtype: Any = None,
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The kernel distance and its standard error, of the features from `classifier_fn`."""
+    """`kernel_classifier_distance_and_std_from_activations` of `classifier_fn`'s features.
+
+    Args:
+        input_tensor1: The first set, `[n1, ...]`, as `classifier_fn` takes it.
+        input_tensor2: The second set, `[n2, ...]`.
+        classifier_fn: A function from a batch to features `[batch, width]`.
+        num_batches: Into how many batches to cut a set, to save memory.
+        max_block_size: The most rows in a block.
+        dtype: The result's type, by default that of the features.
+    """
     x, y = (
         run_classifier_fn(inputs, classifier_fn, num_batches)
         for inputs in (input_tensor1, input_tensor2)
@@ -73,7 +92,16 @@ def kernel_classifier_distance(
     max_block_size: int = 1024,
     dtype: Any = None,
 ) -> tf.Tensor:
-    """`kernel_classifier_distance_and_std` without the standard error."""
+    """`kernel_classifier_distance_and_std` without the standard error.
+
+    Args:
+        input_tensor1: The first set, `[n1, ...]`, as `classifier_fn` takes it.
+        input_tensor2: The second set, `[n2, ...]`.
+        classifier_fn: A function from a batch to features `[batch, width]`.
+        num_batches: Into how many batches to cut a set, to save memory.
+        max_block_size: The most rows in a block.
+        dtype: The result's type, by default that of the features.
+    """
     return kernel_classifier_distance_and_std(
         input_tensor1, input_tensor2, classifier_fn, num_batches, max_block_size, dtype
     )[0]

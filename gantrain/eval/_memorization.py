@@ -23,16 +23,20 @@ def memorization(
 ) -> Memorization:
     """Compares the distances to the nearest training example, of samples and of held-out data.
 
-    All three are features, `[n, width]` with any n. The generator must not have seen `held_out`.
-
     - closer: the chance that a sample is nearer than a held-out example, with ties as half;
     - z_score: (closer - ½) / √((n + m + 1) / (12 n m)), the Mann-Whitney statistic for n samples
       and m held-out examples. Above 3 is beyond chance;
     - near_copies: the share of samples that are nearer than 99% of the held-out examples. It
       shows a few copies among many poor samples, which `closer` misses.
 
-    The first two are the global test of Meehan et al., "A Non-Parametric Test to Detect
-    Data-Copying in Generative Models", 2020, with the sign turned so that higher is worse.
+    The first two are the global test of Meehan et al. 2020, with the sign turned so that higher is
+    worse.
+
+    Args:
+        train: The features of the training data, `[any, width]`.
+        held_out: The features of real data that the generator never saw, `[m, width]`.
+        generated: The features of the samples, `[n, width]`.
+        progress: Whether to show a progress bar.
     """
     train, held_out, generated = feature_arrays(
         2, train=train, held_out=held_out, generated=generated

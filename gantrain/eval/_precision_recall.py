@@ -22,7 +22,7 @@ class PrecisionRecall(NamedTuple):
 def precision_recall(
     *, real: Any, generated: Any, k: int = 5, progress: bool = False
 ) -> PrecisionRecall:
-    """Precision, recall, density and coverage, of features `[n, width]` and `[m, width]`.
+    """Precision, recall, density and coverage. Kynkäänniemi et al. 2019; Naeem et al. 2020.
 
     Each point has an open ball that reaches to the `k`th nearest other point of its own set.
 
@@ -33,9 +33,11 @@ def precision_recall(
 
     The sets go by keyword, since swapping them swaps precision and recall without a sign.
 
-    Kynkäänniemi et al., "Improved Precision and Recall Metric for Assessing Generative Models",
-    2019 (k = 3); Naeem et al., "Reliable Fidelity and Diversity Metrics for Generative Models",
-    2020 (k = 5).
+    Args:
+        real: The features of real data, `[n, width]`.
+        generated: The features of the samples, `[m, width]`.
+        k: Which neighbour sets a ball's radius. The first paper has 3, and the second 5.
+        progress: Whether to show a progress bar.
     """
     check_count("k", k)
     real, generated = feature_arrays(k + 1, real=real, generated=generated)

@@ -9,6 +9,7 @@ class Scores(dict[str, float]):
     """A dict from `"<extractor>/<metric>"` to a number, which also knows how it was measured.
 
     Attributes:
+        values: As a dict's. The constructor takes the numbers under this name.
         protocol: The settings that two results must share to be comparable, ready for JSON.
         held_out: The same metrics for held-out real data: what a perfect generator would get.
         class_shares: The share of the samples in each class, if the class metrics were computed.

@@ -26,14 +26,21 @@ def sliced_wasserstein_distance(
 ) -> list[tuple[tf.Tensor, tf.Tensor]]:
     """One `(real-real, real-fake)` pair for each level of a Laplacian pyramid, finest first.
 
-    Both sets are `[n, height, width, channels]`, of one shape and in any pixel range. Levels
-    halve in size down to `resolution_min`. At each, random patches are scaled to mean 0 and
-    variance 1 and projected on `random_sampling_count * random_projection_dim` random
-    directions, or with `use_svd` on their principal axes. The distance is the mean absolute
-    difference of the sorted projections. Real-real compares two draws of patches from the real
-    images, and so is the noise floor. The same `seed` gives the same patches and directions.
+    At each level, random patches are scaled to mean 0 and variance 1, and projected on random
+    directions. The distance is the mean absolute difference of the sorted projections. Real-real
+    compares two draws of patches from the real images, and so is the noise floor.
+    Karras et al. 2018.
 
-    Karras et al., "Progressive Growing of GANs", 2018.
+    Args:
+        real_images: `[n, height, width, channels]`, in any pixel range.
+        fake_images: Samples of the same shape and range.
+        resolution_min: Levels halve in size down to this side.
+        patches_per_image: How many patches to draw from each image, at each level.
+        patch_size: The side of a patch, in pixels.
+        random_sampling_count: How many sets of directions to average over.
+        random_projection_dim: The directions in each set.
+        use_svd: Whether to project on the patches' principal axes instead.
+        seed: The same seed gives the same patches and directions.
     """
     check_count("resolution_min", resolution_min)
     check_count("patches_per_image", patches_per_image)

@@ -19,6 +19,9 @@ def classifier_score_from_logits_streaming(logits: Any) -> tuple[tf.Tensor, tf.T
 
     `update_op` adds one batch and evaluates to the new value. The state is in local variables:
     initialize them to start, or to start again. The value is NaN before the first batch.
+
+    Args:
+        logits: A classifier's outputs for one batch, `[n, classes]`.
     """
     (logits,) = feature_tensors(1, logits=logits)
     so_far, updated = _accumulate(Predictions.of(logits), "classifier_score")
@@ -31,7 +34,13 @@ def classifier_score_from_logits_streaming(logits: Any) -> tuple[tf.Tensor, tf.T
 def classifier_score_streaming(
     input_tensor: Any, classifier_fn: ClassifierFn, num_batches: int = 1
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """`classifier_score_from_logits_streaming` of the logits from `classifier_fn`."""
+    """`classifier_score_from_logits_streaming` of the logits from `classifier_fn`.
+
+    Args:
+        input_tensor: A batch `[n, ...]` of what `classifier_fn` takes.
+        classifier_fn: A function from a batch to logits `[batch, classes]`.
+        num_batches: Into how many batches to cut a set, to save memory.
+    """
     logits = run_classifier_fn(input_tensor, classifier_fn, num_batches)
     return classifier_score_from_logits_streaming(logits)
 
@@ -44,6 +53,10 @@ def frechet_classifier_distance_from_activations_streaming(
     `update_op` adds one batch of each set and evaluates to the new value. The state is in local
     variables: initialize them to start, or to start again. Until each set has two samples, the
     update evaluates to NaN and the value is an error.
+
+    Args:
+        activations1: The features of a batch of one set, `[n1, width]`.
+        activations2: The features of a batch of the other, `[n2, width]`.
     """
     x, y = feature_tensors(1, activations1=activations1, activations2=activations2)
     x_so_far, x_updated = _accumulate(Moments.of(x), "frechet_moments")
@@ -65,7 +78,14 @@ def frechet_classifier_distance_from_activations_streaming(
 def frechet_classifier_distance_streaming(
     input_tensor1: Any, input_tensor2: Any, classifier_fn: ClassifierFn, num_batches: int = 1
 ) -> tuple[tf.Tensor, tf.Tensor]:
-    """The streaming Fréchet distance of the features from `classifier_fn`."""
+    """`(value, update_op)` for the Fréchet distance of `classifier_fn`'s features so far.
+
+    Args:
+        input_tensor1: A batch of one set, `[n1, ...]`, as `classifier_fn` takes it.
+        input_tensor2: A batch of the other, `[n2, ...]`.
+        classifier_fn: A function from a batch to features `[batch, width]`.
+        num_batches: Into how many batches to cut a set, to save memory.
+    """
     return frechet_classifier_distance_from_activations_streaming(
         run_classifier_fn(input_tensor1, classifier_fn, num_batches),
         run_classifier_fn(input_tensor2, classifier_fn, num_batches),

@@ -20,9 +20,12 @@ from gantrain.eval._grids import image_batch_shape, image_reshaper
 def add_gan_model_image_summaries(
     gan_model: Any, grid_size: int = 4, model_summaries: bool = True
 ) -> None:
-    """Adds square grids of the first `grid_size`² real and generated images.
+    """Adds square grids of the batch's first real and generated images.
 
-    With `model_summaries`, it also calls `add_gan_model_summaries`.
+    Args:
+        gan_model: A `GANModel` whose data are images `[n, height, width, channels]`.
+        grid_size: The images along each side of a grid.
+        model_summaries: Whether to call `add_gan_model_summaries` too.
     """
     _refuse_cyclegan(gan_model)
     check_count("grid_size", grid_size)
@@ -36,9 +39,12 @@ def add_gan_model_image_summaries(
 def add_image_comparison_summaries(
     gan_model: Any, num_comparisons: int = 2, display_diffs: bool = False
 ) -> None:
-    """Adds one image for an image-to-image model, with a column for each example.
+    """Adds one image for an image-to-image model. Its rows are inputs, generated and real.
 
-    The rows are inputs, generated and real, and with `display_diffs` |generated - real|.
+    Args:
+        gan_model: A `GANModel` whose inputs and data are images `[n, height, width, channels]`.
+        num_comparisons: How many examples to show, one in each column.
+        display_diffs: Whether to add a row with |generated - real|.
     """
     _refuse_cyclegan(gan_model)
     fields = ["generator_inputs", "generated_data", "real_data"]
@@ -49,7 +55,11 @@ def add_image_comparison_summaries(
 
 
 def add_cyclegan_image_summaries(cyclegan_model: Any) -> None:
-    """Adds, for each direction, the first input beside its translation and its reconstruction."""
+    """Adds, for each direction, the first input beside its translation and its reconstruction.
+
+    Args:
+        cyclegan_model: A `CycleGANModel` whose data are images `[n, height, width, channels]`.
+    """
     if not isinstance(cyclegan_model, CycleGANModel):
         raise ValueError(
             f"`cyclegan_model` must be a CycleGANModel; got a {type(cyclegan_model).__name__}. "
@@ -68,11 +78,12 @@ def add_cyclegan_image_summaries(cyclegan_model: Any) -> None:
 def add_stargan_image_summaries(
     stargan_model: Any, num_images: int = 2, display_diffs: bool = False
 ) -> None:
-    """Adds an image for each of the first `num_images` inputs: it, translated, and reconstructed.
+    """Adds inputs beside their translations into the batch's target domains, and back.
 
-    With `display_diffs`, a second row shows each one's absolute difference from the input.
-    The translation is into the batch's target domain. TF-GAN shows every domain, by passes
-    through the generator that would advance its dropout.
+    Args:
+        stargan_model: A `StarGANModel` whose data are images `[n, height, width, channels]`.
+        num_images: How many inputs to show, each in an image of its own.
+        display_diffs: Whether a second row shows each one's absolute difference from the input.
     """
     fields = ["input_data", "generated_data", "reconstructed_data"]
     columns = _first(stargan_model, fields, num_images, "num_images")
@@ -84,7 +95,11 @@ def add_stargan_image_summaries(
 
 
 def add_gan_model_summaries(gan_model: Any) -> None:
-    """Adds a histogram of each variable of both networks, or of a CycleGAN's four."""
+    """Adds a histogram of each variable of both networks, or of a CycleGAN's four.
+
+    Args:
+        gan_model: A model tuple of any family.
+    """
     if isinstance(gan_model, CycleGANModel):
         _each_direction(add_gan_model_summaries, gan_model, "summaries")
         return
@@ -101,7 +116,11 @@ def add_gan_model_summaries(gan_model: Any) -> None:
 
 
 def add_regularization_loss_summaries(gan_model: Any) -> None:
-    """Adds the sum of the regularization losses in each network's scope, if it has a scope."""
+    """Adds the sum of the regularization losses in each network's scope, if it has a scope.
+
+    Args:
+        gan_model: A model tuple of any family, in a graph.
+    """
     if not _in_graph():
         raise RuntimeError(
             "Regularization losses are collected in a `tf.Graph`; this call is outside one. "

@@ -109,9 +109,12 @@ def _in_graph(variable: Any) -> tf.Variable:
 def clip_variables(
     optimizer: Any, variables: Iterable[Any], weight_clip: Any
 ) -> VariableClippingOptimizer:
-    """Returns an optimizer that clamps `variables` to ±`weight_clip` after it updates them.
+    """Returns an optimizer that clamps weights after it updates them. Arjovsky et al. 2017.
 
-    The optimizer and the variables may be Keras's or the graph's. Arjovsky et al. 2017, WGAN.
+    Args:
+        optimizer: A Keras 3 optimizer or a `tf.compat.v1.train.Optimizer`.
+        variables: The Keras or graph variables to clamp.
+        weight_clip: The largest absolute value that a weight keeps.
     """
     check_range("weight_clip", weight_clip, 0)
     return VariableClippingOptimizer(
@@ -126,6 +129,12 @@ def clip_variables(
 def clip_discriminator_weights(
     optimizer: Any, model: Any, weight_clip: Any
 ) -> VariableClippingOptimizer:
-    """`clip_variables` for the model's discriminator, or for both of a CycleGAN's."""
+    """`clip_variables` for the model's discriminator, or for both of a CycleGAN's.
+
+    Args:
+        optimizer: A Keras 3 optimizer or a `tf.compat.v1.train.Optimizer`.
+        model: A model tuple of any family.
+        weight_clip: The largest absolute value that a weight keeps.
+    """
     variables = [v for side in directions(model) for v in side.discriminator_variables]
     return clip_variables(optimizer, variables, weight_clip)

@@ -35,9 +35,12 @@ def condition_tensor(tensor: Any, conditioning: Any) -> tf.Tensor:
 def condition_tensor_from_onehot(
     tensor: Any, one_hot_labels: Any, embedding_size: int = 256
 ) -> tf.Tensor:
-    """As `condition_tensor`, with each example's row of the variable `embedding`.
+    """Returns `tensor` plus a linear map of each label's row of the variable `embedding`.
 
-    `one_hot_labels` are `[batch, classes]`. The largest entry of each picks the row.
+    Args:
+        tensor: `[batch, ...]`, with known sizes after the first.
+        one_hot_labels: `[batch, classes]`. The largest entry of each picks the row.
+        embedding_size: The length of a row.
     """
     check_count("embedding_size", embedding_size)
     labels = tf.convert_to_tensor(one_hot_labels)

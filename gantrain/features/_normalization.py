@@ -51,9 +51,20 @@ def instance_norm(
 ) -> tf.Tensor:
     """gamma * (x - mean) / √(variance + epsilon) + beta, over each example's each channel.
 
-    Ulyanov et al. 2016. `inputs` have a batch axis, at least one spatial axis, and channels last
-    (`"NHWC"`) or second (`"NCHW"`). The other arguments are those of `group_norm`, and the default
-    scope is `InstanceNorm`. In Keras, use `keras.layers.GroupNormalization(groups=-1)`.
+    Ulyanov et al. 2016. In Keras, use `keras.layers.GroupNormalization(groups=-1)`.
+
+    Args:
+        inputs: Floats with a batch axis, at least one spatial axis, and channels.
+        center: Whether to add `beta`, a variable with a value for each channel.
+        scale: Whether to multiply by `gamma`, another such variable.
+        epsilon: Added to the variance.
+        activation_fn: Applied to the result.
+        param_initializers: Initializers under `"beta"` and `"gamma"`, by default zeros and ones.
+        reuse: As in `tf.compat.v1.variable_scope`.
+        outputs_collections: The key of a collection, or a list of them, to add the result to.
+        trainable: Whether the variables are trainable.
+        data_format: `"NHWC"` for channels last, or `"NCHW"` for channels second.
+        scope: The variables' scope, by default `InstanceNorm`.
     """
     inputs = as_floats("inputs", inputs)
     if data_format not in ("NHWC", "NCHW"):

@@ -22,11 +22,18 @@ def compute_spectral_norm(
     training: bool = True,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Estimates ‖W‖₂, the largest singular value of `w_tensor` viewed as `[-1, last axis]`.
+    """Estimates ‖W‖₂, the largest singular value, as a scalar. Miyato et al. 2018.
 
-    Power iteration starts from the variable `spectral_norm_u`. With `training`, a run that
-    evaluates the result moves that vector on, once however many passes share it. Penalty passes
-    and the model's `generator_fn` and `discriminator_fn` only read it. Miyato et al. 2018.
+    Power iteration starts from the variable `spectral_norm_u`. It moves once in a run, however many
+    passes share it. Penalty passes and the model's `generator_fn` and `discriminator_fn` only read
+    it.
+
+    Args:
+        w_tensor: Floats of a known shape, viewed as `[-1, last axis]`.
+        power_iteration_rounds: Rounds of power iteration in each run. More follow the weights
+            sooner.
+        training: Whether a run that evaluates the norm also moves the iteration's vector on.
+        name: The vector's variable scope, by default `spectral_norm`.
     """
     check_count("power_iteration_rounds", power_iteration_rounds)
     w_tensor = as_floats("w_tensor", w_tensor)
@@ -55,9 +62,15 @@ def spectral_normalize(
     training: bool = True,
     name: str | None = None,
 ) -> tf.Tensor:
-    """Returns W / ‖W‖₂, or W / max(1, ‖W‖₂) without `equality_constrained`.
+    """Returns W / ‖W‖₂, by `compute_spectral_norm`. For Keras layers, use `SpectralNorm`.
 
-    The other arguments are those of `compute_spectral_norm`. For Keras layers, use `SpectralNorm`.
+    Args:
+        w: Floats of a known shape, viewed as `[-1, last axis]`.
+        power_iteration_rounds: Rounds of power iteration in each run. More follow the weights
+            sooner.
+        equality_constrained: With False, the divisor is max(1, ‖W‖₂), so small weights stay.
+        training: Whether a run that evaluates the norm also moves the iteration's vector on.
+        name: The variable scope, by default `spectral_normalize`.
     """
     with v1.variable_scope(name, "spectral_normalize"):
         kernel = as_floats("w", w)
@@ -73,7 +86,12 @@ def spectral_norm_regularizer(
 ) -> Callable[..., tf.Tensor | None]:
     """Returns a `get_variable` regularizer, `scale` * ‖W‖₂. Yoshida and Miyato 2017.
 
-    A `scale` of 0 turns it off. `scope` names the loss.
+    Args:
+        scale: A number or a scalar tensor. 0 turns the regularizer off.
+        power_iteration_rounds: Rounds of power iteration in each run. More follow the weights
+            sooner.
+        training: Whether a run that evaluates the norm also moves the iteration's vector on.
+        scope: The name of the loss.
     """
     check_range("scale", scale, 0)
     check_count("power_iteration_rounds", power_iteration_rounds)
@@ -107,9 +125,15 @@ def spectral_normalization_custom_getter(
 ) -> Callable[..., Any]:
     """Returns a `custom_getter` for a variable scope, which applies `spectral_normalize`.
 
-    `name_filter` picks variables by their full name. The default takes those called `kernel` or
-    `weights`, also with `depthwise_` or `pointwise_` in front. A custom getter does not reach
-    Keras 3 layers: use `SpectralNorm` for those.
+    A custom getter does not reach Keras 3 layers: use `SpectralNorm` for those.
+
+    Args:
+        name_filter: Picks variables by their full name. The default takes those called `kernel` or
+            `weights`, also with `depthwise_` or `pointwise_` in front.
+        power_iteration_rounds: Rounds of power iteration in each run. More follow the weights
+            sooner.
+        equality_constrained: With False, the divisor is max(1, ‖W‖₂), so small weights stay.
+        training: Whether a run that evaluates the norm also moves the iteration's vector on.
     """
     if not callable(name_filter):
         raise ValueError(f"`name_filter` must be a function of the name, not {name_filter!r}.")

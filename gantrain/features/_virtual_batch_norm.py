@@ -14,7 +14,7 @@ _ZEROS, _ONES = tf.zeros_initializer(), tf.ones_initializer()
 
 
 class VBN:
-    """Virtual batch norm. Salimans et al. 2016, "Improved Techniques for Training GANs".
+    """Virtual batch norm. Salimans et al. 2016.
 
     `VBN(reference_batch)(x)` normalizes each example of `x` by the moments of the reference batch
     plus that one example, so examples do not affect each other.

@@ -112,9 +112,15 @@ class KeepBest(_MetricHook):
 
 
 class EarlyStopping(_MetricHook):
-    """Stops when `patience` values in a row have not beaten the best by more than `min_delta`.
+    """Stops training when a logged metric no longer improves.
 
     NaN is no improvement. The best value and the count are checkpointed.
+
+    Args:
+        metric: The metric's name.
+        mode: Whether its `"min"` or its `"max"` is best.
+        patience: How many values in a row may fail to improve on the best.
+        min_delta: By how much a value must beat the best to count.
     """
 
     def __init__(

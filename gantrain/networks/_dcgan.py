@@ -63,9 +63,13 @@ def generator(
 def discriminator(
     image_shape: Sequence[int], *, classes: int = 0, width: int = 16, dtype: str | None = None
 ) -> keras.Model:
-    """Returns a model from images, or `[images, labels]` with `classes`, to `[n, 1]` logits.
+    """Returns a model from images in [-1, 1] to `[n, 1]` logits. After Radford et al. 2016.
 
-    The arguments are those of `generator`.
+    Args:
+        image_shape: `(height, width, channels)`.
+        classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
+        width: Channels at half the image's size. They double at each smaller size, up to 8 times.
+        dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
     widths = _widths(image_shape, width, classes)
 

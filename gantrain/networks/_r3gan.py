@@ -1,4 +1,4 @@
-"""Huang et al. 2024, "The GAN is dead; long live the GAN! A Modern GAN Baseline".
+"""Huang et al. 2024, R3GAN.
 
 Layers have their authors' names, by which `from_state_dict` fills them.
 """
@@ -35,6 +35,7 @@ def r3gan_generator(
 
     There is a stage for each size, from about 4x4 up. `width`, `blocks` and `groups` are one number
     for all stages, or a list with the smallest size first. The defaults are CIFAR-10's.
+    Huang et al. 2024.
 
     Args:
         image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024.
@@ -78,9 +79,19 @@ def r3gan_discriminator(
     embedding_size: int = 768,
     dtype: str | None = None,
 ) -> keras.Model:
-    """Returns a model from images, or `[images, labels]` with `classes`, to `[n, 1]` logits.
+    """Returns a model from images in [-1, 1] to `[n, 1]` logits. Huang et al. 2024.
 
-    The arguments are those of `r3gan_generator`. Lists have the smallest size first here too.
+    `width`, `blocks` and `groups` are one number for all stages, or a list with the smallest size
+    first. The defaults are CIFAR-10's.
+
+    Args:
+        image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024.
+        classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
+        width: A stage's channels. Its blocks have twice as many inside.
+        blocks: A stage's residual blocks.
+        groups: Of each block's 3x3 convolution. They must divide twice the width.
+        embedding_size: The length of a label's embedding.
+        dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
     stages = _stages(image_shape, classes, width, blocks, groups)[::-1]
     images = keras.Input(image_shape, name="images")

@@ -42,7 +42,8 @@ def residual_generator(
 
     Args:
         image_shape: `(height, width, 1 or 3)`, with sides from 16 to 512.
-        variant: `"sngan"`, `"sagan"` or `"biggan"`.
+        variant: `"sngan"` (Miyato and Koyama 2018), `"sagan"` (Zhang et al. 2019) or `"biggan"`
+            (Brock et al. 2019).
         latent_size: The length of the noise: 128, or for BigGAN 20 for each size.
         classes: If not 0, the model takes `[noise, labels]`, with integer labels below this.
         width: Channels at the full size. They grow to 16 times that at the smallest. Images under
@@ -83,9 +84,14 @@ def residual_discriminator(
     width: int = 64,
     dtype: str | None = None,
 ) -> keras.Model:
-    """Returns a model from images, or `[images, labels]` with `classes`, to `[n, 1]` logits.
+    """Returns a model from images in [-1, 1] to `[n, 1]` logits, all under spectral norm.
 
-    All its layers are under spectral norm. The arguments are those of `residual_generator`.
+    Args:
+        image_shape: `(height, width, 1 or 3)`, with sides from 16 to 512.
+        variant: `"sngan"`, `"sagan"` or `"biggan"`, whose papers `residual_generator` gives.
+        classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
+        width: As in `residual_generator`, whose channels these mirror.
+        dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
     widths = _widths(image_shape, variant, width, classes)
     parts = _Parts(variant, spectral=True, dtype=dtype)

@@ -1,4 +1,4 @@
-"""Karras et al. 2020, "Analyzing and Improving the Image Quality of StyleGAN".
+"""Karras et al. 2020, StyleGAN2.
 
 Layers have their authors' names, by which `from_state_dict` fills them.
 """
@@ -32,7 +32,8 @@ def stylegan2_generator(
     """Returns a model from `[n, latent_size]` normal noise to float32 images in about [-1, 1].
 
     It has two layers: `"mapping"` gives `[n, layers, style_size]` styles, and `"synthesis"` draws
-    them. In training, styles are mixed and each image gets fresh noise. Otherwise, stored noise.
+    them. In training, styles are mixed and each image gets fresh noise. In inference, it uses
+    stored noise. Karras et al. 2020.
 
     Args:
         image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024.
@@ -89,9 +90,15 @@ def stylegan2_discriminator(
     skips: bool = True,
     dtype: str | None = None,
 ) -> keras.Model:
-    """Returns a model from images, or `[images, labels]` with `classes`, to `[n, 1]` logits.
+    """Returns a model from images in [-1, 1] to `[n, 1]` logits. Karras et al. 2020.
 
-    `skips` gives each block a second, direct path. The rest is as in `stylegan2_generator`.
+    Args:
+        image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024.
+        classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
+        width: The most channels at any size.
+        channel_base: Maps of side r have `min(channel_base / r, width)` channels.
+        skips: Whether each block has a second, direct path.
+        dtype: A Keras policy for the four largest sizes, such as `"mixed_float16"`.
     """
     levels = _levels(image_shape, classes, width, channel_base, dtype)
 

@@ -32,7 +32,11 @@ def catalogue() -> dict[str, type[Recipe]]:
 
 
 def get(name: str) -> type[Recipe]:
-    """Returns the class of a recipe, such as "dcgan-1". A name alone means its newest version."""
+    """Returns the class of one of the library's recipes.
+
+    Args:
+        name: Such as `"dcgan-1"`. A name without a version means the newest.
+    """
     found = [recipe for known, recipe in catalogue().items() if is_named(known, name)]
     if not found:
         raise ValueError(f"`recipe` cannot be {name!r}; choose from {', '.join(catalogue())}")
@@ -44,7 +48,11 @@ def is_named(versioned: str, name: str) -> bool:
 
 
 def stored(logdir: str | os.PathLike[str]) -> Recipe:
-    """Returns the library's recipe that trained a run folder, with its settings."""
+    """Returns the library's recipe that trained a run folder, with its settings.
+
+    Args:
+        logdir: A run folder that `gantrain train` or `recipes.train` wrote, or its URL.
+    """
     fields = read(local(logdir))
     if (name := fields.pop("recipe")) not in catalogue():
         raise ValueError(

@@ -6,10 +6,16 @@ from pathlib import Path
 from typing import Any, ClassVar, Self, dataclass_transform
 
 import gantrain
+from gantrain._base.docstrings import describe_arguments
 from gantrain.recipes._options import Option, option
 
 DATA = "mnist, mnist-full, fashion-mnist, cifar10, cifar100, images in a folder or zip, or arrays"
 _OF_THE_CLASS = "name", "default_steps", "keeps_best"
+_FOUND = {
+    "classes": "the names of the data's classes, which the run fills in",
+    "fingerprint": "a digest of the data, which the run fills in",
+    "layout": "each network's arguments, where a file given as `warm_start` has set them",
+}
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -57,6 +63,7 @@ class Recipe:
         # With an annotation, `name: str = "mine"` would become a setting.
         cls.__annotations__ |= dict.fromkeys(vars(cls).keys() & _OF_THE_CLASS, ClassVar)
         dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+        _describe_fields(cls)
 
     def __post_init__(self) -> None:
         for name, allowed in options_of(type(self)).items():
@@ -116,3 +123,11 @@ def options_of(recipe: type[Recipe]) -> dict[str, Option]:
     bases = [base for base in reversed(recipe.__mro__) if issubclass(base, Recipe)]
     fields = [field for base in bases for field in dataclasses.fields(base)]
     return {field.name: field.metadata[Option] for field in fields if Option in field.metadata}
+
+
+def _describe_fields(recipe: type[Recipe]) -> None:
+    helps = {name: allowed.help for name, allowed in options_of(recipe).items()}
+    describe_arguments(recipe, _FOUND | helps)
+
+
+_describe_fields(Recipe)

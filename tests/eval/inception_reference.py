@@ -38,8 +38,8 @@ def write_weights(path):
         shapes[name] = shape
         return np.ones(shape, np.float32)
 
-    with tf.Graph().as_default():
-        inception(tf.zeros([1, 299, 299, 3]), note)
+    traced = tf.function(lambda images: inception(images, note), autograph=False)
+    traced.get_concrete_function(tf.TensorSpec([1, 299, 299, 3]))
     random, weights = np.random.RandomState(0), {}
     for name, shape in sorted(shapes.items()):
         values = random.randint(-127, 128, shape, np.int8) / np.float32(127)

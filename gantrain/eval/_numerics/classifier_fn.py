@@ -18,12 +18,14 @@ def run_classifier_fn(
     dtypes: Any = None,
     name: str = "RunClassifierFn",
 ) -> Any:
-    """Applies `classifier_fn` to `num_batches` slices of `input_tensor` and joins the results.
+    """Applies a function to slices of a batch, one after another, and joins the results.
 
-    The slices run one after another, which bounds the memory, and need not be equally long.
-    `input_tensor` may be a dict of tensors, which are sliced alike.
-    The function may return a tensor or a nest of them. `dtypes` is accepted for TF-GAN's sake;
-    the types are taken from the outputs.
+    Args:
+        input_tensor: A tensor `[n, ...]`, or a dict of them, which are sliced alike.
+        classifier_fn: A function from a batch to a tensor, or to a nest of them.
+        num_batches: How many slices. It need not divide n.
+        dtypes: Has no effect. The types are taken from the outputs.
+        name: The name scope of the ops.
     """
     check_count("num_batches", num_batches)
     if isinstance(input_tensor, Mapping):
@@ -50,9 +52,14 @@ def sample_and_run_classifier_fn(
     dtypes: Any = None,
     name: str = "SampleAndRunClassifierFn",
 ) -> Any:
-    """Joins `classifier_fn(sample_fn(x))` over each `x` in `sample_inputs`.
+    """Joins `classifier_fn(sample_fn(x))` over each x, with one batch in memory at a time.
 
-    One batch of samples exists at a time. `dtypes` is as in `run_classifier_fn`.
+    Args:
+        sample_fn: A function from one entry of `sample_inputs` to a batch of samples.
+        sample_inputs: A list with an entry for each batch.
+        classifier_fn: A function from a batch to a tensor, or to a nest of them.
+        dtypes: Has no effect. The types are taken from the outputs.
+        name: The name scope of the ops.
     """
     if len(sample_inputs) == 0:
         raise ValueError("`sample_inputs` needs one entry for each batch; got none.")

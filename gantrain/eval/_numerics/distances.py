@@ -16,10 +16,16 @@ _TILE = 2048
 def nearest_neighbors(
     queries: Any, references: Any, *, k: int = 1, progress: bool = False
 ) -> tuple[Array, Array]:
-    """For each row of `queries`, the `k` nearest rows of `references`, nearest first.
+    """Returns `(distances, indices)` of each query's nearest references, both `[n, k]`.
 
-    The inputs are `[n, width]` and `[m, width]`. Returns `(distances, indices)`, both `[n, k]`.
-    The search is exact, the distances are Euclidean, and memory does not grow with n * m.
+    The nearest comes first. The search is exact, the distances are Euclidean, and memory does not
+    grow with n * m.
+
+    Args:
+        queries: Features `[n, width]`.
+        references: Features `[m, width]` to search among.
+        k: How many to find for each query.
+        progress: Whether to show a progress bar.
     """
     check_count("k", k)
     queries, references = feature_arrays(1, queries=queries, references=references)
