@@ -50,7 +50,7 @@ class Counters:
         return self._counters[name][1]
 
     def new(self, kind: str) -> tf.Tensor:
-        """Reads a counter of the caller's own, which its twins in other replicas share."""
+        """Reads a new counter, which the same call in every other replica reads too."""
         return self.read(f"{kind}_{self.ordinal(kind)}")
 
     def stuck(self, ops: set[tf.Operation]) -> bool:
@@ -68,7 +68,8 @@ class Counters:
     def advance(self, ops: set[tf.Operation]) -> list[tf.Operation]:
         """Ops that move on the counters that `ops` read, and the one behind all randomness."""
         ops = ops | {self.read("random").op}
-        # Not `assign_add`: two train ops in one run share a batch, and move on by one.
+        # Two train ops in one run share a batch, so the counter must move by one in all. With
+        # `assign_add` it would move by two.
         pairs = [(v, now) for v, now in self._counters.values() if now.op in ops]
         self.moving |= {v.op.name for v, _ in pairs}
         with on_host():

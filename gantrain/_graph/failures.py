@@ -5,7 +5,8 @@ from collections.abc import Iterator
 
 import tensorflow as tf
 
-# A monitored session takes the first two for the end of the data, and restarts at the others.
+# Errors that a monitored session would swallow: it takes the first two for the end of the data, and
+# starts a new session at the others.
 MISTAKEN = (
     StopIteration,
     tf.errors.OutOfRangeError,

@@ -19,7 +19,8 @@ class Holder:
 
     @contextlib.contextmanager
     def _placed(self) -> Iterator[None]:
-        with tf.device(None), tf.device(self._device):  # And so not on a parameter server.
+        # Leaving the caller's device scopes keeps the variable off any parameter server.
+        with tf.device(None), tf.device(self._device):
             yield
 
     def is_set(self) -> tf.Tensor:

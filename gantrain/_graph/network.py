@@ -71,7 +71,8 @@ class Network:
         return owned_by(self.scope)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        # State runs on from call to call, so that the last call's update covers them all.
+        # Each call starts from the layer state that the previous one left. So storing the last
+        # call's state stores the effect of them all.
         call = Call(self.weights, self.training, dict(self._state))
         call.for_penalty = stateless_calls.get() is not None
         reuse = self.weights.complete or self._reuses

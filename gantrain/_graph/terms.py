@@ -12,7 +12,8 @@ class Term(NamedTuple):
 
     name: str
     value: tf.Tensor
-    has_summary: bool = False  # Then TensorBoard gets it through that.
+    # If it has a summary op of its own, `gan_train` does not log it a second time.
+    has_summary: bool = False
     due: tf.Tensor | None = None  # For a lazy one, whether this step computes it.
 
 

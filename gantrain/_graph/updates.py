@@ -49,7 +49,8 @@ def owned_by(scope: v1.VariableScope, updates: Iterable[Any] | None = None) -> l
 def split(updates: Iterable[Any], losses: Any) -> tuple[list[tf.Operation], list[tf.Operation]]:
     """Parts the updates into assignments that can be made later, and ops that run as they are."""
     parts = list(dict.fromkeys(op for update in updates for op in _parts(update)))
-    # What something else depends on runs anyway, and a copy of it would apply twice.
+    # An update that a loss or another update depends on runs in any case. Making it again later
+    # would apply it twice.
     forced = upstream(losses, [(list(op.inputs), op.control_inputs) for op in parts])
     movable = [op for op in parts if op.type in _ASSIGNMENTS and op not in forced]
     return movable, [op for op in parts if op not in movable]

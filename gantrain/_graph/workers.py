@@ -14,7 +14,7 @@ _START_SECONDS = 600  # How long the first worker waits for the last to start.
 
 
 class Workers:
-    """One process, with nobody to agree with."""
+    """The plain case of one process, in which there are no other workers to agree with."""
 
     is_chief = True
     recovers = True  # Whether a session that lost a server may be replaced by a new one.

@@ -15,7 +15,8 @@ from gantrain._keras.replacements import holding, replaced
 
 _ASSIGN = Variable._direct_assign
 _RATE, _TRAINABLE = BaseOptimizer.learning_rate, Variable.trainable
-# The mirrors that this thread trains, until it has been warned.
+# The mirrors of the run in this thread. The first warning empties the list, so that there is only
+# one.
 _training: contextvars.ContextVar[list[Mirrors]] = contextvars.ContextVar("training")
 
 

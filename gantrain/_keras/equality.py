@@ -39,7 +39,7 @@ def _elementwise(compare: Callable[..., tf.Tensor], original: Callable[..., Any]
 
 
 def _as_bool(tensor: tf.Tensor) -> bool:
-    """Graph code asks `if tensor == other`, or `tensor in tensors`, and means the same object."""
+    """Answers `if tensor == other` and `tensor in tensors` by identity, as graph code expects."""
     if not hasattr(tensor, "_by_identity"):
         return bool(_BOOL(tensor))
     answer, with_a_tensor = tensor._by_identity

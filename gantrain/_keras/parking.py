@@ -17,7 +17,10 @@ from gantrain._keras.replacements import replaced
 
 @contextlib.contextmanager
 def slots_on_host() -> Iterator[None]:
-    """Afterwards each slot is the same `tf.Variable` again, which traced functions may hold."""
+    """Moves Keras's own copy of the optimizers' slots to the CPU, for the block.
+
+    Afterwards each slot is the same `tf.Variable` as before, since traced functions may hold it.
+    """
     with contextlib.ExitStack() as stack:
         for source, variable, _ in per_graph(Mirrors):
             own = source._value

@@ -13,7 +13,10 @@ from gantrain._loop.run import Run
 
 
 def step_read(_: Run) -> tf.Tensor:
-    """All of a run share it, since TensorFlow optimizes the graph anew for each set of fetches."""
+    """The one read of the global step that all of a run's hooks fetch.
+
+    TensorFlow optimizes the graph anew for each set of fetches, which takes time.
+    """
     return global_step().read_value()
 
 
@@ -59,7 +62,10 @@ class RoundHook(v1.train.SessionRunHook):
 
 
 def _memories(_: Run) -> dict[str, tf.Tensor]:
-    """They are fetched together, for the same reason."""
+    """The values of all hooks' memories, which one run fetches together.
+
+    TensorFlow optimizes the graph anew for each set of fetches, which takes time.
+    """
     return {}
 
 

@@ -31,13 +31,15 @@ class Run:
         self.mode = mode  # In "eval", a round is one batch, and the global step stands still.
         self.probes = Probes()
         self.results: dict[int, Any] = {}  # The latest value of each train op, by its `id`.
-        self.round: tuple[Any, int] = None, 0  # The last one's context, and the step after it.
+        # The context of the latest round, and the global step after it.
+        self.round: tuple[Any, int] = None, 0
         self.last_step: int | None = None
         self.seconds_left: float | None = None
         self.listeners: list[Reader] = []  # They get what `log` is given.
         self.readers: list[Reader] = []  # They get every scalar, those of the summaries too.
         self.before_checkpoint: list[Listener] = []
-        self.savers: list[Listener] = []  # As those, but so quick that a signal does not skip them.
+        # These run before each checkpoint too. They are quick, and so also run after a signal.
+        self.savers: list[Listener] = []
         self.started_at(0)
         self._shared: dict[Any, Any] = {}
         self._writer: events.EventWriter | None = None

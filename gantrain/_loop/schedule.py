@@ -29,7 +29,8 @@ class RunTrainOpsHook(v1.train.SessionRunHook):
         if self._train_steps:
             self._fetches = [op for op in tf.nest.flatten(self._train_ops) if op is not None]
             ops, counters = upstream(self._fetches), per_graph(Counters)
-            if counters.stuck(ops):  # Ops that `create_train_op` did not make.
+            # An op that `create_train_op` did not make may read a counter and never move it on.
+            if counters.stuck(ops):
                 with tf.control_dependencies([as_op(op) for op in self._fetches]):
                     self._fetches += counters.advance(ops)
             self._run.probes.add_sub_step(self, ops)

@@ -31,7 +31,8 @@ def assertion(
     scalars = [term for term in terms if term.value.shape.rank == 0]
     named = [(f"the term {t.name!r}", tf.cast(t.value, tf.float32)) for t in scalars] + checked
     values = tf.stack([value for _, value in named])
-    with on_host():  # So `values` is all that the host waits for.
+    # On the host, the check waits for a single copy from the GPU: that of `values`.
+    with on_host():
         return _assert_sum(player, [name for name, _ in named], values, len(scalars))
 
 

@@ -45,7 +45,8 @@ def check_written(prefix: str) -> None:
     try:
         collections.deque(values(prefix), maxlen=0)
     except DamagedError:
-        # Writing on where TensorFlow stopped brings out the cause.
+        # TensorFlow gave no cause. Appending to the same files in Python raises it, such as a full
+        # disk.
         for ending in ENDINGS:
             with Path(prefix + ending).open("ab") as file:
                 file.write(bytes(2**16))

@@ -131,7 +131,7 @@ def _with_slots(saved: Values, then: Values | None, now: Values) -> tuple[Values
 
 
 def _keyed(owners: Values, names: Mapping[str, Any]) -> dict[tuple[str, str, str, int], str]:
-    """Each slot's name, by its optimizer, its kind, its owner and its turn among their like."""
+    """Each slot's name, by its optimizer, kind and variable, and its number among equal ones."""
     keyed, seen = {}, collections.Counter[Any]()
     for name in sorted(names, key=lambda name: (len(name), name)):
         parent, _, last = name.rpartition("/")

@@ -102,7 +102,8 @@ def rewind(logdir: Path, writer: EventWriter, step: int) -> None:
         scalars = all(value.HasField("simple_value") for value in event.summary.value)
         return event.step == step and scalars and not is_health(event)
 
-    # What `Run.log` wrote at this step came before the checkpoint, and will not come again.
+    # The metrics of this very step were logged before its checkpoint, and a resumed run does not
+    # log them again. So they are written anew after the restart.
     metrics = read(logdir, is_metric) if step else []
     writer.add_session_log(v1.SessionLog(status=v1.SessionLog.START), step)
     for event in metrics:

@@ -70,7 +70,8 @@ class RunFolder:
                 "weights from this one."
             )
         lock = self.path / ".lock"
-        if lock.is_symlink() or (lock.exists() and lock.stat().st_size):  # Locking would empty it.
+        # Taking the lock would empty a file of this name, or whatever a link leads to.
+        if lock.is_symlink() or (lock.exists() and lock.stat().st_size):
             raise FileExistsError(f"{lock} is not gantrain's. Move it, or use another folder.")
 
     def _names(self) -> list[str]:

@@ -59,14 +59,15 @@ def _moves(saved: Mapping[str, Any]) -> dict[str, str]:
 def _by_value(
     saved: Mapping[str, Any], names: list[str], old: list[str], new: list[str]
 ) -> dict[str, str]:
-    """Among models of one form, the frozen ones that alone have a stored one's very values."""
+    """Pairs up frozen models of the same shapes, where exactly one has a stored one's values."""
     mirrors = {mirror.variable.op.name: mirror for mirror in per_graph(Mirrors)}
     if len(old) + len(new) < 3 or any(p + name not in mirrors for p in new for name in names):
         return {}
     then, now = collections.defaultdict(list), collections.defaultdict(list)
     for prefix in old:
         values = [np.asarray(saved[prefix + name]) for name in names]
-        if any(len(np.unique(value)) > 2 for value in values):  # Switches agree by chance.
+        # Weights with only one or two distinct values, such as flags, could be equal by chance.
+        if any(len(np.unique(value)) > 2 for value in values):
             then[digest(*values)].append(prefix)
     with outside_graph():
         for prefix in new:
@@ -101,7 +102,7 @@ def _from_keras_names(saved: dict[str, Any]) -> dict[str, Any]:
     ]
     values = {k: x for k, x in saved.items() if not (k in strays and "seed_generator_state" in k)}
     mirrors = [m for m in per_graph(Mirrors) if role_of(m.variable.op.name) is Role.LOSS]
-    # A longer path says more, so it chooses first.
+    # A longer path is less likely to match by chance, so those are matched first.
     for mirror in sorted(mirrors, key=lambda m: (-m.source.path.count("/"), _key(m.source.path))):
         path, shape = _unnumbered(mirror.source.path)[-2:], mirror.value.shape
         for name in strays:

@@ -58,7 +58,8 @@ class MetricsFile:
             file.seek(self._settled)
             file.write(b"".join(lines))
             self._size = file.truncate()
-        # A round's summaries go under the step that it started at, so two steps stay open.
+        # A round's summaries are logged under the step that it started at, after its hooks have
+        # logged the next one. So the last two lines may still be rewritten.
         for step, line in zip(steps[:-2], lines, strict=False):
             self._settled += len(line)
             del self._open_rows[step]

@@ -39,7 +39,8 @@ def _is_earlier(path: Path, names: set[str], new: Path) -> bool:
     program = (path / "saved_model.pb").read_bytes()
     if _MARK in program:
         return True
-    # Anyone may export a lambda, so the variables must be this generator's as well.
+    # An export of the first release has no mark, and other programs export lambdas too. So its
+    # variables must also be this generator's.
     with contextlib.suppress(tf.errors.OpError, ValueError):
         shapes = [tf.train.list_variables(str(p / "variables" / "variables")) for p in (path, new)]
         return _FIRST in program and shapes[0] == shapes[1]

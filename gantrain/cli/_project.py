@@ -24,7 +24,8 @@ from gantrain.data._decoding import decode, pillow_settings
 from gantrain.data._image_set import Options, reason
 
 _KIND = "projection"
-_MOST_CLASSES = 20  # That are all tried when none is named.
+# Without `--label`, every class is tried if there are at most this many.
+_MOST_CLASSES = 20
 
 
 def run(args: Namespace) -> None:
@@ -37,7 +38,8 @@ def run(args: Namespace) -> None:
         check_outside(path, args.image)
         check_output(path, _KIND)
     check_outside(out, settings.data if settings and args.out else None)
-    _read(args.image, (8, 8, 3))  # Before the wait for TensorFlow.
+    # A picture that cannot be read fails now, before TensorFlow's slow import.
+    _read(args.image, (8, 8, 3))
 
     classes = (settings.classes or []) if settings and settings.conditional else []
     number = class_number(args, settings)
@@ -65,7 +67,7 @@ def run(args: Namespace) -> None:
 
 
 def _search(generator: Any, image: NDArray[Any], labels: Any, steps: int) -> Any:
-    """For each label. StyleGAN2 is searched among its styles, which reach far more pictures."""
+    """Projects the image once for each label. StyleGAN2's styles reach more than its noise."""
     from gantrain.networks._latents import halves, project
 
     images = image.repeat(1 if labels is None else len(labels), 0)

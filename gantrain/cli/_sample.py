@@ -66,7 +66,8 @@ def _write_folder(
     folder: Path, size: tuple[int, int], batches: Iterator[NDArray[np.uint8]]
 ) -> None:
     old = sorted(folder.glob("sample_*.png"))
-    # Samples had no mark at first. They are known as an unbroken series of the generator's size.
+    # The first release did not mark its samples. They are recognised as an unbroken series of
+    # pictures of the generator's size.
     is_series = all(file.name == _name(number) for number, file in enumerate(old))
     for file in old:
         check_output(file, _KIND, lambda file: is_series and is_bare_png(file, size))

@@ -26,7 +26,8 @@ from gantrain.data._profiles import Convert, to_srgb
 
 # Not all that Pillow knows: it would hand a PostScript file to Ghostscript to run.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "TGA")
-_WHOLE_PIXELS = 2**24  # Up to here, copies are cheap.
+# A picture of up to this many pixels is converted whole, and a larger one in strips.
+_WHOLE_PIXELS = 2**24
 _STRIP_PIXELS = 2**20
 
 # What undoes each EXIF orientation.
@@ -86,7 +87,8 @@ def _settings() -> Iterator[None]:
     core.set_block_size(2**30)
     try:
         with warnings.catch_warnings():
-            # The decoders' are about metadata. Those for the user, from any thread, still show.
+            # Hides the decoders' warnings about metadata. gantrain's warnings name the user's
+            # module, and so still show.
             warnings.filterwarnings("ignore", module=r"(PIL|pi_heif|numpy|zipfile|gantrain)\b")
             yield
     finally:
@@ -152,7 +154,8 @@ def _load(image: Image.Image, needed: int, options: Options) -> None:
     try:
         image.load()
     except Exception:
-        # Some decoders report a lack of memory as damage. Asking for as much tells which it was.
+        # Some decoders report a lack of memory as a damaged file. Allocating as many bytes here
+        # raises `MemoryError` if memory was the cause.
         image.close()
         np.empty(needed, np.uint8)
         raise

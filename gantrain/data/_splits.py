@@ -45,7 +45,7 @@ def find_split(source: Path, names: list[str], unread: list[str]) -> Split:
 
 
 def _check_train_was_read(source: Path, names: list[str], unread: list[str]) -> None:
-    """Otherwise the folder to hold out would seem to wrap all the data."""
+    """Fails if no image in `train/` was readable, since `valid/` would then pass for the data."""
     wrappers = names[0][: wrapper_length(names)].split("/")[:-1]
     for depth, wrapper in enumerate(wrappers):
         for *folders, _ in (name.split("/") for name in unread):
@@ -61,7 +61,10 @@ def _role(folder: str) -> str | None:
 
 
 def _doubt(folders: list[str], paths: list[list[str]]) -> str | None:
-    """Says why what looks like a split is none. One such name alone is a class, as trains are."""
+    """Says why folders that look like a split are not taken as one.
+
+    A single such name is a class, since `train/` may hold pictures of trains.
+    """
     named = [folder for folder in folders if _role(folder)]
     if len(named) < 2:
         below = {_role(path[1] + "/") if len(path) > 2 else None for path in paths}

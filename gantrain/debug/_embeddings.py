@@ -55,7 +55,8 @@ class Embeddings:
             with replacing(folder / "sprite.png") as partial:
                 picture.save(partial)
             entry["sprite"] = {"image_path": f"{path}/sprite.png", "single_image_dim": [side, side]}
-        # Listed last, so the viewer never meets half an entry; and first, as the one it opens.
+        # The entry is listed after its files are written, so that the viewer never meets half of
+        # one. It goes at the top, since the viewer opens the first.
         self._write(_as_text(entry) + self._read())
 
     def remove_after(self, step: int) -> None:

@@ -74,7 +74,8 @@ class Health:
             self.add(f"separation/{side.name}", _measures.separation, *logits)
         layers = zip(*(_relus(outputs, side.scope) for outputs in passes), strict=False)
         for number, outputs in enumerate(layers, 1):
-            if len({sizes(output)[-1] for output in outputs}) == 1:  # Else the passes differ.
+            # If the widths differ, the two passes did not run the same layer here.
+            if len({sizes(output)[-1] for output in outputs}) == 1:
                 self.add(f"dead_relus/{side.name}/{number}", float, side.sees(_dead_share(outputs)))
 
     def ask(self) -> None:

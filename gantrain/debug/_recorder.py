@@ -43,7 +43,8 @@ class Recorder(WatchHook):
     def rewind(self) -> None:
         if self._training:
             self._store.rewind(self.step)
-            Store(self.logdir, "eval").rewind(self.step + 1)  # Those weights no longer exist.
+            # Evaluations past the checkpoint describe weights that the run has lost.
+            Store(self.logdir, "eval").rewind(self.step + 1)
         for collection in self._watches:
             (self._store.path / collection.name).mkdir(parents=True, exist_ok=True)
             self._store.remove(collection.name, self.step, self.step)
@@ -65,7 +66,7 @@ class Recorder(WatchHook):
                 self._store.write(collection.name, self.previous_step, batch, arrays)
                 self._reported_at = -np.inf
         if time.monotonic() - self._reported_at >= 1:
-            # Not `step`: another recorder may have yet to write this round.
+            # Reports the previous step, since another recorder may not have written this round yet.
             self._report(self.previous_step)
 
     def _report(self, step: int) -> None:

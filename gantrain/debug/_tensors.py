@@ -109,7 +109,8 @@ def _judged(call: Call, model: Any) -> str:
     real, generated = map(
         upstream, (model.discriminator_real_outputs, model.discriminator_gen_outputs)
     )
-    # State can run on from one pass into the next, so ask which has more of this call's layers.
+    # Layer state links one pass to the next, so a call may lie upstream of both. It belongs to the
+    # pass that has more of its ops.
     lead = len(made & real) - len(made & generated)
     return "real" if lead > 0 else "generated" if made & generated else ""
 

@@ -85,7 +85,8 @@ class Watchdog(WatchHook):
         if step != self.previous_step:
             return
         self._judge.add(step, measurement)
-        # Not those of a curve that ended in an earlier session, which nothing could now mend.
+        # Only faults seen at this step count. A curve that ended in an earlier session can no
+        # longer recover.
         findings = {(f.rule, f.player): f for f in self.diagnosis.findings if f.last_step == step}
         for key, finding in findings.items():
             if fatal := finding.rule in self._fatal:

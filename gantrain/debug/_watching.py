@@ -27,7 +27,9 @@ class WatchHook(RoundHook):
 
     def before_run(self, run_context: Any) -> None:
         if self._active:
-            if not self.rounds:  # Not at the start, since a finished run must stay as it is.
+            # This waits for the first round, so that opening a finished run changes none of its
+            # files.
+            if not self.rounds:
                 self.rewind()
             self.ask()
 

@@ -140,7 +140,14 @@ class GANEstimator:
         steps: int | None = None,
         max_steps: int | None = None,
     ) -> "GANEstimator":
-        """Resumes, and trains `steps` more rounds, up to the step `max_steps`, or until the end."""
+        """Trains from the newest checkpoint, and returns this estimator.
+
+        Args:
+            input_fn: Gives batches of `(generator_inputs, real_data)`. Training stops if they end.
+            hooks: `SessionRunHook`s, as in `gan_train`.
+            steps: How many more rounds to train.
+            max_steps: The last global step, in place of `steps`.
+        """
         if steps is not None and max_steps is not None:
             raise ValueError("Give `steps` or `max_steps`, not both.")
         hooks, config = as_hooks(hooks) or [], self.config
@@ -182,10 +189,16 @@ class GANEstimator:
         checkpoint_path: PathLike | None = None,
         name: str | None = None,
     ) -> dict[str, Any]:
-        """Returns both mean losses, `global_step` and your metrics, over `steps` batches or all.
+        """Returns a dict of both mean losses, `global_step` and your metrics.
 
         `loss` repeats the discriminator's. They also go to the TensorBoard run in `eval_dir(name)`.
-        `checkpoint_path`, such as `run/model.ckpt-100`, is by default the newest checkpoint.
+
+        Args:
+            input_fn: Gives batches of `(generator_inputs, real_data)`.
+            steps: The most batches to evaluate. With None, all of them.
+            hooks: `SessionRunHook`s, which run once for each batch.
+            checkpoint_path: Such as `run/model.ckpt-100`. By default, the newest checkpoint.
+            name: Keeps this evaluation apart from others.
         """
         spec = EvalSpec(input_fn, steps, name, hooks)
         return self._evaluate(spec, saved_values(self.model_dir, checkpoint_path))
@@ -230,10 +243,14 @@ class GANEstimator:
         checkpoint_path: PathLike | None = None,
         yield_single_examples: bool = True,
     ) -> Iterator[Any]:
-        """Yields one generated example, or else one batch, at a time.
+        """Yields what the generator makes, as NumPy arrays.
 
-        Here `input_fn` gives generator inputs alone. `predict_keys` picks among the outputs of a
-        generator that returns a dict. `checkpoint_path` is as in `evaluate`.
+        Args:
+            input_fn: Gives batches of generator inputs alone.
+            predict_keys: Picks among the outputs of a generator that returns a dict.
+            hooks: `SessionRunHook`s, which run once for each batch.
+            checkpoint_path: Such as `run/model.ckpt-100`. By default, the newest checkpoint.
+            yield_single_examples: Whether to yield one example at a time, or else one batch.
         """
         hooks = as_hooks(hooks)
         with self._graph(ModeKeys.PREDICT):
@@ -261,8 +278,12 @@ class GANEstimator:
     ) -> None:
         """Writes any kind of generator as a SavedModel, into a new folder.
 
-        `input_signature` has a `tf.TensorSpec` for each generator input. The signature
-        `serving_default` takes `input_0`, `input_1`, ... and returns `output_0`, ....
+        The signature `serving_default` takes `input_0`, `input_1`, ... and returns `output_0`, ....
+
+        Args:
+            path: The folder, which must not exist yet.
+            input_signature: A `tf.TensorSpec` for each generator input.
+            checkpoint_path: Such as `run/model.ckpt-100`. By default, the newest checkpoint.
         """
         folder = new_folder(path)
         if not all(hasattr(spec, "dtype") for spec in tf.nest.flatten(input_signature)):

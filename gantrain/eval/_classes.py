@@ -121,7 +121,10 @@ def measure(sets: Sets) -> dict[str, Any]:
 
 
 def _over_splits(logits: Array, sets: Sets) -> dict[str, Any]:
-    """Shuffled, since each split of samples that are sorted by class would lack variety."""
+    """The classifier score's mean and deviation over random parts of the samples.
+
+    The parts are random, since samples that are sorted by class would give parts with no variety.
+    """
     order = np.random.RandomState(sets.seed).permutation(len(logits))
     splits = min(sets.splits, len(logits))
     parts = np.split(order, np.arange(1, splits) * len(logits) // splits)

@@ -43,7 +43,8 @@ class Extractor:
             get a digest of theirs. Other callables are cached only if they have a version.
     """
 
-    _names: Mapping[str, str] = {}  # What its metrics are called, where not as usual.
+    # Its own names for metrics, such as `fid` for `frechet_distance`.
+    _names: Mapping[str, str] = {}
     _subsets, _splits = 0, 0  # The usual options of `score`, where it has any.
 
     def __init__(
@@ -166,9 +167,13 @@ class Extractor:
         batch_size: int = 64,
         progress: bool = True,
     ) -> Features:
-        """Returns `(features, logits)` as arrays, for an array with a row for each sample.
+        """Returns the arrays `(features, logits)`: `[n, width]`, and `[n, classes]` or None.
 
-        `pixel_range` is the data's `(black, white)`; uint8 images need none.
+        Args:
+            data: An array with a row for each sample, such as images `[n, height, width, c]`.
+            pixel_range: The data's `(black, white)`. uint8 images need none.
+            batch_size: How many samples go through the network at once.
+            progress: Whether work that lasts over a second shows a bar.
         """
         return extract(self, from_array(data, pixel_range, "data"), batch_size, progress)
 

@@ -11,7 +11,7 @@ from gantrain.eval._statistics import Sets, Statistics
 
 
 class Memorization(NamedTuple):
-    """A generator that copies nothing has at most about 0.5, 0 and 0.01."""
+    """The results of `memorization`. Without copies, they are at most about 0.5, 0 and 0.01."""
 
     closer: float
     z_score: float

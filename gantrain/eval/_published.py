@@ -34,7 +34,7 @@ def published(real: Any, metrics: Collection[str] | None) -> Statistics:
         )
     mean, covariance = _checked(*_arrays(real))
     statistics = Statistics(Features(np.empty((0, len(mean)))), progress=False)
-    # For two rows, the scatter is the covariance.
+    # `Moments` divides the scatter by the size less 1, so a size of 2 gives the covariance back.
     statistics.once("moments", lambda: [np.float64(2), mean, covariance])
     return statistics
 

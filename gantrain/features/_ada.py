@@ -59,7 +59,8 @@ def _geometry(draws: _Draws, height: int, width: int) -> tf.Tensor:
         return matrix(yy=cosine, yx=-sine, xy=sine, xx=cosine)
 
     def rotation() -> Any:
-        # One comes before the stretch and one after. Together they have the whole probability.
+        # There is one rotation before the stretch and one after. Each has such a chance that the
+        # chance of at least one is `probability`.
         angle = draws.uniform(-math.pi, math.pi, draws.chosen(1 - tf.sqrt(1 - draws.probability)))
         return turn(tf.cos(angle), tf.sin(angle))
 

@@ -154,7 +154,7 @@ class AverageWeights(RoundHook):
 
 
 def _in_range(decay: Any) -> tf.Tensor:
-    """Any other decay would spoil the average, which is what gets exported."""
+    """Checks that a decay is from 0 to 1. Any other would spoil the average that is exported."""
     value = tf.cast(decay, tf.float32)
     check = tf.raw_ops.Assert(
         condition=tf.reduce_all((value >= 0) & (value <= 1)),

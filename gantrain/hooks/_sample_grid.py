@@ -72,7 +72,8 @@ class SampleGrid(_Every):
             samples = self._generator(self._inputs, **options)
             picture = grid(to_uint8(samples, self._value_range), self._columns)
             numbered, latest = self._folder / f"{step:07}.png", self._folder / "latest.png"
-            # Pictures had no mark at first. Such a numbered one is known by its size.
+            # The first release did not mark its pictures. Its numbered ones are recognised by their
+            # size.
             allowed = {
                 numbered: may_replace(numbered, _KIND, lambda old: is_bare_png(old, picture.size)),
                 latest: may_replace(latest, _KIND, _has_numbered_twin),

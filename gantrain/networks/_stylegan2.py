@@ -165,7 +165,7 @@ def _channels_first(x: Any) -> Any:
 
 
 def _activated(x: Any, dtype: str, gain: float = 1) -> Any:
-    """One layer in any precision, since the order of a model's weights follows its layers."""
+    """The leaky ReLU. It is one layer in any precision, so that the weights keep their order."""
     if _is_narrow(dtype):
         return Clamped(256 * gain, 0.2, dtype=dtype)(x)
     return layers.LeakyReLU(0.2, dtype=dtype)(x)

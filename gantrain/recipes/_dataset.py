@@ -161,7 +161,7 @@ def _in_memory(given: Any, size: list[int] | None) -> data.ImageSet:
 
 
 def _fingerprint(loaded: data.ImageSet) -> str:
-    """Of every image, label and test image."""
+    """A digest of every image, label and test image."""
     digest = hashlib.sha256()
     for images in loaded.images, loaded.held_out:
         digest.update(str(None if images is None else tuple(images.shape)).encode())

@@ -18,7 +18,11 @@ _FIRST_SECONDS = 2.0  # A guess at loading the network. All later work is timed.
 
 
 class Judge(hooks.KeepBest):
-    """Works in pieces, each once training has earned its time. So a short run is never scored."""
+    """Scores a run with DINOv2 in a fixed share of its time, and keeps the best generator.
+
+    The work comes in pieces. Each waits until training has run long enough to make up for it, so a
+    short run is never scored.
+    """
 
     def __init__(self, generator: Any, dataset: Dataset) -> None:
         super().__init__(generator, f"{NAME}/kernel_distance")

@@ -28,7 +28,7 @@ def _cluster() -> tf.distribute.Strategy:
 
 
 def device_names() -> list[str]:
-    """Such as "GPU:0 (Tesla T4)"."""
+    """The devices that a run uses, as in "GPU:0 (Tesla T4)", or else "CPU"."""
     gpus = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
     return [f"GPU:{i} ({gpu.get('device_name', 'unknown')})" for i, gpu in enumerate(gpus)] or [
         "CPU"

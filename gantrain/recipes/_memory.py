@@ -60,7 +60,8 @@ def advice(recipe: Recipe) -> str:
 def available() -> float:
     """The bytes that the machine has, or that the container or the process may have."""
     if sys.platform == "win32":
-        return math.inf  # It refuses an allocation, where the others kill the process.
+        # Windows refuses an allocation that is too large, where other systems kill the process.
+        return math.inf
     import resource
 
     limits = [os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")]

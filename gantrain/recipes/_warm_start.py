@@ -29,7 +29,7 @@ def _recipe(file: Path, layout: _state_dicts.Layout) -> str:
 
 
 def _partner(file: Path) -> Path | None:
-    """The discriminator's file, which has that word where the generator's has its own."""
+    """The file beside a generator's that has "discriminator" for "generator" in its name."""
     name = file.name.casefold().replace("generator", "discriminator")
     found = (path for path in sorted(file.parent.iterdir()) if path.name.casefold() == name)
     return next((path for path in found if path != file), None)
