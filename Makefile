@@ -9,7 +9,7 @@ PINS := $(VENV:.venv%=requirements%).txt
 QUICK := $(addprefix tests/,losses features keras_state loop hooks networks data/test_inputs.py \
 	steps/test_steps.py steps/test_train_op.py steps/test_families.py test_releases.py)
 
-.PHONY: mnist quick test lint benchmark
+.PHONY: mnist quick test lint docs benchmark
 
 mnist: $(VENV)/ready
 	$(BIN)/gantrain train --logdir runs/mnist --held-out 0 --steps 5500
@@ -25,6 +25,9 @@ lint: $(VENV)/ready
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+docs: $(VENV)/ready
+	$(BIN)/mkdocs build --strict
 
 benchmark: $(VENV)/ready .peers/ready
 	$(BIN)/python benchmarks/speed.py

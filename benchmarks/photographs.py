@@ -115,7 +115,7 @@ def show(args):
         )
     axes.set(xscale="log", xlabel="Minutes of training", ylabel="Fréchet distance", ylim=0)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.legend()
+    axes.legend(loc="center right")
     figure.savefig(args.folder / "curves.png", dpi=110)
 
 

@@ -1,11 +1,12 @@
 """The manual's code runs, its links lead somewhere, and it names all that is public."""
 
+import enum
 import importlib
 import re
 import shlex
 import subprocess
 import sys
-from inspect import ismodule
+from inspect import getdoc, isclass, ismodule, signature
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,8 @@ from gantrain.cli._arguments import parser
 
 ROOT = Path(__file__).parent.parent
 PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+PAGES |= {f"{path.parent.name}/{path.name}": path for path in sorted(ROOT.glob("docs/*/*.md"))}
+MODULES = ["", *(name for name in gantrain.__all__ if ismodule(getattr(gantrain, name)))]
 
 
 def blocks(page, language):
@@ -23,8 +26,9 @@ def blocks(page, language):
 
 
 def shortened(block):
-    """Runs of thousands of steps are cut short."""
-    return re.sub(r"last_step=\d{4,}", "last_step=3", block)
+    """Runs of thousands of steps are cut short, and two seeds are enough for a deviation."""
+    block = block.replace("seeds = [0, 1, 2]", "seeds = [0, 1]")
+    return re.sub(r"\b(last_step|steps)=\d{4,}", r"\1=3", block)
 
 
 def test_the_ported_script_runs(tmp_path, monkeypatch):
@@ -59,9 +63,7 @@ def test_links_lead_to_files(page):
     assert not [link for link in links if not (PAGES[page].parent / link).exists()]
 
 
-@pytest.mark.parametrize(
-    "module", ["", *(name for name in gantrain.__all__ if ismodule(getattr(gantrain, name)))]
-)
+@pytest.mark.parametrize("module", MODULES)
 def test_every_public_name_exists_and_is_in_the_manual(module):
     namespace = importlib.import_module(f"gantrain.{module}") if module else gantrain
     manual = "".join(path.read_text("utf-8") for path in PAGES.values())
@@ -69,3 +71,26 @@ def test_every_public_name_exists_and_is_in_the_manual(module):
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.S))
     assert all(getattr(namespace, name) for name in namespace.__all__)
     assert not [name for name in namespace.__all__ if not re.search(rf"\b{name}\b", code)]
+
+
+def undescribed(value):
+    """The arguments that have no line of their own, and that the prose does not name as code."""
+    if isclass(value) and issubclass(value, Exception | enum.Enum):
+        return []
+    text = value.__doc__ or ""
+    if "All the fields of a `GANModel`" in text:
+        text += getdoc(gantrain.GANModel)
+    parameters = signature(value).parameters.values()
+    names = [p.name for p in parameters if p.kind is not p.VAR_KEYWORD]
+    return [n for n in names if not re.search(rf"`\*?{n}[`=(\[]|^ +\*?{n}:", text, re.M)]
+
+
+@pytest.mark.parametrize("module", [*MODULES, "losses.wargs"])
+def test_every_public_callable_describes_itself_and_its_arguments(module):
+    namespace = importlib.import_module(f"gantrain.{module}") if module else gantrain
+    public = {name: x for name in namespace.__all__ if callable(x := getattr(namespace, name))}
+    assert not [name for name, value in public.items() if not value.__doc__]
+    assert not {name: lack for name, value in public.items() if (lack := undescribed(value))}
+    assert (
+        f"::: {namespace.__name__}\n" in PAGES[f"reference/{module or 'gantrain'}.md"].read_text()
+    )
