@@ -8,11 +8,15 @@ import griffe
 
 from gantrain.cli._arguments import parser
 
+COMMANDS = "<!-- commands -->"
+
 
 def on_page_markdown(markdown, **_):
+    if COMMANDS not in markdown:
+        return markdown
     (commands,) = (action.choices for action in parser()._actions if action.dest == "command")
     helps = [f"## `{name}`\n\n```text\n{x.format_help()}```" for name, x in commands.items()]
-    return markdown.replace("<!-- commands -->", "\n\n".join(helps))
+    return markdown.replace(COMMANDS, "\n\n".join(helps))
 
 
 def on_page_content(html, page, **_):

@@ -16,9 +16,14 @@ import gantrain
 from gantrain.cli._arguments import parser
 
 ROOT = Path(__file__).parent.parent
-PAGES = {path.name: path for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
-PAGES |= {f"{path.parent.name}/{path.name}": path for path in sorted(ROOT.glob("docs/*/*.md"))}
+DOCS = ROOT / "docs"
+PAGES = {"README.md": ROOT / "README.md"}
+PAGES |= {path.relative_to(DOCS).as_posix(): path for path in sorted(DOCS.rglob("*.md"))}
 MODULES = ["", *(name for name in gantrain.__all__ if ismodule(getattr(gantrain, name)))]
+
+
+def imported(module):
+    return importlib.import_module(f"gantrain.{module}") if module else gantrain
 
 
 def blocks(page, language):
@@ -65,7 +70,7 @@ def test_links_lead_to_files(page):
 
 @pytest.mark.parametrize("module", MODULES)
 def test_every_public_name_exists_and_is_in_the_manual(module):
-    namespace = importlib.import_module(f"gantrain.{module}") if module else gantrain
+    namespace = imported(module)
     manual = "".join(path.read_text("utf-8") for path in PAGES.values())
     # Only code counts: the prose would have a word such as "train" or "score" in any case.
     code = " ".join(re.findall(r"```.*?```|`[^`]+`", manual, re.S))
@@ -87,7 +92,7 @@ def undescribed(value):
 
 @pytest.mark.parametrize("module", [*MODULES, "losses.wargs"])
 def test_every_public_callable_describes_itself_and_its_arguments(module):
-    namespace = importlib.import_module(f"gantrain.{module}") if module else gantrain
+    namespace = imported(module)
     public = {name: x for name in namespace.__all__ if callable(x := getattr(namespace, name))}
     assert not [name for name, value in public.items() if not value.__doc__]
     assert not {name: lack for name, value in public.items() if (lack := undescribed(value))}
