@@ -201,6 +201,20 @@ def test_watching_draws_nothing_from_iterators_or_stateful_noise(schedule, tmp_p
     assert not zoo.changed(run(), run(tmp_path, save_summaries_steps=1, save_checkpoint_steps=1))
 
 
+def test_watching_draws_nothing_within_a_lazy_penalty(graph, tmp_path):
+    counting = tf.data.Dataset.range(100, output_type=tf.float32)
+    iterator = v1.data.make_one_shot_iterator(counting)
+    x = tf.ones([1, 1])
+    model = gantrain.gan_model(zoo.linear(1), zoo.linear(1), x, x)
+    penalty = gantrain.losses.lazy(
+        lambda m: tf.reduce_mean(m.generated_data) + tf.stop_gradient(iterator.get_next()), 2
+    )
+    following = v1.train.FinalOpsHook(iterator.get_next())
+    ops = zoo.train_ops(model, gantrain.gan_loss(model, penalty))
+    zoo.train(ops, 4, tmp_path, [following], save_summaries_steps=1)
+    assert following.final_ops_values == 2
+
+
 def test_watching_a_pool_changes_nothing(tmp_path):
     watched = worker.train(worker.cycle_with_pool, tmp_path, 6, save_summaries_steps=1)
     assert not zoo.changed(worker.train(worker.cycle_with_pool, None, 6), watched)

@@ -7,12 +7,14 @@ from training's iterators or random ops, only the draw rides along with the sub-
 tensor is then computed from that draw and the earlier values of the variables.
 """
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from gantrain._base.checks import warn
+from gantrain._base.devices import session_config
 from gantrain._base.graphs import upstream, v1
 
 # TensorFlow calls these stateful, but running them changes nothing.
@@ -47,6 +49,17 @@ def _results(op: tf.Operation, needed: set[tf.Operation]) -> list[tf.Tensor]:
     return [t for x in usable for t in x.outputs if t.dtype not in (tf.resource, tf.variant)]
 
 
+def _unoptimized(training: v1.Session) -> v1.Session:
+    """A session on the same devices, in which nothing behind a fed tensor runs.
+
+    The graph optimizer can turn the use of a fed tensor into a control edge. A feed does not cut
+    that, so in training's own session the draw could run again.
+    """
+    config = session_config(training._config)
+    config.graph_options.rewrite_options.disable_meta_optimizer = True
+    return v1.Session(training.sess_str, training.graph, config)
+
+
 class Probes:
     """The tensors that hooks have asked the coming round for."""
 
@@ -54,6 +67,8 @@ class Probes:
         self._sub_steps: dict[object, set[tf.Operation]] = {}
         self._plans: dict[str, _Plan | None] = {}
         self._waiting: dict[object, list[tuple[tf.Tensor, _Plan, Deliver]]] = {}
+        # Training gets a new session when it has lost a server.
+        self._unoptimized = functools.lru_cache(1)(_unoptimized)
 
     def add_sub_step(self, key: object, ops: set[tf.Operation]) -> None:
         self._sub_steps[key] = ops
@@ -106,7 +121,8 @@ class Probes:
         values |= drawn
         if later := {t.name: t for t, _, _ in waiting if t.name not in values}:
             sources = {t.name for x, p, _ in waiting if x.name in later for t in p.before + p.along}
-            values |= session.run(later, {name: values[name] for name in sources})
+            feeds = {name: values[name] for name in sources}
+            values |= self._unoptimized(session).run(later, feeds)
         for tensor, _, deliver in waiting:
             deliver(tensor, values[tensor.name])
         return results
