@@ -43,7 +43,9 @@ def load_inception(weights: str | os.PathLike[str] | None) -> tuple[Network, str
         run = traced.get_concrete_function(tf.TensorSpec([None, SIDE, SIDE, 3]))
 
     def network(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        parts = (images[i : i + _AT_ONCE] for i in range(0, len(images) or 1, _AT_ONCE))
+        if not len(images):  # oneDNN's convolution gives an empty batch the wrong shape.
+            return {name: tf.zeros([0, x.shape[1]]) for name, x in run.structured_outputs.items()}
+        parts = (images[i : i + _AT_ONCE] for i in range(0, len(images), _AT_ONCE))
         found = [run(tf.raw_ops.ResizeBilinear(images=part, size=[SIDE, SIDE])) for part in parts]
         return {name: tf.concat([part[name] for part in found], 0) for name in found[0]}
 
