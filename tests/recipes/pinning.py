@@ -1,7 +1,8 @@
 """Short runs from the first step, whose samples pin what each recipe trains.
 
 For a new recipe: python -m tests.recipes.pinning NAME
-Where an older TensorFlow needs its own file, run that there, with tensorflow-2.21 after NAME.
+Where an older TensorFlow or a CPU with AVX-512 needs its own file, run that there, with
+tensorflow-2.21, avx512 or both after NAME.
 """
 
 import json
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from numpy._core._multiarray_umath import __cpu_features__
 
 import gantrain
 from gantrain.cli import main
@@ -31,9 +33,11 @@ FLAGS = {
 
 
 def stored(name):
-    """Another TensorFlow may round otherwise. Adam magnifies that, so it has files of its own."""
-    own = STORED / f"{name}_tensorflow-{tf.__version__.rpartition('.')[0]}.npz"
-    return own if own.exists() else STORED / f"{name}.npz"
+    """A TensorFlow or a CPU may round otherwise. Adam magnifies that, so it has its own file."""
+    version = f"_tensorflow-{tf.__version__.rpartition('.')[0]}"
+    cpu = "_avx512" if __cpu_features__.get("AVX512F") else ""
+    paths = [STORED / f"{name}{suffix}.npz" for suffix in (version + cpu, version, cpu)]
+    return next(filter(Path.exists, paths), STORED / f"{name}.npz")
 
 
 def run(folder, flags):
