@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import tensorflow as tf
+from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
 
 from gantrain import networks
 
@@ -119,7 +120,9 @@ def test_other_files_are_refused_by_name(tmp_path):
         ),
     ],
 )
-def test_the_published_parameter_counts(family, side, options, counts):
+def test_the_published_parameter_counts(family, side, options, counts, monkeypatch):
+    # Keras lists the variables that it puts off. A later test would have to initialize them all.
+    monkeypatch.setattr(GLOBAL_STATE_TRACKER, "uninitialized_variables", [], raising=False)
     with keras.StatelessScope(initialize_variables=False):  # Shapes are enough.
         makers = (
             getattr(networks, f"{family}_{player}") for player in ("generator", "discriminator")
