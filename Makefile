@@ -6,7 +6,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := $(VENV:.venv%=requirements%).txt
 # The formulas, the four steps and the released interface, without long runs or other processes.
-QUICK := $(addprefix tests/,losses features keras_state loop hooks networks data/test_inputs.py \
+QUICK := $(addprefix tests/,losses features keras_state loop data/test_inputs.py \
 	steps/test_steps.py steps/test_train_op.py steps/test_families.py test_releases.py)
 
 .PHONY: mnist quick test lint docs benchmark
