@@ -9,7 +9,7 @@ import tensorflow as tf
 from gantrain._base import graphs
 from gantrain._base.checks import check_function
 from gantrain._base.graphs import attach, attached, per_graph, upstream, v1
-from gantrain._graph import optimizers, updates
+from gantrain._graph import optimizers, updates, zero_gradients
 from gantrain._graph.counters import Counters
 from gantrain._graph.loss_calls import Owned, warn_of_unowned_layers
 from gantrain._graph.terms import Term
@@ -72,7 +72,8 @@ def propose(
     gradients: Gradients = []
     for loss, variables in checked:
         try:
-            pairs = optimizer.compute_gradients(loss, variables, **gradient_options)
+            with zero_gradients.skipped():
+                pairs = optimizer.compute_gradients(loss, variables, **gradient_options)
         except LookupError as error:
             raise ValueError(
                 _NO_GRADIENT.format(name, " ".join(str(error).split()[:16]))

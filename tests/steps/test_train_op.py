@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 import gantrain
+from gantrain._base.graphs import upstream
 from tests import zoo
 from tests.zoo import v1
 
@@ -148,3 +149,27 @@ def test_finding_variables():
     assert names(gantrain.get_trainable_variables(scope)) == ["s/a"]
     assert names(gantrain.get_variables_by_name("a")) == ["s/a"]
     assert gantrain.get_variables_by_name("a", "s2") == []
+
+
+@pytest.mark.parametrize("activation", [tf.nn.relu, tf.nn.leaky_relu])
+def test_a_penalty_through_relus_has_the_same_gradients_from_fewer_products(activation):
+    def products(gradients):
+        return sum(op.type == "MatMul" for op in upstream(gradients))
+
+    rng = np.random.RandomState(0)
+    x, *kernels = (tf.Variable(rng.randn(4, 4).astype("float32")) for _ in range(4))
+    data = tf.identity(x)
+    logits = activation(activation(data @ kernels[0]) @ kernels[1]) @ kernels[2]
+    loss = tf.reduce_sum(tf.gradients(logits, data)[0] ** 2)
+    seen = []
+    gantrain.create_train_op(
+        loss,
+        keras.optimizers.SGD(),
+        variables_to_train=kernels,
+        gate_gradients=v1.train.Optimizer.GATE_NONE,
+        transform_grads_fn=lambda pairs: seen.extend(g for g, _ in pairs) or pairs,
+    )
+    plain = tf.gradients(loss, kernels)
+    assert products(seen) == products(plain) - 3  # Into two kernels, and between the two.
+    with zoo.session() as session:
+        np.testing.assert_array_equal(*session.run([seen, plain]))
