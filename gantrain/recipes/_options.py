@@ -32,7 +32,7 @@ class Option(NamedTuple):
                 return self.kind(value)
         elif isinstance(value, self.kind) and (not self.choices or value in self.choices):
             return value
-        if self.choices:
+        if self.choices and isinstance(value, str):
             raise ValueError(f"cannot be {value!r}; choose from {', '.join(self.choices)}")
         limits = f"from {self.low} to {self.high}"
         limits = f"of at least {self.low}" if self.high == math.inf else limits
@@ -41,6 +41,7 @@ class Option(NamedTuple):
             float: f"a number {limits}",
             list: f"a side, or a height and width, {limits}",
             Path: "a path",
+            str: "a string",
         }.get(self.kind, self.kind.__name__)
         raise ValueError(f"needs {needs}, not {value!r}")
 

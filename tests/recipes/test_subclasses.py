@@ -42,6 +42,7 @@ def test_one_part_can_be_replaced_and_the_run_names_its_recipe(tmp_path, capsys)
     ("make", "message"),
     [
         (lambda: recipes.get("dcgan-0"), "choose from dcgan-1"),
+        (lambda: recipes.StyleGAN2ADA1(preset=256), "needs a string, not 256"),
         (lambda: recipes.DCGAN1(width="2"), "`width` needs a whole number"),
         (lambda: FrozenGenerator(width=0), "`width` needs a whole number from 1"),
         (lambda: FrozenGenerator(critic_rate=2), "`critic_rate` needs a number from 0 to 1"),
