@@ -13,14 +13,13 @@ draws `curves.png` and `samples.jpg`. `check` looks for copies and lost classes 
 import argparse
 import json
 import os
-import time
 from pathlib import Path
 
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # For all recipes alike.
 
+import keeping
 import numpy as np
 from matplotlib import pyplot as plt
-from PIL import Image, ImageDraw
 
 import gantrain
 from gantrain.recipes._dataset import prepare
@@ -30,48 +29,10 @@ SAMPLES, REAL = 500, 1000
 SHOWN = {2: 1, 10: 2}  # Rows of samples after so many minutes. The end of a run gets more.
 
 
-class KeepSamples(gantrain.hooks.Hook):
-    def __init__(self, folder, minutes, networks):
-        super().__init__()
-        self._folder, self._networks, self._zero = folder, networks, None
-        self._due = sorted({minutes, *(mark for mark in MINUTES if mark < minutes)})
-
-    def on_round(self, step):
-        now = time.monotonic()
-        self._zero = self._zero or now  # The first round holds the start-up.
-        if now - self._zero >= 60 * self._due[0]:
-            self.sync()
-            averaged = self._networks[-1]
-            latents = np.random.RandomState(0).randn(SAMPLES, *averaged.inputs[0].shape[1:])
-            samples = averaged.predict(latents, verbose=0)
-            pixels = np.uint8(np.clip(127.5 * samples + 128, 0, 255))
-            np.save(self._folder / f"{self._due.pop(0)}_{step}.npy", pixels)
-            self._zero += time.monotonic() - now
-            if not self._due:
-                self.stop()
-
-
 def train(args):
-    networks = []
-
-    class Watched(gantrain.recipes.get(args.recipe)):
-        name = gantrain.recipes.get(args.recipe).name
-
-        def generator(self, shape, classes):
-            networks.append(super().generator(shape, classes))
-            return networks[-1]
-
-    folder = args.folder / f"{Watched.name}_{args.seed}"
-    (folder / "kept").mkdir(parents=True)
-    recipe = Watched(data=args.data, size=args.size, seed=args.seed, steps=10**9)
-    keep = KeepSamples(folder / "kept", args.minutes, networks)
-    gantrain.recipes.train(recipe, folder, hooks=[keep])
-
-
-def kept_by(run):
-    """Each file of samples, with its minutes and its step, the earliest first."""
-    marks = [(*file.stem.split("_"), file) for file in run.glob("kept/*.npy")]
-    return sorted((float(minutes), int(step), file) for minutes, step, file in marks)
+    minutes = {args.minutes, *(mark for mark in MINUTES if mark < args.minutes)}
+    settings = {"data": args.data, "size": args.size, "seed": args.seed}
+    keeping.train(args.recipe, args.folder, minutes, SAMPLES, **settings)
 
 
 def show(args):
@@ -92,7 +53,7 @@ def show(args):
     figure, axes = plt.subplots(figsize=(6.4, 4), layout="constrained")
     colours, strips = {}, {}
     for run in sorted(kept.parent for kept in args.folder.glob("*/kept")):
-        curve, kept = {}, kept_by(run)
+        curve, kept = {}, keeping.kept_by(run)
         for minutes, step, file in kept:
             if not (scored := file.with_suffix(".json")).exists():
                 scored.write_text(json.dumps(score(np.load(file))))
@@ -120,20 +81,13 @@ def show(args):
 
 
 def draw(strips, path):
-    """Each array of images in rows of 14, under its caption."""
-    parts = []
-    for caption, images in strips.items():
-        grid = np.hstack(np.hstack(images.reshape(-1, 14, *images.shape[1:])))
-        head = Image.new("RGB", (grid.shape[1], 26), "white")
-        ImageDraw.Draw(head).text((2, 6), caption, "black", font_size=14)
-        parts += [head, grid]
-    Image.fromarray(np.vstack(parts)).save(path, quality=92, subsampling=0)
+    keeping.captioned(strips).save(path, quality=92, subsampling=0)
 
 
 def check(args):
     recipe = gantrain.recipes.get(args.recipe)(data=args.data, size=args.size)
     dataset, recipe = prepare(recipe)
-    *_, (_, _, file) = kept_by(args.folder / f"{recipe.name}_{args.seed}")
+    *_, (_, _, file) = keeping.kept_by(args.folder / f"{recipe.name}_{args.seed}")
     judge, samples = gantrain.eval.Extractor.dinov2(image_size=112), np.load(file)
     real, generated = (judge.extract(x, progress=False).features for x in (dataset.images, samples))
     train, held_out = real[dataset.rows], real[dataset.spare]

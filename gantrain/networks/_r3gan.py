@@ -131,14 +131,8 @@ class _Stage(NamedTuple):
 
 def _stages(image_shape: Sequence[int], classes: int, *settings: PerStage) -> list[_Stage]:
     _shapes.check_arguments(image_shape, 1024, 1, classes)
-    count, columns = _shapes.smallest_grid(image_shape)[2] + 1, []
-    for name, setting in zip(_Stage._fields, settings, strict=True):
-        columns.append(setting if isinstance(setting, Sequence) else [setting] * count)
-        if len(columns[-1]) != count:
-            raise ValueError(f"These images have {count} stages, but `{name}` is {setting}.")
-        for value in columns[-1]:
-            check_count(name, value)
-    stages = list(map(_Stage, *columns))
+    named = zip(_Stage._fields, settings, strict=True)
+    stages = list(map(_Stage, *(_shapes.for_each_size(image_shape, *pair) for pair in named)))
     if odd := [stage for stage in stages if 2 * stage.width % stage.groups]:
         raise ValueError(f"`groups` {odd[0].groups} must divide twice the `width` {odd[0].width}.")
     return stages
@@ -162,7 +156,7 @@ def _embedding(classes: int, size: int, gain: float) -> keras.Layer:
 def _pointwise(
     filters: int, name: str, dtype: str | None, gain: float = 1, bias: bool = False
 ) -> Any:
-    return layers.Conv2D(
+    return Pointwise(
         filters, 1, use_bias=bias, kernel_initializer=_start(gain), dtype=dtype, name=name
     )
 
@@ -180,6 +174,17 @@ def _block(x: Any, stage: _Stage, stages: list[_Stage], name: str, dtype: str | 
     y = layers.LeakyReLU(0.2, dtype=dtype)(y)
     y = _pointwise(stage.width, f"{name}.LinearLayer3", dtype, gain=0)(y)
     return layers.Add(dtype=dtype)([x, y])
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class Pointwise(layers.Conv2D):
+    """A 1x1 convolution. On a CPU it is a matrix product, which is quicker for few channels."""
+
+    def convolution_op(self, x: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        if tf.config.get_visible_devices("GPU"):
+            return super().convolution_op(x, kernel)
+        rows = tf.reshape(x, [-1, x.shape[-1]]) @ tf.reshape(kernel, kernel.shape[2:])
+        return tf.reshape(rows, [-1, *x.shape[1:3], self.filters])
 
 
 @keras.saving.register_keras_serializable("gantrain")

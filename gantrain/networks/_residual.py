@@ -35,7 +35,7 @@ def residual_generator(
     *,
     latent_size: int | None = None,
     classes: int = 0,
-    width: int = 64,
+    width: int | Sequence[int] = 64,
     dtype: str | None = None,
 ) -> keras.Model:
     """Returns a model from `[n, latent_size]` normal noise to images, float32 in [-1, 1].
@@ -47,7 +47,8 @@ def residual_generator(
         latent_size: The length of the noise: 128, or for BigGAN 20 for each size.
         classes: If not 0, the model takes `[noise, labels]`, with integer labels below this.
         width: Channels at the full size. They grow to 16 times that at the smallest. Images under
-            64 pixels have four times the width at all sizes.
+            64 pixels have four times the width at all sizes. A list gives each size's channels
+            instead, from about 4x4 up.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
     widths = _widths(image_shape, variant, width, classes)
@@ -81,7 +82,7 @@ def residual_discriminator(
     variant: str = "sngan",
     *,
     classes: int = 0,
-    width: int = 64,
+    width: int | Sequence[int] = 64,
     dtype: str | None = None,
 ) -> keras.Model:
     """Returns a model from images in [-1, 1] to `[n, 1]` logits, all under spectral norm.
@@ -97,7 +98,7 @@ def residual_discriminator(
     parts = _Parts(variant, spectral=True, dtype=dtype)
     images = keras.Input(image_shape, name="images")
     x, doublings = _shapes.padded(images), len(widths) - 1
-    if doublings > 3:
+    if doublings > 3 or isinstance(width, Sequence):
         plan = [(filters, True) for filters in widths[:0:-1]] + [(widths[0], False)]
     else:  # For small images the papers halve twice, and SNGAN has half the channels.
         plan = [(widths[0] // (1 + (variant == "sngan")), i < 2) for i in range(4)]
@@ -115,10 +116,13 @@ def residual_discriminator(
     return keras.Model([images, labels], logits, name="discriminator")
 
 
-def _widths(image_shape: Sequence[int], variant: str, width: int, classes: int) -> list[int]:
-    _shapes.check_arguments(image_shape, 512, width, classes)
+def _widths(image_shape: Sequence[int], variant: str, width: Any, classes: int) -> list[int]:
+    _shapes.check_arguments(image_shape, 512, 1, classes)
     if variant not in _VARIANTS:
         raise ValueError(f"`variant` must be one of {_VARIANTS}, not {variant!r}.")
+    if isinstance(width, Sequence):
+        return _shapes.for_each_size(image_shape, "width", width)
+    check_count("width", width)
     return [width * multiple for multiple in _MULTIPLES[_shapes.smallest_grid(image_shape)[2]]]
 
 

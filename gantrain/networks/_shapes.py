@@ -31,6 +31,17 @@ def smallest_grid(image_shape: Sequence[int]) -> tuple[int, int, int]:
     return rows, columns, doublings
 
 
+def for_each_size(image_shape: Sequence[int], name: str, setting: Any) -> list[int]:
+    """A count for each size, from the smallest grid up. One number serves for all of them."""
+    count = smallest_grid(image_shape)[2] + 1
+    values = list(setting) if isinstance(setting, Sequence) else [setting] * count
+    if len(values) != count:
+        raise ValueError(f"These images have {count} stages, but `{name}` is {setting}.")
+    for value in values:
+        check_count(name, value)
+    return values
+
+
 def cropped(x: Any, image_shape: Sequence[int], dtype: str | None = None) -> Any:
     spare = [(0, have - want) for have, want in zip(x.shape[1:3], image_shape[:2], strict=True)]
     return x if spare == [(0, 0)] * 2 else keras.layers.Cropping2D(spare, dtype=dtype)(x)

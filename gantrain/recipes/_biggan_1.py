@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gantrain.recipes import SNGAN1, option
+from gantrain.recipes import SNGAN1
 
 PRESETS = {
     "cifar10": {"width": 64, "batch_size": 50, "critic_steps": 4},
@@ -18,15 +18,15 @@ class BigGAN1(SNGAN1):
     default_steps = 150_000
     variant = "biggan"
 
-    batch_size: Any = option(None, int, "on each replica", 2, 4096)
-
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         chosen = super().defaults(shape, count)
-        return chosen | PRESETS[self.preset or chosen["preset"]]
+        return chosen | PRESETS.get(chosen["preset"], {})
 
     def optimizer(self, player: str) -> Any:
         import keras
 
+        if self.preset == "small":
+            return super().optimizer(player)
         is_slow = player == "generator" and self.preset == "imagenet"
         return keras.optimizers.Adam(
             self.learning_rate / (4 if is_slow else 1), 0.0, 0.999, epsilon=1e-8
@@ -35,4 +35,6 @@ class BigGAN1(SNGAN1):
     def average_decay(self, step: Any) -> Any:
         import tensorflow as tf
 
+        if self.preset == "small":
+            return super().average_decay(step)
         return tf.minimum(0.9999, step / (step + 10))  # A short run would keep its first weights.

@@ -8,6 +8,11 @@ import gantrain
 from gantrain import losses
 from gantrain.recipes import Recipe, option
 
+PRESETS = {
+    "cifar10": {"width": 768, "batch_size": 512, "learning_rate": 2e-4, "ramp": 20_000_000},
+    "small": {"width": 32, "batch_size": 8, "learning_rate": 2e-3, "ramp": 200_000},
+}
+
 
 class R3GAN1(Recipe):
     """R3GAN at its published settings for CIFAR-10. Huang et al. 2024."""
@@ -16,16 +21,23 @@ class R3GAN1(Recipe):
     default_steps = 400_000
 
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
-    batch_size: int = 512
+    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=PRESETS)
+    batch_size: Any = option(None, int, "on each replica", 2, 4096)
     width: Any = option(None, int, "the networks' channels", 1, 4096)
-    learning_rate: Any = option(2e-4, float, "before any decay")
-    penalty: Any = option(0.05, float, "the gradient penalty's first weight")
-    augment: bool | None = option(True, bool, "augmentation")
-    ramp: int = option(20_000_000, int, "the images over which the schedules run", low=1)
+    learning_rate: Any = option(None, float, "before any decay")
+    penalty: Any = option(None, float, "the gradient penalty's first weight")
+    augment: bool | None = option(None, bool, "augmentation")
+    ramp: Any = option(None, int, "the images over which the schedules run", low=1)
     layout: dict[str, Any] | None = None  # Each network's arguments, where a file has set them.
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
-        return {"width": 768}
+        preset = self.preset or "cifar10"
+        penalty = shape[0] * shape[1] / 100 if preset == "small" else 0.05
+        return PRESETS[preset] | {
+            "preset": preset,
+            "penalty": penalty,
+            "augment": preset != "small",
+        }
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         return gantrain.networks.r3gan_generator(
@@ -38,10 +50,16 @@ class R3GAN1(Recipe):
 
     def sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
         widths = [self.width] * (int(math.log2(max(shape[:2]))) - 1)
+        small = self.preset == "small"
         if self.width < 768:  # The largest sizes cost most, so a narrower network tapers.
-            widths[-2:] = max(1, self.width // 2), max(1, self.width // 4)
+            widths[-2:] = max(1, self.width // 2), max(1, self.width // (8 if small else 4))
         groups = [math.gcd(2 * width, max(1, width // 8)) for width in widths]  # Of 16 channels.
-        options = {"width": widths, "groups": groups, "dtype": self.dtype}
+        options = {
+            "width": widths,
+            "groups": groups,
+            "blocks": 1 if small else 2,
+            "dtype": self.dtype,
+        }
         return options | dict((self.layout or {}).get(player, {}))
 
     def on_cosine(self, first: float, last: float) -> Any:
@@ -68,7 +86,8 @@ class R3GAN1(Recipe):
             add_summaries=False,
         )
         gamma = gantrain.follow_global_step(self.on_cosine(self.penalty, self.penalty / 10))()
-        penalty = gamma / 2 * (losses.r1_penalty(model) + losses.r2_penalty(model))
+        r1_and_r2 = losses.lazy(_r1_and_r2, every=4) if self.preset == "small" else _r1_and_r2
+        penalty = gamma / 2 * r1_and_r2(model)
         return both._replace(discriminator_loss=both.discriminator_loss + penalty)
 
     def optimizer(self, player: str) -> Any:
@@ -83,8 +102,16 @@ class R3GAN1(Recipe):
         return Adam(gantrain.follow_global_step(rate), beta_1=0.0, epsilon=1e-8)
 
     def schedule(self) -> Any:
+        if self.preset == "small":
+            return gantrain.get_joint_train_hooks()
         return gantrain.get_sequential_train_hooks()
 
     def average_decay(self, step: Any) -> Any:
+        if self.preset == "small":
+            return super().average_decay(step)
         half_life = self.on_cosine(1e-8, self.ramp / 4)(step)
         return 0.5 ** (self.batch_size / half_life)
+
+
+def _r1_and_r2(model: "gantrain.GANModel") -> Any:
+    return losses.r1_penalty(model) + losses.r2_penalty(model)

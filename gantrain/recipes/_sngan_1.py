@@ -1,5 +1,6 @@
 """`sngan-1`. Once it is released, nothing here may change what it trains."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
@@ -7,8 +8,10 @@ import gantrain
 from gantrain import losses
 from gantrain.recipes import Recipe, option
 
+PUBLISHED = {"width": 64, "batch_size": 64, "critic_steps": 5, "learning_rate": 2e-4}
+SMALL = {"width": 8, "batch_size": 16, "critic_steps": 1, "learning_rate": 3e-3}
 # The steps between which the rate falls in a straight line.
-DECAYS = {"cifar10": (0, 50_000), "imagenet": (400_000, 450_000)}
+DECAYS = {"cifar10": (0, 50_000), "imagenet": (400_000, 450_000), "small": (0, 20_000)}
 
 
 class SNGAN1(Recipe):
@@ -19,26 +22,32 @@ class SNGAN1(Recipe):
     variant: ClassVar[str] = "sngan"
 
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 512)
-    preset: Any = option(
-        None, str, "published settings (default: to suit the size)", choices=DECAYS
-    )
+    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=DECAYS)
+    batch_size: Any = option(None, int, "on each replica", 2, 4096)
     width: Any = option(None, int, "the networks' channels", 1, 512)
-    learning_rate: Any = option(2e-4, float, "before any decay")
+    learning_rate: Any = option(None, float, "before any decay")
     critic_steps: Any = option(None, int, "the discriminator's steps in a round", 1, 100)
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
-        preset = "cifar10" if max(shape[:2]) < 64 else "imagenet"
-        return {"preset": preset, "width": 64, "critic_steps": 5}
+        preset = self.preset or ("cifar10" if max(shape[:2]) < 64 else "imagenet")
+        return {"preset": preset} | (SMALL if preset == "small" else PUBLISHED)
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         return gantrain.networks.residual_generator(
-            shape, self.variant, classes=classes, width=self.width, dtype=self.dtype
+            shape, self.variant, classes=classes, width=self.widths(shape, 4), dtype=self.dtype
         )
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
         return gantrain.networks.residual_discriminator(
-            shape, self.variant, classes=classes, width=self.width, dtype=self.dtype
+            shape, self.variant, classes=classes, width=self.widths(shape, 8), dtype=self.dtype
         )
+
+    def widths(self, shape: Sequence[int], multiple: int) -> Any:
+        """The largest sizes cost most, so the small preset has its `multiple` below them only."""
+        if self.preset != "small":
+            return self.width
+        below = int(math.log2(max(shape[:2]))) - 3
+        return [multiple * self.width] * below + [2 * self.width, self.width]
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
         return gantrain.gan_loss(
@@ -53,11 +62,12 @@ class SNGAN1(Recipe):
         import tensorflow as tf
 
         start, end = DECAYS[self.preset]
+        first = self.learning_rate / (2 if (player, self.preset) == ("generator", "small") else 1)
 
         def rate(step: Any) -> Any:
             # It stops short of 0, so that a longer run still learns.
             left = (end - tf.cast(step, tf.float32)) / (end - start)
-            return self.learning_rate * tf.clip_by_value(left, 0.01, 1)
+            return first * tf.clip_by_value(left, 0.01, 1)
 
         return keras.optimizers.Adam(gantrain.follow_global_step(rate), 0.0, 0.9, epsilon=1e-8)
 
@@ -65,4 +75,4 @@ class SNGAN1(Recipe):
         return gantrain.get_sequential_train_hooks(gantrain.GANTrainSteps(1, self.critic_steps))
 
     def average_decay(self, step: Any) -> Any:
-        return 0.0  # The paper has no average.
+        return super().average_decay(step) if self.preset == "small" else 0.0

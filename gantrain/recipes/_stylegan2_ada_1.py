@@ -11,19 +11,23 @@ from gantrain.recipes import Recipe, option
 
 
 class Preset(NamedTuple):
-    side: int
+    side: int  # The images' size that `penalty` is for.
     channel_base: int
     mapping_layers: int
     batch_size: int
     learning_rate: float
     penalty: float
     half_life: int  # Of the average, in images.
+    width: int = 512
+    full: bool = True  # With style mixing, the path-length penalty and the critic's skips.
 
 
 PRESETS = {
-    "cifar10": Preset(32, 32_768, 2, 64, 0.0025, 0.01, 500_000),
+    "cifar10": Preset(32, 32_768, 2, 64, 0.0025, 0.01, 500_000, full=False),
     "256": Preset(256, 16_384, 8, 64, 0.0025, 1, 20_000),
     "1024": Preset(1024, 32_768, 8, 32, 0.002, 2, 10_000),
+    # Its penalty always follows the size, and its average follows the step.
+    "small": Preset(0, 32_768, 2, 16, 0.02, 0, 0, width=32, full=False),
 }
 R1_EVERY, PATH_LENGTH_EVERY = 16, 4
 
@@ -35,14 +39,12 @@ class StyleGAN2ADA1(Recipe):
     default_steps = 390_625  # 25 million images, at a batch of 64.
 
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
-    preset: Any = option(
-        None, str, "published settings (default: to suit the size)", choices=PRESETS
-    )
+    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=PRESETS)
     batch_size: Any = option(None, int, "on each replica", 2, 4096)
     width: Any = option(None, int, "the networks' channels", 1, 4096)
     learning_rate: Any = option(None, float, "before any decay")
     penalty: Any = option(None, float, "the gradient penalty's weight")
-    augment: bool | None = option(True, bool, "augmentation")
+    augment: bool | None = option(None, bool, "augmentation")
     layout: dict[str, Any] | None = None  # Each network's arguments, where a file has set them.
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
@@ -50,13 +52,14 @@ class StyleGAN2ADA1(Recipe):
         name = self.preset or ("cifar10" if side <= 32 else "256" if side < 512 else "1024")
         preset = PRESETS[name]
         batch_size = self.batch_size or preset.batch_size
-        usual = 0.0002 * shape[0] * shape[1] / batch_size
+        usual = (0.2 if name == "small" else 0.0002) * shape[0] * shape[1] / batch_size
         return {
             "preset": name,
             "batch_size": batch_size,
-            "width": 512,
+            "width": preset.width,
             "learning_rate": preset.learning_rate,
             "penalty": preset.penalty if side == preset.side else usual,
+            "augment": name != "small",
         }
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
@@ -65,14 +68,14 @@ class StyleGAN2ADA1(Recipe):
             "latent_size": size,
             "style_size": size,
             "mapping_layers": PRESETS[self.preset].mapping_layers,
-            "mixing": 0.0 if self.preset == "cifar10" else 0.9,
+            "mixing": 0.9 if PRESETS[self.preset].full else 0.0,
         }
         return gantrain.networks.stylegan2_generator(
             shape, classes=classes, **(options | self.sizes("generator", shape))
         )
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
-        options = {"skips": self.preset != "cifar10"} | self.sizes("discriminator", shape)
+        options = {"skips": PRESETS[self.preset].full} | self.sizes("discriminator", shape)
         return gantrain.networks.stylegan2_discriminator(shape, classes=classes, **options)
 
     def sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
@@ -96,16 +99,22 @@ class StyleGAN2ADA1(Recipe):
         return both._replace(discriminator_loss=both.discriminator_loss + r1)
 
     def generator_term(self, generator: Any) -> Any:
-        if self.preset == "cifar10":
+        if not PRESETS[self.preset].full:
             return None
         penalty = losses.path_length(*map(generator.get_layer, ["mapping", "synthesis"]))
         return lambda model: 2 * losses.lazy(penalty, PATH_LENGTH_EVERY)(model)
 
     def optimizer(self, player: str) -> Any:
         import keras
+        import tensorflow as tf
 
+        if self.preset == "small":
+            rate = gantrain.follow_global_step(
+                lambda step: self.learning_rate * tf.math.rsqrt(1 + tf.cast(step, "float32") / 1000)
+            )
+            return keras.optimizers.Adam(rate, 0.0, 0.9, epsilon=1e-8)
         every = R1_EVERY if player == "discriminator" else PATH_LENGTH_EVERY
-        is_lazy = self.penalty if player == "discriminator" else self.preset != "cifar10"
+        is_lazy = self.penalty if player == "discriminator" else PRESETS[self.preset].full
         ratio = every / (every + 1) if is_lazy else 1
         return keras.optimizers.Adam(ratio * self.learning_rate, 0.0, 0.99**ratio, epsilon=1e-8)
 
@@ -115,6 +124,8 @@ class StyleGAN2ADA1(Recipe):
     def average_decay(self, step: Any) -> Any:
         import tensorflow as tf
 
+        if self.preset == "small":
+            return super().average_decay(step)
         steps = PRESETS[self.preset].half_life / self.batch_size
         return 0.5 ** (
             1 / tf.minimum(steps, 0.05 * step + 1e-8 if self.preset == "cifar10" else steps)

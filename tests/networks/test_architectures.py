@@ -140,6 +140,15 @@ def test_styles_mix_and_their_mean_is_followed_only_in_training():
     assert_allclose(mapping.w_avg, (1 - 0.995**200) * plain[:, 0].mean(0), rtol=1e-3)
 
 
+def test_a_list_gives_the_residual_networks_channels_at_each_size():
+    def channels(make):
+        model = make((16, 16, 1), width=[7, 5, 3])
+        return [x.output.shape[2:] for x in model.layers if isinstance(x, keras.layers.Add)]
+
+    assert channels(networks.residual_generator) == [(8, 5), (16, 3)]
+    assert channels(networks.residual_discriminator) == [(8, 3), (4, 5), (4, 7)]
+
+
 def test_noise_is_fresh_only_in_training():
     synthesis, styles = pair("stylegan2")[0].get_layer("synthesis"), np.ones([2, 6, 512], "float32")
     assert_allclose(*synthesis(styles), atol=1e-5)
@@ -151,6 +160,7 @@ def test_noise_is_fresh_only_in_training():
     [
         (lambda: networks.r3gan_generator(SHAPE, width=[8, 8]), "have 3 stages, but `width`"),
         (lambda: networks.r3gan_generator(SHAPE, width=8), "`groups` 96 must divide"),
+        (lambda: networks.residual_discriminator(SHAPE, width=[8]), "have 3 stages, but `width`"),
         (lambda: networks.residual_generator(SHAPE, "wgan"), "`variant` must be one of"),
         (lambda: networks.stylegan2_generator(SHAPE, mixing=2), "`mixing` must be a number"),
     ],

@@ -58,6 +58,21 @@ def test_r3gans_schedules_are_halfway_after_half_of_their_images():
     assert recipe.sizes("generator", (32, 32, 3))["groups"] == [96] * 4
 
 
+@pytest.mark.parametrize(
+    ("name", "rate"),
+    [("stylegan2-ada", 0.02), ("r3gan", 0.002), ("sngan", 0.003), ("biggan", 0.003)],
+)
+def test_the_small_preset_is_small_and_yields_to_flags(name, rate):
+    recipe = recipes.get(name)(preset="small").fitted((32, 32, 3), 1000)
+    assert (recipe.learning_rate, recipe.augmentation()) == (rate, None)
+    assert recipe.batch_size <= 16
+    assert recipe.average_decay(95.0) == pytest.approx(0.95)
+    narrower = recipes.get(name)(preset="small", width=4, batch_size=6).fitted((32, 32, 3), 1000)
+    counts = [x.discriminator((32, 32, 3), 0).count_params() for x in (narrower, recipe)]
+    assert narrower.batch_size == 6
+    assert counts[0] < counts[1] < 250_000
+
+
 @pytest.fixture(scope="module")
 def run(tmp_path_factory):
     """A run at step 0, whose starting files have gone."""
