@@ -4,8 +4,8 @@
     python benchmarks/architectures.py show mnist.npz flowers.zip runs/all
 
 `train` gives each recipe five minutes on each data set, with its small preset if it has one. On
-MNIST, it goes on until its distance is under 5, for at most fifteen. A run that is already in the
-folder is left as it is.
+MNIST, a small preset goes on until its distance is under 5, for at most fifteen. A run that is
+already in the folder is left as it is.
 `show` scores the samples that were kept, prints a table, and draws `architectures.png`.
 """
 
@@ -46,7 +46,8 @@ def train(args):
             continue
         settings = {"seed": args.seed} | ({"preset": "small"} if name in SHRUNKEN else {})
         if kind == "mnist":
-            keeping.train(name, folder, MINUTES, 10_000, enough, data=args.mnist, **settings)
+            minutes = MINUTES if name in SHRUNKEN else MINUTES[:1]
+            keeping.train(name, folder, minutes, 10_000, enough, data=args.mnist, **settings)
         else:
             keeping.train(name, folder, MINUTES[:1], 500, data=args.flowers, size=32, **settings)
 
