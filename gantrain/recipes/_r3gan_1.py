@@ -41,14 +41,14 @@ class R3GAN1(Recipe):
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         return gantrain.networks.r3gan_generator(
-            shape, classes=classes, **self.sizes("generator", shape)
+            shape, classes=classes, **self._sizes("generator", shape)
         )
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
-        options = {"embedding_size": self.width} | self.sizes("discriminator", shape)
+        options = {"embedding_size": self.width} | self._sizes("discriminator", shape)
         return gantrain.networks.r3gan_discriminator(shape, classes=classes, **options)
 
-    def sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
+    def _sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
         widths = [self.width] * (int(math.log2(max(shape[:2]))) - 1)
         small = self.preset == "small"
         if self.width < 768:  # The largest sizes cost most, so a narrower network tapers.
@@ -62,7 +62,7 @@ class R3GAN1(Recipe):
         }
         return options | dict((self.layout or {}).get(player, {}))
 
-    def on_cosine(self, first: float, last: float) -> Any:
+    def _on_cosine(self, first: float, last: float) -> Any:
         """A schedule of the global step, which stays at `last` after `ramp` images."""
         import tensorflow as tf
 
@@ -75,7 +75,7 @@ class R3GAN1(Recipe):
     def augmentation(self) -> Any:
         if not self.augment:
             return None
-        now = gantrain.follow_global_step(self.on_cosine(0, 0.55))
+        now = gantrain.follow_global_step(self._on_cosine(0, 0.55))
         return lambda images: gantrain.features.augment(images, ["ada"], probability=now())
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
@@ -85,7 +85,7 @@ class R3GAN1(Recipe):
             losses.paired_relativistic_discriminator_loss,
             add_summaries=False,
         )
-        gamma = gantrain.follow_global_step(self.on_cosine(self.penalty, self.penalty / 10))()
+        gamma = gantrain.follow_global_step(self._on_cosine(self.penalty, self.penalty / 10))()
         r1_and_r2 = losses.lazy(_r1_and_r2, every=4) if self.preset == "small" else _r1_and_r2
         penalty = gamma / 2 * r1_and_r2(model)
         return both._replace(discriminator_loss=both.discriminator_loss + penalty)
@@ -93,8 +93,8 @@ class R3GAN1(Recipe):
     def optimizer(self, player: str) -> Any:
         import keras
 
-        rate = self.on_cosine(self.learning_rate, self.learning_rate / 4)
-        rising = gantrain.follow_global_step(self.on_cosine(0.9, 0.99))
+        rate = self._on_cosine(self.learning_rate, self.learning_rate / 4)
+        rising = gantrain.follow_global_step(self._on_cosine(0.9, 0.99))
 
         class Adam(keras.optimizers.Adam):
             beta_2 = property(lambda _: rising(), lambda *_: None)  # Keras takes no schedule here.
@@ -109,7 +109,7 @@ class R3GAN1(Recipe):
     def average_decay(self, step: Any) -> Any:
         if self.preset == "small":
             return super().average_decay(step)
-        half_life = self.on_cosine(1e-8, self.ramp / 4)(step)
+        half_life = self._on_cosine(1e-8, self.ramp / 4)(step)
         return 0.5 ** (self.batch_size / half_life)
 
 

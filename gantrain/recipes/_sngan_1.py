@@ -34,15 +34,15 @@ class SNGAN1(Recipe):
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         return gantrain.networks.residual_generator(
-            shape, self.variant, classes=classes, width=self.widths(shape, 4), dtype=self.dtype
+            shape, self.variant, classes=classes, width=self._widths(shape, 4), dtype=self.dtype
         )
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
         return gantrain.networks.residual_discriminator(
-            shape, self.variant, classes=classes, width=self.widths(shape, 8), dtype=self.dtype
+            shape, self.variant, classes=classes, width=self._widths(shape, 8), dtype=self.dtype
         )
 
-    def widths(self, shape: Sequence[int], multiple: int) -> Any:
+    def _widths(self, shape: Sequence[int], multiple: int) -> Any:
         """The largest sizes cost most, so the small preset has its `multiple` below them only."""
         if self.preset != "small":
             return self.width

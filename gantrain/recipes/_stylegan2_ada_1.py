@@ -71,14 +71,14 @@ class StyleGAN2ADA1(Recipe):
             "mixing": 0.9 if PRESETS[self.preset].full else 0.0,
         }
         return gantrain.networks.stylegan2_generator(
-            shape, classes=classes, **(options | self.sizes("generator", shape))
+            shape, classes=classes, **(options | self._sizes("generator", shape))
         )
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
-        options = {"skips": PRESETS[self.preset].full} | self.sizes("discriminator", shape)
+        options = {"skips": PRESETS[self.preset].full} | self._sizes("discriminator", shape)
         return gantrain.networks.stylegan2_discriminator(shape, classes=classes, **options)
 
-    def sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
+    def _sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
         base = PRESETS[self.preset].channel_base * self.width // 512
         if self.width < 512:  # The full size costs most, so it gets at most a quarter of the width.
             base = min(base, max(1, self.width // 4) * 2 ** int(math.log2(max(shape[:2]))))

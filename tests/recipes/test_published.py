@@ -48,14 +48,14 @@ def test_stylegan2s_presets(side, preset, batch, gamma):
 
 def test_r3gans_schedules_are_halfway_after_half_of_their_images():
     recipe = recipes.R3GAN1(batch_size=500).fitted((32, 32, 3), 1000)
-    rate = recipe.on_cosine(2e-4, 5e-5)
+    rate = recipe._on_cosine(2e-4, 5e-5)
     assert_allclose(
         [rate(step) for step in (0, 20_000, 40_000, 90_000)], [2e-4, 1.25e-4, 5e-5, 5e-5], 1e-5
     )
     assert recipe.average_decay(tf.constant(20_000.0)).numpy() == pytest.approx(
         0.5 ** (500 / 2.5e6)
     )
-    assert recipe.sizes("generator", (32, 32, 3))["groups"] == [96] * 4
+    assert recipe._sizes("generator", (32, 32, 3))["groups"] == [96] * 4
 
 
 @pytest.mark.parametrize(
