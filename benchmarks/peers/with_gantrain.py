@@ -1,3 +1,5 @@
+import tempfile
+
 import keras
 import tensorflow as tf
 from common import BATCH, CASE, DATA, LATENT, PENALTY, ROUNDS, WARM_UP, tick
@@ -12,10 +14,13 @@ generator, discriminator = networks()
 
 
 class Clock(tf.compat.v1.train.SessionRunHook):
+    def before_run(self, _):
+        return tf.compat.v1.train.SessionRunArgs(tf.compat.v1.train.get_global_step())
+
     after_run = tick
 
 
-with tf.Graph().as_default():
+with tf.Graph().as_default(), tempfile.TemporaryDirectory() as logdir:
     real = gantrain.data.batches(DATA, BATCH, seed=0)
     noise = gantrain.data.noise([BATCH, LATENT], seed=0)
     model = gantrain.gan_model(generator, discriminator, real, noise)
@@ -23,4 +28,4 @@ with tf.Graph().as_default():
     loss = gantrain.gan_loss(model, *adversarial, gradient_penalty_weight=10.0 * PENALTY)
     ops = gantrain.gan_train_ops(model, loss, *(keras.optimizers.Adam(2e-4, 0.5) for _ in "gd"))
     hooks = [gantrain.hooks.StopAtStepHook(WARM_UP + ROUNDS), Clock()]
-    gantrain.gan_train(ops, None, hooks=hooks, save_checkpoint_secs=None, save_summaries_steps=None)
+    gantrain.gan_train(ops, logdir, hooks=hooks)

@@ -1,3 +1,5 @@
+import tempfile
+
 import tensorflow.compat.v1 as tf
 import tensorflow_gan as tfgan
 from common import BATCH, DATA, LATENT, MLP, PENALTY, ROUNDS, WARM_UP, tick
@@ -30,10 +32,13 @@ def discriminator(x, _):
 
 
 class Clock(tf.train.SessionRunHook):
+    def before_run(self, _):
+        return tf.train.SessionRunArgs(tf.train.get_global_step())
+
     after_run = tick
 
 
-with tf.Graph().as_default():
+with tf.Graph().as_default(), tempfile.TemporaryDirectory() as logdir:
     batches = (
         tf.data.Dataset.from_tensor_slices(DATA).shuffle(len(DATA)).repeat().batch(BATCH, True)
     )
@@ -43,4 +48,4 @@ with tf.Graph().as_default():
     loss = tfgan.gan_loss(model, *adversarial, gradient_penalty_weight=10.0 * PENALTY)
     ops = tfgan.gan_train_ops(model, loss, *(tf.train.AdamOptimizer(2e-4, 0.5) for _ in "gd"))
     hooks = [tf.train.StopAtStepHook(WARM_UP + ROUNDS), Clock()]
-    tfgan.gan_train(ops, None, hooks=hooks, save_checkpoint_secs=None, save_summaries_steps=None)
+    tfgan.gan_train(ops, logdir, hooks=hooks)
