@@ -20,6 +20,8 @@ class BigGAN1(SNGAN1):
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         chosen = super().defaults(shape, count)
+        if chosen["preset"] == "small" and shape[2] == 3:
+            return chosen | {"learning_rate": 1e-3}  # At the rate for digits, photographs collapse.
         return chosen | PRESETS.get(chosen["preset"], {})
 
     def optimizer(self, player: str) -> Any:

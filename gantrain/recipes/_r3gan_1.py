@@ -32,12 +32,13 @@ class R3GAN1(Recipe):
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         preset = self.preset or "cifar10"
-        penalty = shape[0] * shape[1] / 100 if preset == "small" else 0.05
-        return PRESETS[preset] | {
-            "preset": preset,
-            "penalty": penalty,
-            "augment": preset != "small",
-        }
+        chosen = PRESETS[preset] | {"preset": preset, "augment": preset != "small"}
+        if preset != "small":
+            return chosen | {"penalty": 0.05}
+        if shape[2] == 1:
+            return chosen | {"penalty": shape[0] * shape[1] / 100}
+        # With the settings for digits, all photographs come out in the same few colours.
+        return chosen | {"penalty": shape[0] * shape[1] / 1000, "learning_rate": 5e-4}
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         return gantrain.networks.r3gan_generator(

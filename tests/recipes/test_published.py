@@ -59,10 +59,16 @@ def test_r3gans_schedules_are_halfway_after_half_of_their_images():
 
 
 @pytest.mark.parametrize(
-    ("name", "rate"),
-    [("stylegan2-ada", 0.02), ("r3gan", 0.002), ("sngan", 0.003), ("biggan", 0.003)],
+    ("name", "grey_rate", "rate"),
+    [
+        ("stylegan2-ada", 0.02, 0.02),
+        ("r3gan", 0.002, 0.0005),
+        ("sngan", 0.003, 0.003),
+        ("biggan", 0.003, 0.001),
+    ],
 )
-def test_the_small_preset_is_small_and_yields_to_flags(name, rate):
+def test_the_small_preset_is_small_and_yields_to_flags(name, grey_rate, rate):
+    assert recipes.get(name)(preset="small").fitted((28, 28, 1), 1000).learning_rate == grey_rate
     recipe = recipes.get(name)(preset="small").fitted((32, 32, 3), 1000)
     assert (recipe.learning_rate, recipe.augmentation()) == (rate, None)
     assert recipe.batch_size <= 16
