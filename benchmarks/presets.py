@@ -1,5 +1,6 @@
 """One step of each published preset at its full size, with a batch of two."""
 
+import math
 import tempfile
 import time
 
@@ -28,6 +29,6 @@ for kind, side, classes in PRESETS:
     )
     with tempfile.TemporaryDirectory() as logdir:
         generator = recipes.train(recipe, logdir)
-    weights = sum(np.prod(weight.shape) for weight in generator.trainable_weights)
+    weights = sum(math.prod(weight.shape) for weight in generator.trainable_weights)
     seconds = time.monotonic() - start
     print(f"{kind.name} at {side} pixels: a generator of {weights:,} weights, {seconds:.0f} s")

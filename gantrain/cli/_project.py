@@ -56,7 +56,7 @@ def run(args: Namespace) -> None:
         partial.write_bytes(png(grid(both, 2), mark(_KIND)))
     latent = found.latents[best : best + 1]
     write_array(out.with_suffix(".npy"), _KIND, latent.shape, iter([latent]), "<f4")
-    label = "" if labels is None else f" as {classes[labels[best]]}"
+    label = "" if labels is None else f", as class {classes[labels[best]]},"
     error = 127.5 * np.sqrt(found.distances[best])
     show(
         plain(

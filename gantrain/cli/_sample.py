@@ -59,7 +59,7 @@ def run(args: Namespace) -> None:
             partial.write_bytes(png(grid(np.concatenate(list(batches))), mark(_KIND)))
     else:
         _write_folder(args.out, (shape[2], shape[1]), batches)
-    show(plain(f"Wrote {args.count:,} samples to {args.out}"))
+    show(plain(f"Wrote {args.count:,} sample{'s' * (args.count != 1)} to {args.out}"))
 
 
 def _write_folder(

@@ -12,15 +12,12 @@ from gantrain._base.checks import check_count
 def check_arguments(image_shape: Sequence[int], most: int, width: int, classes: int) -> None:
     check_count("width", width)
     check_count("classes", classes, minimum=0)
-    sides = image_shape[:2]
-    if (
-        len(image_shape) != 3
-        or image_shape[2] not in (1, 3)
-        or not 16 <= min(sides) <= max(sides) <= most
-    ):
+    sides, has_channels = image_shape[:2], tuple(image_shape[2:]) in ((1,), (3,))
+    if not has_channels or not 16 <= min(sides) <= max(sides) <= most:
+        fix = "Resize the images" if has_channels else "The channels come last"
         raise ValueError(
             f"`image_shape` must be (height, width, 1 or 3) with sides from 16 to {most}, not "
-            f"{tuple(image_shape)}. Resize the images."
+            f"{tuple(image_shape)}. {fix}."
         )
 
 

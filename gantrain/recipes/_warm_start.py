@@ -19,7 +19,13 @@ _OF_BOTH = "width", "channel_base", "blocks", "groups"
 
 def recipe_for(file: Path) -> str:
     """The name of the recipe whose generator is in a file."""
-    return _recipe(file, _state_dicts.read(file)[1])
+    return _recipe(file, _layout(file))
+
+
+def _layout(file: Path) -> _state_dicts.Layout:
+    if file.suffix.lower() == ".keras":
+        raise ValueError(f"`warm_start` takes no .keras file; give the run that {file} is from")
+    return _state_dicts.read(file)[1]
 
 
 def _recipe(file: Path, layout: _state_dicts.Layout) -> str:
@@ -37,7 +43,7 @@ def _partner(file: Path) -> Path | None:
 
 def shaped_by(recipe: Recipe, file: Path) -> Recipe:
     """The recipe with the size and the networks' arguments that a generator's file needs."""
-    layout = _state_dicts.read(file)[1]
+    layout = _layout(file)
     if not recipe.name.startswith(name := _recipe(file, layout)):
         raise ValueError(f"`warm_start` {file} needs the recipe {name}, not {recipe.name}")
     options = {
@@ -45,7 +51,7 @@ def shaped_by(recipe: Recipe, file: Path) -> Recipe:
         "discriminator": {k: x for k, x in layout.options.items() if k in _OF_BOTH},
     }
     if partner := _partner(file):
-        other = _state_dicts.read(partner)[1]
+        other = _layout(partner)
         wanted = layout.make.__name__.replace("generator", "discriminator"), layout.image_shape
         if (other.make.__name__, other.image_shape) != wanted:
             raise ValueError(f"{partner} is not the discriminator of {file}")

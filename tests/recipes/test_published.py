@@ -188,6 +188,7 @@ def test_a_warm_start_from_a_run_counts_its_classes(run):
         (recipes.DCGAN1(), GENERATOR, "needs the recipe stylegan2-ada, not dcgan-1"),
         (recipes.StyleGAN2ADA1(size=32), GENERATOR, r"`size` is \[16, 16\] in"),
         (recipes.R3GAN1(), REFERENCE / "r3gan_discriminator.safetensors", "holds a discriminator"),
+        (recipes.R3GAN1(), REFERENCE / "best.KERAS", "takes no .keras file; give the run"),
     ],
 )
 def test_mistakes(recipe, file, message):
