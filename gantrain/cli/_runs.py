@@ -16,7 +16,8 @@ from gantrain.recipes._recipe import Recipe, options_of
 _FOR_COLOUR, _FOR_THE_REST = "projected", "dcgan"
 DEFAULT_RECIPE = f"{_FOR_COLOUR} for colour images, else {_FOR_THE_REST}"
 _FROM_KERAS = "mnist-full", "fashion-mnist"  # Grey images, which Keras may have to download.
-_ARCHITECTURE = "width", "preset", "layout"  # A run that starts from another takes these from it.
+# A run that starts from another takes these from it.
+_ARCHITECTURE = "width", "preset", "layout", "clusters"
 
 
 def flags() -> dict[str, list[type[Recipe]]]:

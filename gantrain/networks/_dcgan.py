@@ -12,7 +12,7 @@ import keras
 from keras import layers
 
 from gantrain._base.checks import check_count
-from gantrain.features import ProjectionHead
+from gantrain.features import MinibatchStdDev, ProjectionHead
 from gantrain.networks._shapes import check_arguments, cropped, label_input
 
 _HIDDEN = 256
@@ -61,7 +61,12 @@ def generator(
 
 
 def discriminator(
-    image_shape: Sequence[int], *, classes: int = 0, width: int = 16, dtype: str | None = None
+    image_shape: Sequence[int],
+    *,
+    classes: int = 0,
+    width: int = 16,
+    deeper: bool = False,
+    dtype: str | None = None,
 ) -> keras.Model:
     """Returns a model from images in [-1, 1] to `[n, 1]` logits. After Radford et al. 2016.
 
@@ -69,6 +74,8 @@ def discriminator(
         image_shape: `(height, width, channels)`.
         classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
         width: Channels at half the image's size. They double at each smaller size, up to 8 times.
+        deeper: Whether to halve once more, and to see how varied the batch is, as
+            `features.MinibatchStdDev` measures it.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
     widths = _widths(image_shape, width, classes)
@@ -81,7 +88,14 @@ def discriminator(
     x = layers.Rescaling(1, offset=1, dtype=dtype)(images)  # So that the zero padding is black.
     for filters in widths:
         x = layers.Conv2D(filters, 4, 2, "same", **options())(x)
+    if deeper:
+        needs_padding = any(side % 2 == 0 or side == 1 for side in x.shape[1:3])
+        x = layers.Conv2D(2 * widths[-1], 3, 2, "same" if needs_padding else "valid", **options())(
+            x
+        )
     x = layers.Dense(_HIDDEN, **options())(layers.Flatten(dtype=dtype)(x))
+    if deeper:
+        x = MinibatchStdDev(None, dtype=dtype)(x)
     if not classes:
         logits = layers.Dense(1, **options(None, "float32"))(x)
         return keras.Model(images, logits, name="discriminator")

@@ -2,6 +2,7 @@ from ._biggan_1 import BigGAN1 as BigGAN1
 from ._catalogue import get as get
 from ._catalogue import stored as stored
 from ._dcgan_1 import DCGAN1 as DCGAN1
+from ._dcgan_2 import DCGAN2 as DCGAN2
 from ._options import option as option
 from ._projected_1 import Projected1 as Projected1
 from ._r3gan_1 import R3GAN1 as R3GAN1

@@ -43,6 +43,10 @@ class Dataset(NamedTuple):
         """Training rows, at most `count`, the same each time."""
         return np.sort(np.random.RandomState(0).permutation(self.rows)[:count])
 
+    def shuffled(self, seed: int) -> "Rows":
+        """All training images."""
+        return Rows(self.images, np.random.RandomState(seed).permutation(self.rows))
+
 
 class Rows:
     """Some of the images, read only when they are sliced, since all may not fit in memory."""

@@ -74,8 +74,9 @@ def available() -> float:
 
 def _activations(model: keras.Model) -> int:
     """The bytes for one example that the gradients need kept: the outputs of weighted layers."""
-    outputs = [getattr(layer, "output", ()) for layer in model.layers if layer.weights]
-    return sum(map(_bytes, keras.tree.flatten(outputs)))
+    inner = [layer for layer in model.layers if isinstance(layer, keras.Model)]
+    outputs = [getattr(x, "output", ()) for x in model.layers if x.weights and x not in inner]
+    return sum(map(_bytes, keras.tree.flatten(outputs))) + sum(map(_activations, inner))
 
 
 def _bytes(tensor: Any) -> int:

@@ -95,6 +95,12 @@ class Recipe:
         """A Keras model from images, or `[images, int32 labels]`, to logits."""
         raise NotImplementedError
 
+    def adapt(self, generator: Any, images: Any) -> None:
+        """Sets those of a new run's generator weights that come from the data.
+
+        Slices of `images` are uint8 arrays of the training images, in a shuffled order.
+        """
+
     def augmentation(self) -> Any:
         """What `features.augmented` puts in front of the discriminator, or None."""
 

@@ -70,8 +70,10 @@ def _fit(
     with devices.on_host():
         critic = recipe.discriminator(shape, classes)
     check_memory(recipe, [generator, critic, critic])  # It meets real and generated images.
-    if recipe.warm_start and not (local(logdir) / "checkpoint").exists():
-        _warm_start.fill(recipe, generator, critic)
+    if not (local(logdir) / "checkpoint").exists():
+        if recipe.warm_start:
+            _warm_start.fill(recipe, generator, critic)
+        recipe.adapt(generator, dataset.shuffled(recipe.seed))
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if (augmentation := recipe.augmentation()) is not None:
         discriminator = features.augmented(discriminator, augmentation)

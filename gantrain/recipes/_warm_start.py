@@ -100,7 +100,7 @@ def _differences(recipe: Recipe, source: Path) -> str:
     there, here = read_versioned(source / "settings.json"), {"recipe": recipe.name, **vars(recipe)}
     found = [
         f"`{name}` is {there[name]}, not {here[name]}"
-        for name in ("recipe", "size", "width", "preset", "conditional")
+        for name in ("recipe", "size", "width", "preset", "clusters", "conditional")
         if name in there and name in here and there[name] != here[name]
     ]
     counts = len(there.get("classes") or ()), len(here["classes"] or ())

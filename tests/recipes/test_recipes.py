@@ -68,6 +68,7 @@ def test_a_recipe_is_written_with_public_names_alone(name):
     used += [node.name for node in nodes if isinstance(node, ast.alias)]
     assert any(path.startswith("gantrain") for path in used)
     private = {part for path in used for part in path.split(".") if part[0] == "_"}
+    private -= {node.name for node in nodes if isinstance(node, ast.FunctionDef)}  # Its own.
     assert private <= {"_replace"}  # That is how a named tuple is edited.
 
 

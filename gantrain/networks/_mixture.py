@@ -1,0 +1,141 @@
+"""Noise that falls into the clusters of the training images."""
+
+import math
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from numpy.typing import NDArray
+
+from gantrain._base.checks import check_count
+from gantrain._base.images import is_images
+
+_MOST_VALUES = 1024  # Larger images are averaged down, which keeps the fit under a second.
+_DRAWS = 20_000  # Of the noise, to measure how often each cluster is picked.
+# Codes lie further from their centres than real ones, or the samples come out too typical.
+_SPREAD = 1.45
+Floats = NDArray[np.float32]
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class Mixture(keras.Layer):
+    """Turns normal noise `[n, size]` into latents of that shape, which fall into clusters.
+
+    A smooth network must draw something between any two kinds of image. From these latents it need
+    not. An image's *code* is its leading principal components, scaled to length 1, and `adapt` fits
+    a mixture of Gaussians to the codes of real images. The first half of the noise picks a cluster,
+    and passes through. The second half becomes a code from that cluster. With `mismatch` in its
+    loss, a generator soon draws what the codes describe. No weight is trainable.
+
+    Args:
+        image_shape: `(height, width, channels)`.
+        clusters: How many. Each should hold some dozens of images.
+        **kwargs: Those of a Keras layer.
+    """
+
+    def __init__(self, image_shape: Any, clusters: int, **kwargs: Any) -> None:
+        check_count("clusters", clusters)
+        super().__init__(**{"dtype": "float32", **kwargs})
+        self.image_shape, self.clusters = tuple(image_shape), clusters
+
+    def build(self, shape: Any) -> None:
+        if len(shape) != 2 or shape[1] % 2:
+            raise ValueError(f"A Mixture needs noise `[n, size]` of an even size, not {shape}.")
+        size, values = shape[1] // 2, self._pooled(np.zeros([1, *self.image_shape], "f")).shape[1]
+
+        def fixed(name: str, *shape: int) -> Any:
+            return self.add_weight(shape, "zeros", trainable=False, name=name)
+
+        self.mean, self.axes = fixed("mean", values), fixed("axes", values, size)
+        self.centres = fixed("centres", self.clusters, size)
+        self.spreads = fixed("spreads", self.clusters, size, size)
+        self.biases = fixed("biases", self.clusters)
+
+    def call(self, noise: tf.Tensor) -> tf.Tensor:
+        free, codes = self._parts(noise)
+        return tf.concat([free, codes * codes.shape[1] ** 0.5], 1)
+
+    def mismatch(self, noise: tf.Tensor, images: tf.Tensor) -> tf.Tensor:
+        """The mean of 1 - cos(angle) between the code that noise asks for and its image's code.
+
+        Args:
+            noise: `[n, size]`, as the layer gets it.
+            images: `[n, height, width, channels]` in [-1, 1], generated from that noise.
+        """
+        asked = tf.nn.l2_normalize(self._parts(noise)[1], 1)
+        drawn = tf.nn.l2_normalize((self._pooled(images) - self.mean) @ self.axes, 1)
+        return 1 - tf.reduce_mean(tf.reduce_sum(asked * drawn, 1))
+
+    def adapt(self, images: Any) -> None:
+        """Fits the built layer to real images. The same images give the same fit.
+
+        Args:
+            images: `[n, height, width, channels]` in [-1, 1], in no particular order.
+        """
+        shape = np.shape(images)
+        if not (is_images(shape) and shape[0] and shape[1:] == self.image_shape):
+            raise ValueError(f"`images` must be a batch of {self.image_shape}, not {shape}.")
+        if getattr(images, "dtype", None) == np.uint8:
+            raise TypeError("`images` are uint8. Scale them to [-1, 1].")
+        if not self.built:
+            raise ValueError("This Mixture has no weights yet. Put it in a model first.")
+        rows = np.asarray(self._pooled(np.asarray(images, np.float32)))
+        mean = rows.mean(0)
+        axes = _principal_axes(rows[:10_000] - mean, self.axes.shape[1])
+        codes = _unit(rows @ axes - mean @ axes)
+        centres, spreads, shares = _gaussians(codes, self.clusters)
+        self.set_weights([mean, axes, centres, spreads, _biases(centres, shares)])
+
+    def _parts(self, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        free, offsets = tf.split(noise, 2, 1)
+        picked = tf.argmax(tf.matmul(free, self.centres, transpose_b=True) + self.biases, 1)
+        offsets = tf.linalg.matvec(tf.gather(self.spreads, picked), offsets)
+        return free, tf.gather(self.centres, picked) + offsets
+
+    def _pooled(self, images: Any) -> tf.Tensor:
+        factor = math.ceil(math.sqrt(math.prod(self.image_shape) / _MOST_VALUES))
+        if factor > 1:
+            images = tf.nn.avg_pool2d(images, factor, factor, "SAME")
+        return tf.reshape(images, [-1, math.prod(images.shape[1:])])
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return shape
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "image_shape": self.image_shape, "clusters": self.clusters}
+
+
+def _unit(rows: Floats) -> Floats:
+    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)
+
+
+def _principal_axes(rows: Floats, count: int) -> Floats:
+    """Half whitened, so that the few largest components do not decide the clusters alone."""
+    variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
+    return axes[:, -count:] * variances[-count:].clip(1e-4) ** -0.25
+
+
+def _gaussians(codes: Floats, count: int) -> tuple[Floats, Floats, Floats]:
+    """The centre, a root of the covariance, and the share of each cluster of spherical k-means."""
+    size = codes.shape[1]
+    centres = np.resize(codes, [count, size])
+    for _ in range(8):
+        nearest = np.argmax(codes @ centres.T, 1)
+        centres = _unit(np.asarray(tf.math.unsorted_segment_sum(codes, nearest, count)))
+    counts = np.bincount(nearest, minlength=count)
+    spreads = np.zeros([count, size, size], np.float32)
+    for cluster in np.flatnonzero(counts):
+        covariance = np.cov(codes[nearest == cluster], rowvar=False, bias=True)
+        spreads[cluster] = _SPREAD * np.linalg.cholesky(covariance + 1e-6 * np.eye(size))
+    return centres, spreads, counts / len(codes)
+
+
+def _biases(centres: Floats, shares: Floats) -> Floats:
+    """Those with which normal noise picks each cluster as often as the images fall into it."""
+    noise = np.random.RandomState(0).randn(_DRAWS, centres.shape[1]).astype(np.float32)
+    scores, biases = noise @ centres.T, np.where(shares > 0, 0, -1e9).astype(np.float32)
+    for _ in range(30):
+        picked = np.bincount(np.argmax(scores + biases, 1), minlength=len(centres))
+        biases += 0.15 * np.log((shares * _DRAWS + 1) / (picked + 1))
+    return biases

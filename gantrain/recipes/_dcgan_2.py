@@ -1,0 +1,67 @@
+"""`dcgan-2`. Once it is released, nothing here may change what it trains."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import gantrain
+from gantrain.recipes import DCGAN1, option
+
+_MOST_PIXELS = 25_000_000  # Of the images that the clusters are fitted to.
+
+
+class DCGAN2(DCGAN1):
+    """A small DCGAN whose noise falls into the clusters of the training images."""
+
+    name = "dcgan-2"
+
+    batch_size = 48
+    clusters: Any = option(None, int, "in the noise, or 0 for none (default: to suit)", 0, 1024)
+
+    def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
+        chosen = super().defaults(shape, count)
+        if self.loss != "wasserstein":  # That one has WGAN-GP's usual weight.
+            chosen["penalty"] = round(chosen["penalty"] / 2, 3)
+        return chosen | {"clusters": 0 if self.conditional else min(count // 50, 256)}
+
+    def generator(self, shape: Sequence[int], classes: int) -> Any:
+        import keras
+
+        plain = super().generator(shape, classes)
+        if not self.clusters:
+            return plain
+        if classes:
+            raise ValueError("a `conditional` run has its classes, and so takes no `clusters`")
+        noise = keras.Input(plain.input_shape[1:], name="noise")
+        latents = gantrain.networks.Mixture(shape, self.clusters, name="mixture")(noise)
+        return keras.Model(noise, plain(latents), name="clustered_generator")
+
+    def discriminator(self, shape: Sequence[int], classes: int) -> Any:
+        return gantrain.networks.discriminator(
+            shape, classes=classes, width=self.width, deeper=True, dtype=self.dtype
+        )
+
+    def adapt(self, generator: Any, images: Any) -> None:
+        if self.clusters:
+            some = images[: _MOST_PIXELS // math.prod(images.shape[1:])] / np.float32(127.5) - 1
+            if self.mirror:
+                some[::2] = some[::2, :, ::-1]
+            generator.get_layer("mixture").adapt(some)
+
+    def generator_term(self, generator: Any) -> Any:
+        import tensorflow as tf
+
+        if not self.clusters:
+            return None
+        # The codes lead the way at first, and then leave the details to the discriminator.
+        weight = gantrain.follow_global_step(
+            lambda step: 3 * tf.math.rsqrt(1 + tf.cast(step, tf.float32) / 300)
+        )
+
+        def mismatch(model: "gantrain.GANModel") -> Any:
+            measure = gantrain.network(generator.get_layer("mixture").mismatch, "Mixture")
+            return weight() * measure(model.generator_inputs, model.generated_data)
+
+        return mismatch

@@ -1,0 +1,95 @@
+import keras
+import numpy as np
+import pytest
+
+from gantrain import networks
+
+SHAPE = 16, 16, 1
+SHARES = np.array([0.6, 0.3, 0.1])
+
+
+def kinds_of_image(count, shape=SHAPE):
+    """Three patterns with a little noise, and which each image has."""
+    random = np.random.RandomState(0)
+    kinds = np.concatenate([np.arange(3), random.choice(3, count - 3, p=SHARES)])
+    patterns = random.uniform(-0.8, 0.8, [3, *shape])
+    return np.float32(patterns[kinds] + 0.02 * random.randn(count, *shape)), kinds
+
+
+def fitted(images, clusters, size=8):
+    layer = networks.Mixture(images.shape[1:], clusters)
+    layer.build((None, size))
+    layer.adapt(images)
+    return layer
+
+
+def noise(count, size=8):
+    return np.random.RandomState(1).randn(count, size).astype(np.float32)
+
+
+def codes_of(layer, images):
+    mean, axes, *_ = layer.get_weights()
+    codes = (images.reshape(len(images), -1) - mean) @ axes
+    return codes / np.linalg.norm(codes, axis=1, keepdims=True)
+
+
+def test_noise_falls_into_each_kind_as_often_as_the_images_do():
+    images, kinds = kinds_of_image(2000)
+    layer, given = fitted(images, 3), noise(20_000)
+    latents = layer(given).numpy()
+    np.testing.assert_array_equal(latents[:, :4], given[:, :4])
+    similarities = latents[:, 4:] / 2 @ codes_of(layer, images[:3]).T
+    assert similarities.max(1).min() > 0.95  # Nothing lies between two kinds.
+    np.testing.assert_allclose(
+        np.bincount(similarities.argmax(1)) / 20_000, np.bincount(kinds) / 2000, atol=0.015
+    )
+
+
+def test_codes_vary_as_those_of_their_cluster_do_and_a_little_more():
+    images, kinds = kinds_of_image(2000)
+    layer = fitted(images, 3)
+    real, drawn = codes_of(layer, images)[kinds == 0], layer(noise(20_000)).numpy()[:, 4:] / 2
+    wanted = 1.45**2 * np.cov(real.T)
+    found = np.cov(drawn[drawn @ real[0] > 0.9].T)
+    np.testing.assert_allclose(found, wanted, atol=0.06 * wanted.max())
+
+
+def test_mismatch_is_one_minus_the_mean_cosine():
+    images, _ = kinds_of_image(200)
+    layer, given = fitted(images, 3), noise(200)
+    asked = layer(given).numpy()[:, 4:]
+    cosines = np.sum(asked * codes_of(layer, images), 1) / np.linalg.norm(asked, axis=1)
+    assert float(layer.mismatch(given, images)) == pytest.approx(1 - cosines.mean(), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "images",
+    [np.zeros([5, *SHAPE]), kinds_of_image(3)[0][:1], kinds_of_image(4, (33, 47, 3))[0]],
+    ids=["all alike", "one", "large and odd"],
+)
+def test_more_clusters_than_kinds_of_image_give_finite_values(images):
+    layer = fitted(images, 8)
+    assert np.isfinite(layer(noise(100))).all()
+    assert np.isfinite(layer.mismatch(noise(len(images)), np.float32(images)))
+
+
+def test_it_saves_with_its_fit(tmp_path):
+    model = keras.Sequential([keras.Input([8]), networks.Mixture(SHAPE, 3)])
+    model.layers[0].adapt(kinds_of_image(100)[0])
+    model.save(tmp_path / "a.keras")
+    assert not model.trainable_weights
+    np.testing.assert_array_equal(
+        keras.saving.load_model(tmp_path / "a.keras")(noise(9)), model(noise(9))
+    )
+
+
+def test_mistakes():
+    images, _ = kinds_of_image(10)
+    with pytest.raises(ValueError, match="no weights yet"):
+        networks.Mixture(SHAPE, 3).adapt(images)
+    with pytest.raises(ValueError, match="of an even size"):
+        fitted(images, 3, size=7)
+    with pytest.raises(ValueError, match=r"a batch of \(16, 16, 1\)"):
+        fitted(images, 3).adapt(images[:, 1:])
+    with pytest.raises(TypeError, match="are uint8"):
+        fitted(np.uint8(images), 3)
