@@ -35,10 +35,10 @@ def planned(flags):
     [
         ("--data colour.npy", "projected-1"),
         ("--data colour.npy --size 20x300 --width 4 --mirror", "projected-1"),
-        ("--data colour.npy --loss hinge", "dcgan-1"),
-        ("--data colour.npy --penalty 1", "dcgan-1"),
-        ("--data colour.npy --recipe dcgan", "dcgan-1"),
-        ("--data grey.npy", "dcgan-1"),
+        ("--data colour.npy --loss hinge", "dcgan-2"),
+        ("--data colour.npy --penalty 1", "dcgan-2"),
+        ("--data colour.npy --recipe dcgan", "dcgan-2"),
+        ("--data grey.npy", "dcgan-2"),
         ("--data grey.npy --size 200", "projected-1"),
     ],
 )
@@ -76,7 +76,7 @@ def test_offline_it_says_so_and_takes_the_first_recipe(monkeypatch, tmp_path, ca
     monkeypatch.setattr(hub.huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
     assert planned("--data colour.npy") == planned("--data colour.npy --recipe dcgan")
     (line,) = capsys.readouterr().err.splitlines()
-    assert "cannot be reached, so the recipe is dcgan-1" in line
+    assert "cannot be reached, so the recipe is dcgan-2" in line
 
 
 class Tiny(recipes.DCGAN1):

@@ -1,0 +1,50 @@
+"""What `dcgan-2` fits to the data before it trains."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+
+from gantrain import recipes
+
+SHAPE = 16, 16, 1
+
+
+def images(*, bright_left):
+    pixels = np.random.RandomState(0).randint(0, 20, [120, *SHAPE], np.uint8)
+    pixels[:, :, slice(8) if bright_left else slice(8, None)] += 200
+    return pixels
+
+
+def mean_of(generator):
+    return generator.get_layer("mixture").mean.numpy().reshape(SHAPE)
+
+
+@pytest.mark.parametrize(
+    ("settings", "count", "clusters"),
+    [({}, 49, 0), ({}, 1000, 20), ({}, 60_000, 256), ({"conditional": True}, 60_000, 0)],
+)
+def test_the_count_of_clusters_suits_the_data(settings, count, clusters):
+    assert recipes.DCGAN2(**settings).fitted(SHAPE, count).clusters == clusters
+
+
+def test_classes_and_clusters_do_not_combine():
+    with pytest.raises(ValueError, match="takes no `clusters`"):
+        recipes.DCGAN2(clusters=2, width=1).generator(SHAPE, classes=3)
+
+
+def test_a_mirrored_run_fits_both_sides():
+    recipe = recipes.DCGAN2(clusters=2, width=1, mirror=True)
+    generator = recipe.generator(SHAPE, 0)
+    recipe.adapt(generator, images(bright_left=True))
+    np.testing.assert_allclose(mean_of(generator), 109.5 / 127.5 - 1, atol=0.02)
+
+
+def test_a_run_stores_its_fit_and_a_warm_start_fits_the_new_images(tmp_path):
+    old, new = images(bright_left=True), images(bright_left=False)
+    recipe = recipes.DCGAN2(data=old, width=1, steps=0, augment=False, penalty=0)
+    first = recipes.train(recipe, tmp_path / "a")
+    np.testing.assert_allclose(mean_of(first), old.mean(0) / 127.5 - 1, atol=1e-5)
+    recipe = dataclasses.replace(recipe, data=new, warm_start=tmp_path / "a")
+    second = recipes.train(recipe, tmp_path / "b")
+    np.testing.assert_allclose(mean_of(second), new.mean(0) / 127.5 - 1, atol=1e-5)
