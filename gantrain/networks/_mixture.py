@@ -15,7 +15,7 @@ _MOST_VALUES = 1024  # Larger images are averaged down, which keeps the fit unde
 _DRAWS = 20_000  # Of the noise, to measure how often each cluster is picked.
 # Codes lie further from their centres than real ones, or the samples come out too typical.
 _SPREAD = 1.45
-Floats = NDArray[np.float32]
+Floats = NDArray[Any]
 
 
 @keras.saving.register_keras_serializable("gantrain")
@@ -107,13 +107,14 @@ class Mixture(keras.Layer):
 
 
 def _unit(rows: Floats) -> Floats:
-    return rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9)
+    return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9))
 
 
 def _principal_axes(rows: Floats, count: int) -> Floats:
     """Half whitened, so that the few largest components do not decide the clusters alone."""
-    variances, axes = np.linalg.eigh(rows.T @ rows / len(rows))
-    return axes[:, -count:] * variances[-count:].clip(1e-4) ** -0.25
+    variances, axes = np.linalg.eigh(np.float64(rows.T @ rows) / len(rows))
+    axes *= np.where(rows[0] @ axes < 0, -1, 1)  # LAPACK's signs differ from CPU to CPU.
+    return np.asarray(axes * variances.clip(1e-4) ** -0.25, np.float32)[:, -count:]
 
 
 def _gaussians(codes: Floats, count: int) -> tuple[Floats, Floats, Floats]:

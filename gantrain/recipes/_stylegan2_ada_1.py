@@ -75,7 +75,8 @@ class StyleGAN2ADA1(Recipe):
         )
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
-        options = {"skips": PRESETS[self.preset].full} | self._sizes("discriminator", shape)
+        options: dict[str, Any] = {"skips": PRESETS[self.preset].full}
+        options |= self._sizes("discriminator", shape)
         return gantrain.networks.stylegan2_discriminator(shape, classes=classes, **options)
 
     def _sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:

@@ -38,7 +38,9 @@ def test_noise_falls_into_each_kind_as_often_as_the_images_do():
     layer, given = fitted(images, 3), noise(20_000)
     latents = layer(given).numpy()
     np.testing.assert_array_equal(latents[:, :4], given[:, :4])
-    similarities = latents[:, 4:] / 2 @ codes_of(layer, images[:3]).T
+    # Three patterns lie in a plane, which is that of the last two components.
+    drawn, real = (x[:, -2:] for x in (latents, codes_of(layer, images[:3])))
+    similarities = np.cos(np.arctan2(*drawn.T)[:, None] - np.arctan2(*real.T))
     assert similarities.max(1).min() > 0.95  # Nothing lies between two kinds.
     np.testing.assert_allclose(
         np.bincount(similarities.argmax(1)) / 20_000, np.bincount(kinds) / 2000, atol=0.015
