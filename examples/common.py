@@ -90,19 +90,20 @@ def decode(x, normalize=batch_norm):
     return up(1, "tanh")(x)
 
 
-def encode(x):
-    """New layers from digits to 256 features."""
+def encode(x, features=256):
+    """New layers from digits to vectors."""
     x = down(32)(down(16)(x))
-    return layers.Dense(256, activation="leaky_relu")(layers.Flatten()(x))
+    return layers.Dense(features, activation="leaky_relu")(layers.Flatten()(x))
 
 
 def translate(image, normalize=batch_norm):
-    """New layers from an image to another. They see 7 by 7 pixels: the style, not the shape."""
+    """New layers from an image to another. They see 14 by 14 pixels: the style, not the shape."""
     x = image
-    for _ in range(2):
-        x = layers.LeakyReLU(0.2)(normalize(layers.Conv2D(16, 3, padding="same")(x)))
+    for size, strides in (4, 2), (3, 1), (3, 1):
+        x = layers.LeakyReLU(0.2)(normalize(layers.Conv2D(32, size, strides, "same")(x)))
     # No tanh, which saturates on the black background and then passes no gradient.
-    return image + layers.Conv2D(image.shape[-1], 3, padding="same", kernel_initializer="zeros")(x)
+    dark = keras.initializers.Constant(-0.7)
+    return layers.Conv2DTranspose(image.shape[-1], 4, 2, "same", bias_initializer=dark)(x)
 
 
 def penalty(model, gamma):

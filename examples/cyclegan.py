@@ -10,9 +10,9 @@ import tensorflow as tf
 from keras import layers
 
 import gantrain
-from gantrain import features, hooks
+from gantrain import hooks, losses
 
-args = common.options(__doc__, logdir="runs/cyclegan", steps=2000)
+args = common.options(__doc__, logdir="runs/cyclegan", steps=3500)
 
 
 def generator():
@@ -21,12 +21,12 @@ def generator():
 
 
 def discriminator():
-    """Gives a verdict on each of 7 by 7 overlapping patches."""
-    stack = [common.down(16), common.down(32), layers.Conv2D(1, 3, padding="same")]
-    return keras.Sequential([keras.Input([28, 28, 1]), *map(features.SpectralNorm, stack)])
+    image = keras.Input([28, 28, 1])
+    return keras.Model(image, layers.Dense(1)(common.encode(image, 64)))
 
 
-to_outline, to_solid = generator(), generator()
+learners = generator(), generator()
+to_outline, to_solid = averages = generator(), generator()
 solids, _ = common.digits()
 outlines = common.outline(solids)
 
@@ -42,17 +42,16 @@ with tf.Graph().as_default():
     x = gantrain.data.batches(solids[:4500], 8, seed=args.seed)
     y = gantrain.data.batches(outlines[4500:9000], 8, seed=args.seed)
 
-    model = gantrain.cyclegan_model(
-        (to_outline, to_solid), (discriminator(), discriminator()), x, y
-    )
-    # The pool has the discriminators judge older translations too, which damps oscillation.
+    model = gantrain.cyclegan_model(learners, (discriminator(), discriminator()), x, y)
     loss = gantrain.cyclegan_loss(
-        model, cycle_consistency_loss_weight=1.0, tensor_pool_fn=features.tensor_pool
+        model,
+        losses.modified_generator_loss,
+        lambda m: common.discriminator_loss(m, gamma=1.0),
+        cycle_consistency_loss_weight=2.0,
     )
-    rate = keras.optimizers.schedules.CosineDecay(2e-3, args.steps)
-    ops = gantrain.gan_train_ops(model, loss, common.adam(rate), common.adam(rate))
+    ops = gantrain.gan_train_ops(model, loss, common.adam(2e-3), common.adam(2e-3))
     pictures = hooks.SampleGrid(rows, np.arange(9000, 9020), columns=20)
-    common.train(ops, args.logdir, args.steps, pictures)
+    common.train(ops, args.logdir, args.steps, *map(common.average, learners, averages), pictures)
 
 # These domains have a true mapping, so the held-out digits can be marked against it.
 x, y = solids[9000:], outlines[9000:]

@@ -13,15 +13,18 @@ from PIL import Image, ImageDraw
 import gantrain
 from gantrain import losses
 
-args = common.options(__doc__, logdir="runs/gaussians", steps=6000)
+args = common.options(__doc__, logdir="runs/gaussians", steps=20_000)
 
 MODES = np.float32(list(itertools.product([-4, -2, 0, 2, 4], repeat=2)))
 SIGMA = 0.05
-BATCH = 128
+BATCH = 256
 
 
 def paired_with_penalties(model):
-    return losses.paired_relativistic_discriminator_loss(model) + common.penalty(model, gamma=0.1)
+    """A penalty blurs what the discriminator sees: first it finds the modes, then their shape."""
+    falling = keras.optimizers.schedules.ExponentialDecay(1.0, args.steps, 0.001)
+    gamma = gantrain.follow_global_step(falling)()
+    return losses.paired_relativistic_discriminator_loss(model) + common.penalty(model, gamma)
 
 
 # The generator's loss, the discriminator's, and the weight of WGAN's gradient penalty.
@@ -39,7 +42,7 @@ LOSSES = {
 }
 
 
-def mlp(outputs, frequency):
+def mlp(outputs, frequency, depth):
     # Sines of random frequencies: from bare coordinates, fine detail takes far longer to learn.
     waves = layers.Dense(
         64,
@@ -47,14 +50,14 @@ def mlp(outputs, frequency):
         kernel_initializer=keras.initializers.RandomNormal(stddev=frequency),
         bias_initializer=keras.initializers.RandomUniform(-np.pi, np.pi),
     )
-    hidden = [layers.Dense(64, activation="leaky_relu") for _ in range(2)]
+    hidden = [layers.Dense(64, activation="leaky_relu") for _ in range(depth)]
     return keras.Sequential([keras.Input([2]), waves, *hidden, layers.Dense(outputs)])
 
 
 def train(name):
     """Returns 10,000 samples of a generator trained with these losses."""
     keras.utils.set_random_seed(args.seed)  # Every loss starts from the same weights.
-    generator, discriminator = mlp(2, frequency=1.0), mlp(1, frequency=1.5)
+    generator, discriminator = mlp(2, frequency=2.0, depth=5), mlp(1, frequency=3.0, depth=2)
     with tf.Graph().as_default():
         mixture = tfp.distributions.MixtureSameFamily(
             tfp.distributions.Categorical(logits=tf.zeros(25)),

@@ -12,17 +12,16 @@ from keras import layers
 import gantrain
 from gantrain import features, hooks, losses
 
-args = common.options(__doc__, logdir="runs/stargan", steps=3000)
+args = common.options(__doc__, logdir="runs/stargan", steps=4000)
 
 image, target = keras.Input([28, 28, 3]), keras.Input([4])
 redrawn = common.translate(image, normalize=lambda x: features.ConditionalBatchNorm()([x, target]))
 generator = keras.Model([image, target], redrawn)
 averaged = keras.models.clone_model(generator)
 
-patches = common.down(32)(common.down(16)(image))
-source = layers.Conv2D(1, 3, padding="same")(patches)
-domain = layers.Dense(4)(layers.Flatten()(patches))
-discriminator = keras.Model(image, [source, domain])
+maps = layers.Flatten()(common.down(32)(common.down(16)(image)))
+source = layers.Dense(1)(layers.Dense(64, activation="leaky_relu")(maps))
+discriminator = keras.Model(image, [source, layers.Dense(4)(maps)])
 
 
 def tint(images, *colour):
@@ -54,8 +53,7 @@ with tf.Graph().as_default():
     loss = gantrain.stargan_loss(
         model,
         losses.modified_generator_loss,
-        # The penalty is on the sum of all 49 patches' logits, so its weight has to be small.
-        lambda m: common.discriminator_loss(m, gamma=0.001),
+        lambda m: common.discriminator_loss(m, gamma=1.0),
         gradient_penalty_weight=None,
         reconstruction_loss_weight=3.0,
         classification_loss_weight=0.5,
