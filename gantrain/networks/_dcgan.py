@@ -89,10 +89,9 @@ def discriminator(
     for filters in widths:
         x = layers.Conv2D(filters, 4, 2, "same", **options())(x)
     if deeper:
-        needs_padding = any(side % 2 == 0 or side == 1 for side in x.shape[1:3])
-        x = layers.Conv2D(2 * widths[-1], 3, 2, "same" if needs_padding else "valid", **options())(
-            x
-        )
+        # Without padding, the windows cover a side exactly if it is odd and at least 3.
+        padding = "valid" if all(side % 2 and side >= 3 for side in x.shape[1:3]) else "same"
+        x = layers.Conv2D(2 * widths[-1], 3, 2, padding, **options())(x)
     x = layers.Dense(_HIDDEN, **options())(layers.Flatten(dtype=dtype)(x))
     if deeper:
         x = MinibatchStdDev(None, dtype=dtype)(x)
