@@ -5,7 +5,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from gantrain._base.checks import check_count, check_range, warn
+from gantrain._base.devices import gpu_count
 from gantrain._base.graphs import as_op, per_graph, v1
+from gantrain._graph import convolutions
 from gantrain._graph.workers import Workers
 from gantrain._loop import rounds
 from gantrain._loop.run import Run
@@ -37,6 +39,7 @@ def gan_train(
     save_checkpoint_steps: int | None = None,
     keep_checkpoints: int | None = 5,
     warm_start_from: str | os.PathLike[str] | None = None,
+    rewrite_convolutions: bool | None = None,
 ) -> int:
     """Trains until a hook stops it or the data ends, and returns the last global step.
 
@@ -61,6 +64,9 @@ def gan_train(
         keep_checkpoints: How many of the newest stay, or None for all.
         warm_start_from: A run folder whose networks' weights start this run, if `logdir` has no
             checkpoint yet. The step and the optimizers start fresh.
+        rewrite_convolutions: Whether a CPU computes its slowest transposed convolutions, and
+            gradients of convolutions, as plain ones. That changes only the rounding. By default a
+            new run does, and a resumed run goes on as it began.
     """
     check_range("save_checkpoint_secs", save_checkpoint_secs or 0, 0)
     check_range("max_wait_secs", max_wait_secs, 0)
@@ -103,8 +109,13 @@ def gan_train(
         if folder and is_chief and save_summaries_steps:
             watchers.append(Summaries(save_summaries_steps, scaffold))
         watchers += _schedule(get_hooks_fn, train_ops)
-        starter = Starter(run, folder, warm_start, scaffold, saving, master, config, wait_seconds)
-        return rounds.train(starter, train_ops.global_step_inc_op, watchers)
+        if rewrite_convolutions is None:
+            rewrite_convolutions = not folder or folder.rewrites_convolutions()
+        options = saving, master, config, wait_seconds, bool(rewrite_convolutions)
+        starter = Starter(run, folder, warm_start, scaffold, *options)
+        on_this_cpu = rewrite_convolutions and not (master or gpu_count())
+        with convolutions.rewritten([p.train_ops for p in run.players.values() if on_this_cpu]):
+            return rounds.train(starter, train_ops.global_step_inc_op, watchers)
 
 
 def _schedule(get_hooks_fn: HooksFn, train_ops: GANTrainOps) -> list[Any]:

@@ -9,10 +9,11 @@ import tensorflow as tf
 from gantrain._base.graphs import at_root, per_graph, v1
 from gantrain._graph.workers import Workers
 from gantrain._keras.mirrors import Mirrors, bound
+from gantrain._loop.prepared import prepare_rounds
 from gantrain._loop.run import Run
 from gantrain._store.changes import describe_graph, extended
 from gantrain._store.checkpoints import Checkpoints, Loader, Saving, load_weights, network_variables
-from gantrain._store.folder import RunFolder
+from gantrain._store.folder import REWRITES, RunFolder
 from gantrain._store.manifest import describe
 
 _TRIES = 5
@@ -40,6 +41,7 @@ class Starter(v1.train.SessionCreator):
     master: str
     config: Any
     wait_seconds: float | None  # For a worker whose variables another one initializes.
+    rewrites_convolutions: bool
 
     def __post_init__(self) -> None:
         self.workers = per_graph(Workers)
@@ -61,6 +63,11 @@ class Starter(v1.train.SessionCreator):
         return isinstance(self.scaffold.saver, tf.train.Checkpoint)
 
     def create_session(self) -> v1.Session:
+        session = self._started()
+        prepare_rounds(session)
+        return session
+
+    def _started(self) -> v1.Session:
         if not self._starts:
             self._finish_graph()
         elif not self.workers.recovers:
@@ -99,5 +106,6 @@ class Starter(v1.train.SessionCreator):
         self.run.started_at(newest[0] if newest else 0)
         if self.folder and self.workers.is_chief:
             history = extended(self.folder.history(), newest[0] if newest else -1, now)
-            self.folder.open_for_writing(describe(self.run.players.values()) | {"history": history})
+            manifest = describe(self.run.players.values()) | {"history": history}
+            self.folder.open_for_writing(manifest | {REWRITES: self.rewrites_convolutions})
         return session

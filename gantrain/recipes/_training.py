@@ -121,6 +121,7 @@ def _fit(
             ],
             save_checkpoint_secs=60,
             save_checkpoint_steps=recipe.checkpoint_steps,
+            rewrite_convolutions=False if recipe.name == "dcgan-1" else None,
         )
     return step, averaged
 

@@ -1,0 +1,78 @@
+"""Computes a strided transposed convolution as a plain one, where a CPU's kernel for it is slow.
+
+The op is also the gradient of a strided convolution with respect to its input. With stride s, each
+of the s² positions in a block of its output meets only some of the taps. So a plain convolution can
+give those positions as channels, which are then put in their places. Only the rounding differs.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import tensorflow as tf
+from tensorflow.python.util._pywrap_util_port import IsMklEnabled
+
+from gantrain._base.graphs import at_root, sizes, upstream
+
+
+@contextlib.contextmanager
+def rewritten(*fetches: Any) -> Iterator[None]:
+    """In this block, the graph computes `fetches` with plain convolutions where those pay."""
+    with contextlib.ExitStack() as stack:
+        for op in sorted(filter(_is_slow, upstream(fetches)), key=lambda op: op._id):
+            (old,) = op.outputs
+            with at_root(op.name), tf.device(op.device), tf.control_dependencies(op.control_inputs):
+                new = as_plain(op)
+            # What only waits for the old op, the graph optimizer frees from it.
+            for reader in old.consumers():
+                for index, tensor in enumerate(reader.inputs):
+                    if tensor is old:
+                        reader._update_input(index, new)
+                        stack.callback(reader._update_input, index, old)
+        yield
+
+
+def _is_slow(op: tf.Operation) -> bool:
+    if op.type != "Conv2DBackpropInput" or not fits(op):
+        return False
+    rows, columns, channels, depth = sizes(op.inputs[1])
+    if IsMklEnabled():  # oneDNN is only slow where it doubles feature maps into an image.
+        return bool(channels <= 3 and depth >= 16)
+    return bool(rows * columns * channels * depth >= 2**15)
+
+
+def fits(op: tf.Operation) -> bool:
+    """Whether `as_plain` covers the op, with no taps to spare."""
+    (_, kernel, x), (y,) = op.inputs, op.outputs
+    _, stride, across, _ = op.get_attr("strides")
+    return bool(
+        all(shape.is_fully_defined() for shape in (kernel.shape, x.shape[1:], y.shape[1:]))
+        and (op.get_attr("data_format"), y.dtype) == (b"NHWC", tf.float32)
+        and op.get_attr("padding") != b"EXPLICIT"
+        and set(op.get_attr("dilations")) == {1}
+        and stride == across > 1
+        and all(side % stride == 0 for side in sizes(kernel)[:2])
+        and sizes(kernel)[2] == sizes(y)[3]  # A grouped convolution has fewer.
+        and op._get_control_flow_context() is None
+        and "_XlaCompile" not in op.node_def.attr
+    )
+
+
+def as_plain(op: tf.Operation) -> tf.Tensor:
+    """The output of a `Conv2DBackpropInput` op."""
+    (_, kernel, x), (y,) = op.inputs, op.outputs
+    stride = op.get_attr("strides")[1]
+    rows, columns, channels, depth = sizes(kernel)
+    kernel = tf.reshape(kernel, [rows // stride, stride, columns // stride, stride * channels, -1])
+    kernel = tf.transpose(tf.reverse(kernel, [0, 2]), [0, 2, 4, 1, 3])
+    kernel = tf.reshape(kernel, [rows // stride, columns // stride, depth, -1])
+
+    paddings, crops = [], []
+    for taps, given, wanted in zip((rows, columns), sizes(x)[1:3], sizes(y)[1:3], strict=True):
+        overhang = max((given - 1) * stride + taps - wanted, 0) // 2
+        first, offset = divmod(overhang, stride)
+        last = (overhang + wanted - 1) // stride
+        paddings.append([taps // stride - 1 - first, last - (given - 1)])
+        crops.append(slice(offset, offset + wanted))
+    blocks = tf.nn.conv2d(tf.pad(x, [[0, 0], *paddings, [0, 0]]), kernel, 1, "VALID")
+    return tf.nn.depth_to_space(blocks, stride)[:, *crops]
