@@ -8,8 +8,13 @@ PINS := $(VENV:.venv%=requirements%).txt
 # The formulas, the four steps and the released interface, without long runs or other processes.
 QUICK := $(addprefix tests/,losses features keras_state loop data/test_inputs.py \
 	steps/test_steps.py steps/test_train_op.py steps/test_families.py test_releases.py)
+# The benchmark's parts. There are also `architectures` and `photographs`, which need FLOWERS.
+PARTS ?= speed quality overheads
+RESULTS ?= runs/benchmark
+PHOTOS = $(or $(FLOWERS),$(error Give a folder or zip of photographs, as in FLOWERS=flowers.zip))
 
 .PHONY: mnist quick test lint docs benchmark
+.NOTPARALLEL:  # Whatever runs beside a benchmark spoils its times.
 
 mnist: $(VENV)/ready
 	$(BIN)/gantrain train --logdir runs/mnist --held-out 0 --steps 5500
@@ -29,10 +34,26 @@ lint: $(VENV)/ready
 docs: $(VENV)/ready
 	$(BIN)/mkdocs build --strict
 
-benchmark: $(VENV)/ready .peers/ready
+benchmark: $(addprefix benchmark-,$(PARTS))
+
+benchmark-speed: $(VENV)/ready .peers/ready
 	$(BIN)/python benchmarks/speed.py
-	$(BIN)/python benchmarks/quality.py --plot docs/images/quality.png $(if $(MNIST),--data $(MNIST))
+
+benchmark-quality: $(VENV)/ready .peers/ready
+	$(BIN)/python benchmarks/quality.py $(RESULTS) $(if $(MNIST),--data $(MNIST))
+
+benchmark-overheads: $(VENV)/ready
 	$(BIN)/python benchmarks/overheads.py
+
+benchmark-architectures: $(VENV)/ready
+	for command in train show; do \
+		$(BIN)/python benchmarks/architectures.py $$command $(or $(MNIST),mnist-full) $(PHOTOS) \
+			$(RESULTS)/architectures || exit; done
+
+benchmark-photographs: $(VENV)/ready
+	$(BIN)/python benchmarks/photographs.py train $(PHOTOS) $(RESULTS)/photographs --recipe dcgan-1 --minutes 20
+	for command in train show check; do \
+		$(BIN)/python benchmarks/photographs.py $$command $(PHOTOS) $(RESULTS)/photographs || exit; done
 
 # TF-GAN needs an old TensorFlow, so each peer has an environment of its own.
 .peers/ready:

@@ -32,7 +32,7 @@ print(json.dumps([ends[0], 1000 * (ends[-1] - ends[49]) / 250, peak]))
 COUNTS = 10_000, 100_000
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--repeats", type=int, default=5)
+parser.add_argument("--repeats", type=int, default=3)
 args = parser.parse_args()
 
 digits, _ = gantrain.data.mnist()

@@ -2,12 +2,14 @@
 
 For each seed, one trains and then the other. `gantrain train` is resumed up to each time, and its
 exported generator is scored. TF-GAN's generator gets the better of its two batch norm modes.
+The first seed then trains on to 20 minutes. The folder gets `quality.png`, and that run's samples.
 """
 
 import contextlib
 import io
 import os
 import tempfile
+import timeit
 from pathlib import Path
 
 import contenders
@@ -18,14 +20,16 @@ from matplotlib import pyplot as plt
 import gantrain
 from gantrain.cli import main
 
-OURS, THEIRS = [2, 4, 6, 8, 10, 12, 15, 30, 60, 120], [15, 30, 60, 120, 240]
+OURS, THEIRS = [2, 4, 5, 6, 7, 10, 20, 60, 120], [15, 30, 60, 120, 240]
 DISTANCE, SCORE = "mnist/frechet_distance", "mnist/classifier_score"
 
 parser = contenders.parser(__doc__)
+parser.add_argument("folder", type=Path, help="for the pictures")
 parser.add_argument("--data", type=Path, help="Keras's mnist.npz, which is otherwise downloaded")
 parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
-parser.add_argument("--plot", default="quality.png")
+parser.add_argument("--longest", type=int, default=1200, help="the first seed's seconds")
 args = parser.parse_args()
+args.folder.mkdir(parents=True, exist_ok=True)
 if args.data is None:
     keras.datasets.mnist.load_data()
     args.data = Path(os.environ.get("KERAS_HOME", Path.home() / ".keras")) / "datasets/mnist.npz"
@@ -54,42 +58,67 @@ def theirs(seed, folder):
     ]
 
 
-def ours(seed, folder):
-    """The distance at each time, and all scores at the last."""
-    distances, run = [], f"{folder}/run"
-    for seconds in OURS:
-        exported = f"{folder}/{seconds}.keras"
-        train = f"--logdir={run}", f"--data={args.data}", f"--seed={seed}", f"--seconds={seconds}"
-        with contextlib.redirect_stdout(io.StringIO()):
-            assert main(["train", *train]) == main(["export", run, f"--out={exported}"]) == 0
-        generator = keras.models.load_model(exported)
-        distances.append(score(generator)[DISTANCE])
-    everything = "frechet", "classes", "memorization"
-    return distances, score(generator, everything, held_out=digits.held_out)
+def trained(seed, folder, seconds):
+    """Trains in a new process, as a user would, and returns the exported generator."""
+    run, exported = f"{folder}/run", f"{folder}/{seconds}.keras"
+    train = f"--logdir={run}", f"--data={args.data}", f"--seed={seed}", f"--seconds={seconds}"
+    contenders.run(None, "-m", "gantrain", "train", *train)
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert main(["export", run, f"--out={exported}"]) == 0
+    return keras.models.load_model(exported)
+
+
+def seconds_to_adapt():
+    """The fit of the clusters is part of start-up, but it is learning, and so it counts."""
+    shape = digits.images.shape[1:]
+    recipe = gantrain.recipes.DCGAN2().fitted(shape, len(digits.images))
+    generator = recipe.generator(shape, 0)
+    return timeit.timeit(lambda: recipe.adapt(generator, digits.images), number=1)
+
+
+def report(seed, seconds, generator):
+    """Keeps a row of all the scores, and a picture of the first samples."""
+    last = score(generator, ("frechet", "classes", "memorization"), held_out=digits.held_out)
+    rows.append(
+        [
+            *(seed, seconds),
+            f"{last[DISTANCE]:.2f} ({last[DISTANCE] / last.held_out[DISTANCE]:.2f} times real)",
+            f"{last[SCORE]:.2f} ({last[SCORE] / last.held_out[SCORE]:.1%} of real)",
+            f"{last.class_shares.min():.1%}",
+            f"{last['mnist/memorization_z_score']:.1f}",
+        ]
+    )
+    samples = generator(np.random.RandomState(0).randn(96, *generator.input_shape[1:])).numpy()
+    picture = np.hstack(np.hstack(samples.reshape(4, 24, 28, 28)))
+    plt.imsave(args.folder / f"digits_{seed}_{seconds}.png", picture, -1, 1, "gray")
+    return last
 
 
 figure, axes = plt.subplots(figsize=(6.4, 4), layout="constrained")
-contenders.print_row(
-    *("Seed", "TF-GAN at 240 s", "gantrain is there by", "Times sooner", "Distance at 120 s"),
-    *("Classifier score", "Rarest digit", "Memorization"),
-)
+adapting, rows = seconds_to_adapt(), []
+contenders.print_row("Seed", "TF-GAN at 240 s", "gantrain is there by", "Times sooner", "Distances")
 for seed in args.seeds:
-    with tempfile.TemporaryDirectory() as folder:
-        slow, (fast, last) = theirs(seed, folder), ours(seed, folder)
     first = seed == args.seeds[0]
-    axes.plot(THEIRS, slow, "o-", color="tab:orange", label="TF-GAN's example" * first)
-    axes.plot(OURS, fast, "o-", color="tab:blue", label="gantrain train" * first)
-    reached = next((t for t, d in zip(OURS, fast, strict=True) if d <= slow[-1]), np.inf)
-    contenders.print_row(
-        *(seed, f"{slow[-1]:.2f}", f"{reached} s", f"{THEIRS[-1] / reached:.0f}"),
-        f"{last[DISTANCE]:.2f} ({last[DISTANCE] / last.held_out[DISTANCE]:.2f} of real)",
-        f"{last[SCORE]:.2f} ({last[SCORE] / last.held_out[SCORE]:.1%} of real)",
-        f"{last.class_shares.min():.1%}",
-        f"{last['mnist/memorization_z_score']:.1f}",
-    )
+    with tempfile.TemporaryDirectory() as folder:
+        slow, generators = theirs(seed, folder), [trained(seed, folder, t) for t in OURS]
+        times, fast = np.add(OURS, adapting), [score(g)[DISTANCE] for g in generators]
+        axes.plot(THEIRS, slow, "o-", color="tab:orange", label="TF-GAN's example" * first)
+        axes.plot(times, fast, "o-", color="tab:blue", label="gantrain train" * first)
+        reached = next((t for t, d in zip(times, fast, strict=True) if d <= slow[-1]), np.inf)
+        contenders.print_row(
+            *(seed, f"{slow[-1]:.2f}", f"{reached:.1f} s", f"{THEIRS[-1] / reached:.0f}"),
+            ", ".join(f"{d:.2f} at {t:.1f} s" for t, d in zip(times, fast, strict=True)),
+        )
+        last = report(seed, OURS[-1], generators[-1])
+        if first and args.longest > OURS[-1]:
+            report(seed, args.longest, trained(seed, folder, args.longest))
+print()
+contenders.print_row("Seed", "Seconds", "Distance", "Score", "Rarest digit", "Memorization")
+for row in rows:
+    contenders.print_row(*row)
 axes.axhline(last.held_out[DISTANCE], color="grey", linestyle="--", label="Real test digits")
 axes.set(xscale="log", yscale="log", xlabel="Seconds of training", ylabel="Fréchet distance")
 for axis in (axes.xaxis, axes.yaxis):
     axis.set_major_formatter("{x:g}")
 axes.legend()
-figure.savefig(args.plot, dpi=110)
+figure.savefig(args.folder / "quality.png", dpi=110)

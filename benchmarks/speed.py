@@ -13,7 +13,7 @@ PUBLISHED = {"stylegan2": "StyleGAN2", "r3gan": "R3GAN"}  # Only PyTorch is a pe
 CASES |= PUBLISHED
 
 parser = contenders.parser(__doc__)
-parser.add_argument("--repeats", type=int, default=5)
+parser.add_argument("--repeats", type=int, default=3)
 parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
 args = parser.parse_args()
 

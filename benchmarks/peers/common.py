@@ -12,7 +12,7 @@ import numpy as np
 CASE = sys.argv[1]
 MLP, PENALTY = CASE == "mlp", "penalty" in CASE
 BATCH, LATENT = (256, 2) if MLP else (64, 64)
-WARM_UP, ROUNDS = (200, 2000) if MLP else (10, 80)
+WARM_UP, ROUNDS = (200, 2000) if MLP else (5, 40)
 SHAPE = (2,) if MLP else (28, 28, 1)
 if CASE in ("stylegan2", "r3gan"):  # The rounds hold one lazy penalty.
     BATCH, WIDTH, SHAPE, WARM_UP, ROUNDS = 8, 64, (32, 32, 3), 2, 16
