@@ -35,6 +35,12 @@ class AsCalled(griffe.Extension):
         if "property" not in attr.labels:
             attr.docstring = None
 
+    def on_function_instance(self, *, func, **_):
+        """A default that is an object would show as its address."""
+        for parameter in func.parameters:
+            if " at 0x" in str(parameter.default):
+                parameter.default = "..."
+
     def on_package(self, *, pkg, loader, **_):
         """Griffe looks through decorators, and would show a formula in place of its loss."""
         for path in "losses", "losses.wargs":

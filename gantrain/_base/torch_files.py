@@ -80,9 +80,8 @@ def _described(file: IO[bytes]) -> tuple[Any, dict[str, NDArray[Any]]]:
 
     def tensor(flat: NDArray[Any], offset: int, shape: Any, strides: Any, *_: Any) -> NDArray[Any]:
         steps = [step * flat.itemsize for step in strides]
-        return np.ndarray(
-            shape, flat.dtype, flat, offset * flat.itemsize, steps
-        )  # It checks bounds.
+        # NumPy checks that the view lies within the buffer.
+        return np.ndarray(shape, flat.dtype, flat, offset * flat.itemsize, steps)
 
     stand_ins = {
         "torch._utils._rebuild_tensor_v2": tensor,

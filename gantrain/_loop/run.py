@@ -67,7 +67,7 @@ class Run:
     @property
     def writer(self) -> events.EventWriter | None:
         if self._writer is None and self.logdir and self.is_chief:
-            self._writer = events.event_writer(self.logdir)
+            self._writer = events.EventWriter(self.logdir)
             self.on_close(self._writer.close)
         return self._writer
 

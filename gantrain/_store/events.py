@@ -61,9 +61,6 @@ class EventWriter:
         self.close()
 
 
-event_writer = EventWriter
-
-
 def scalar_summary(scalars: Mapping[str, float]) -> v1.Summary:
     return v1.Summary(value=[{"tag": tag, "simple_value": x} for tag, x in scalars.items()])
 

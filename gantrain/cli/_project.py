@@ -20,8 +20,9 @@ from gantrain.cli._runs import (
     require_run,
     settings_of,
 )
-from gantrain.data._decoding import decode, pillow_settings
+from gantrain.data._decoding import decode
 from gantrain.data._image_set import Options, reason
+from gantrain.data._pillow_settings import pillow_settings
 
 _KIND = "projection"
 # Without `--label`, every class is tried if there are at most this many.

@@ -10,11 +10,12 @@ import numpy as np
 
 from gantrain._base.checks import warn
 from gantrain.data._cache import Notes, cached, check_room
-from gantrain.data._decoding import Picture, bytes_to_decode, decode, pillow_settings
+from gantrain.data._decoding import Picture, bytes_to_decode, decode
 from gantrain.data._image_set import ImageSet, NeedsSizeError, Options, naming_memory, reason
 from gantrain.data._labels import labelled
 from gantrain.data._listing import File, Listing
 from gantrain.data._parallel import SHARED_BYTES, in_order
+from gantrain.data._pillow_settings import pillow_settings
 from gantrain.data._pixels import are_dark, warn_of_dark
 from gantrain.data._splits import Split, find_split
 

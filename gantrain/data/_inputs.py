@@ -17,7 +17,8 @@ from gantrain._graph.counters import Counters, random_seed
 from gantrain._graph.counters import seed as seed
 from gantrain._graph.failures import Failures
 from gantrain.data._ahead import copied_ahead
-from gantrain.data._sources import Reader, Rows, is_source, map_parts
+from gantrain.data._rows import Rows
+from gantrain.data._sources import Reader, is_source, map_parts
 
 
 def batches(

@@ -10,15 +10,18 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from gantrain._base.graphs import eagerly
+from gantrain.data._rows import Rows
 
 _CHUNK = 8  # Examples in a task. Fewer would spend more time on handing out tasks.
 
 
 def is_source(value: Any) -> bool:
     """Whether it is read example by example. A data frame's `[]` picks a column instead."""
-    in_memory = isinstance(value, np.ndarray | np.generic | str | bytes) or tf.is_tensor(value)
+    whole = isinstance(value, np.ndarray | np.generic | Rows | str | bytes) or tf.is_tensor(
+        value
+    )
     indexed = hasattr(value, "__len__") and hasattr(value, "__getitem__")
-    return indexed and not in_memory and not hasattr(value, "iloc")
+    return indexed and not whole and not hasattr(value, "iloc")
 
 
 def map_parts(fn: Callable[[Any], Any], value: Any) -> Any:
@@ -28,17 +31,6 @@ def map_parts(fn: Callable[[Any], Any], value: Any) -> Any:
     if isinstance(value, tuple):
         return getattr(value, "_make", tuple)(map_parts(fn, item) for item in value)
     return fn(value)
-
-
-class Rows:
-    """Stands for `array[rows]` in `batches`, without the copy, so that the array stays on disk."""
-
-    def __init__(self, array: NDArray[Any], rows: NDArray[Any]) -> None:
-        self._array, self._rows = array, rows
-        self.shape, self.dtype = (len(rows), *array.shape[1:]), array.dtype
-
-    def __getitem__(self, index: NDArray[Any]) -> NDArray[Any]:
-        return np.asarray(self._array[self._rows[index]])
 
 
 class Reader:

@@ -20,7 +20,7 @@ from gantrain._base.graphs import per_graph, v1
 from gantrain._graph.network import Networks
 from gantrain._graph.workers import Replicas
 from gantrain._steps.model import as_tensors, gan_model
-from gantrain._store.events import event_writer, scalar_summary
+from gantrain._store.events import EventWriter, scalar_summary
 from gantrain._store.folder import RunFolder
 from gantrain.estimator._config import (
     EvalSpec,
@@ -229,7 +229,7 @@ class GANEstimator:
                 results = dict(zip(metrics, session.run(values), strict=True))
             results["global_step"] = int(saved["global_step"])
             if inference.run.is_chief:
-                with event_writer(Path(self.eval_dir(spec.name))) as writer:
+                with EventWriter(Path(self.eval_dir(spec.name))) as writer:
                     writer.add_summary(scalar_summary(scalars_of(results)), results["global_step"])
                 if folder.remote:
                     folder.remote.send_results()

@@ -44,10 +44,8 @@ class ProgressBar(RoundHook):
         self._shown = self.step, now
         first_step, began = self._began
         rate = (self.step - first_step) / max(now - began, 1e-9)
-        parts = [
-            f"step {self.step}" + (f"/{last_step}" if last_step else ""),
-            f"{rate:.1f} steps/s",
-        ]
+        parts = [f"step {self.step}" + (f"/{last_step}" if last_step else "")]
+        parts += [f"{rate:.1f} steps/s"] if rate else []  # One round gives none.
         for name, player in self.run.players.items():
             losses = [
                 self.run.results[id(op)] for op in player.train_ops if id(op) in self.run.results

@@ -17,6 +17,7 @@ from gantrain._base.images import is_images
 from gantrain.data._image_set import NeedsSizeError
 from gantrain.data._load import load_fitting
 from gantrain.data._named import is_named
+from gantrain.data._rows import Rows
 from gantrain.recipes._recipe import Recipe, options_of
 
 DEFAULT_SIZE = 64
@@ -43,23 +44,9 @@ class Dataset(NamedTuple):
         """Training rows, at most `count`, the same each time."""
         return np.sort(np.random.RandomState(0).permutation(self.rows)[:count])
 
-    def shuffled(self, seed: int) -> "Rows":
+    def shuffled(self, seed: int) -> Rows:
         """All training images."""
         return Rows(self.images, np.random.RandomState(seed).permutation(self.rows))
-
-
-class Rows:
-    """Some of the images, read only when they are sliced, since all may not fit in memory."""
-
-    def __init__(self, images: NDArray[np.uint8], rows: NDArray[np.int64]) -> None:
-        self._images, self._rows = images, rows
-        self.shape = len(rows), *images.shape[1:]
-
-    def __len__(self) -> int:
-        return len(self._rows)
-
-    def __getitem__(self, part: slice) -> NDArray[np.uint8]:
-        return self._images[self._rows[part]]
 
 
 def load(source: str, size: list[int] | None, max_side: int | None = None) -> data.ImageSet:

@@ -7,7 +7,8 @@ import numpy as np
 
 import gantrain
 from gantrain._base import hub
-from gantrain.recipes._dataset import Dataset, Rows, log
+from gantrain.data._rows import Rows
+from gantrain.recipes._dataset import Dataset, log
 from gantrain.recipes._sampling import Samples
 
 # For each extractor, the most real images, and the fewest and most samples, scored by default.

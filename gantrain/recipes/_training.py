@@ -15,7 +15,7 @@ from gantrain import features, hooks
 from gantrain._base import devices
 from gantrain._loop.hook import RoundHook
 from gantrain._store.remote import local
-from gantrain.data._sources import Rows
+from gantrain.data._rows import Rows
 from gantrain.recipes import _catalogue, _machine, _warm_start
 from gantrain.recipes._dataset import Dataset, prepare
 from gantrain.recipes._judging import Judge

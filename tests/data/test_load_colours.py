@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
-from gantrain.data import _decoding, load
+from gantrain.data import _decoding, _upright, load
 from gantrain.data._load import load_fitting
 from tests.data.test_load_folders import write_zip
 
@@ -63,7 +63,7 @@ def by_first_rules(folder):
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.webp", "a.jpg"])
 def test_a_profile_is_applied_but_not_by_the_first_rules(tmp_path, monkeypatch, name, whole_pixels):
     monkeypatch.setattr(_decoding, "_WHOLE_PIXELS", whole_pixels)
-    monkeypatch.setattr(_decoding, "_STRIP_PIXELS", 100)
+    monkeypatch.setattr(_upright, "STRIP_PIXELS", 100)
     Image.fromarray(COLOURS).save(tmp_path / name, icc_profile=profile())
     with Image.open(tmp_path / name) as image:
         stored = np.asarray(image)
@@ -134,7 +134,7 @@ def test_a_large_picture_under_a_white_sky_keeps_its_colours(tmp_path, monkeypat
     Image.fromarray(pixels).convert(mode).save(tmp_path / "set.png", icc_profile=profile())
     whole = load(tmp_path, size=size, cache_dir=tmp_path / ".whole").images
     monkeypatch.setattr(_decoding, "_WHOLE_PIXELS", 0)
-    monkeypatch.setattr(_decoding, "_STRIP_PIXELS", 100)
+    monkeypatch.setattr(_upright, "STRIP_PIXELS", 100)
     in_strips = load(tmp_path, size=size).images
     assert in_strips.shape == whole.shape
     assert whole.shape[3] == 3

@@ -7,14 +7,14 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from gantrain.data import _decoding, load
+from gantrain.data import _decoding, _upright, load
 from tests.data.test_load_folders import write_zip
 
 
 @pytest.fixture
 def in_strips(monkeypatch):
     monkeypatch.setattr(_decoding, "_WHOLE_PIXELS", 0)
-    monkeypatch.setattr(_decoding, "_STRIP_PIXELS", 500)
+    monkeypatch.setattr(_upright, "STRIP_PIXELS", 500)
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P", "1", "I;16"])

@@ -88,6 +88,11 @@ def test_progress_without_a_terminal_is_plain_lines(capsys):
     )
 
 
+def test_progress_gives_no_rate_for_a_single_round(capsys):
+    train(zoo.linear(0), 1, None, [hooks.ProgressBar()])
+    assert re.fullmatch(r"step 1/1, G loss \S+, D loss \S+\n", capsys.readouterr().err)
+
+
 def test_progress_on_a_terminal_is_a_bar(capsys, monkeypatch):
     monkeypatch.setattr("sys.stderr.isatty", lambda: True)
     train(zoo.linear(0), 3, None, [hooks.every(1, lambda _: time.sleep(0.01)), hooks.ProgressBar()])

@@ -120,7 +120,7 @@ def test_an_unreadable_checkpoint_is_not_a_damaged_one(logdir, monkeypatch, erro
 
 
 def _write_events(logdir):
-    with events.event_writer(logdir) as writer:
+    with events.EventWriter(logdir) as writer:
         for step in range(100):
             writer.add_summary(events.scalar_summary({"loss": 1.0}), step)
 
