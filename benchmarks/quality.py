@@ -90,7 +90,7 @@ def report(seed, seconds, generator):
     )
     samples = generator(np.random.RandomState(0).randn(96, *generator.input_shape[1:])).numpy()
     picture = np.hstack(np.hstack(samples.reshape(4, 24, 28, 28)))
-    plt.imsave(args.folder / f"digits_{seed}_{seconds}.png", picture, -1, 1, "gray")
+    plt.imsave(args.folder / f"digits_{seed}_{seconds}.png", picture, vmin=-1, vmax=1, cmap="gray")
     return last
 
 

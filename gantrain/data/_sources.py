@@ -17,9 +17,7 @@ _CHUNK = 8  # Examples in a task. Fewer would spend more time on handing out tas
 
 def is_source(value: Any) -> bool:
     """Whether it is read example by example. A data frame's `[]` picks a column instead."""
-    whole = isinstance(value, np.ndarray | np.generic | Rows | str | bytes) or tf.is_tensor(
-        value
-    )
+    whole = isinstance(value, np.ndarray | np.generic | Rows | str | bytes) or tf.is_tensor(value)
     indexed = hasattr(value, "__len__") and hasattr(value, "__getitem__")
     return indexed and not whole and not hasattr(value, "iloc")
 
