@@ -36,8 +36,8 @@ def _is_slow(op: tf.Operation) -> bool:
     if op.type != "Conv2DBackpropInput" or not fits(op):
         return False
     rows, columns, channels, depth = sizes(op.inputs[1])
-    if IsMklEnabled():  # oneDNN is only slow where it doubles feature maps into an image.
-        return bool(channels <= 3 and depth >= 16)
+    if IsMklEnabled():  # oneDNN is only slow where it doubles many maps into an image.
+        return bool(channels <= 3 and depth >= 64)
     return bool(rows * columns * channels * depth >= 2**15)
 
 
