@@ -1,4 +1,4 @@
-"""What the default summaries cost, as a share of the training time of examples/mnist.py.
+"""What the default summaries cost, as a share of the training time of `dcgan-1`.
 
 A run with them and a run without take turns of a few rounds, each in a process of its own, so that
 a busy spell of the machine falls on both. The time is all of `gan_train`, with what the summaries
