@@ -96,11 +96,11 @@ def encode(x, features=256):
     return layers.Dense(features, activation="leaky_relu")(layers.Flatten()(x))
 
 
-def translate(image, normalize=batch_norm):
-    """New layers from an image to another. They see 14 by 14 pixels: the style, not the shape."""
+def translate(image, normalize=batch_norm, filters=32, depth=2):
+    """New layers from an image to another. They see a patch: the style, and not the whole shape."""
     x = image
-    for size, strides in (4, 2), (3, 1), (3, 1):
-        x = layers.LeakyReLU(0.2)(normalize(layers.Conv2D(32, size, strides, "same")(x)))
+    for size, strides in [(4, 2)] + [(3, 1)] * depth:
+        x = layers.LeakyReLU(0.2)(normalize(layers.Conv2D(filters, size, strides, "same")(x)))
     # No tanh, which saturates on the black background and then passes no gradient.
     dark = keras.initializers.Constant(-0.7)
     return layers.Conv2DTranspose(image.shape[-1], 4, 2, "same", bias_initializer=dark)(x)

@@ -15,11 +15,13 @@ from gantrain import features, hooks, losses
 args = common.options(__doc__, logdir="runs/stargan", steps=4000)
 
 image, target = keras.Input([28, 28, 3]), keras.Input([4])
-redrawn = common.translate(image, normalize=lambda x: features.ConditionalBatchNorm()([x, target]))
+redrawn = common.translate(
+    image, lambda x: features.ConditionalBatchNorm()([x, target]), filters=48, depth=3
+)
 generator = keras.Model([image, target], redrawn)
 averaged = keras.models.clone_model(generator)
 
-maps = layers.Flatten()(common.down(32)(common.down(16)(image)))
+maps = layers.Flatten()(common.down(64)(common.down(32)(image)))
 source = layers.Dense(1)(layers.Dense(64, activation="leaky_relu")(maps))
 discriminator = keras.Model(image, [source, layers.Dense(4)(maps)])
 
@@ -53,7 +55,7 @@ with tf.Graph().as_default():
     loss = gantrain.stargan_loss(
         model,
         losses.modified_generator_loss,
-        lambda m: common.discriminator_loss(m, gamma=1.0),
+        lambda m: common.discriminator_loss(m, gamma=0.2),
         gradient_penalty_weight=None,
         reconstruction_loss_weight=3.0,
         classification_loss_weight=0.5,
