@@ -25,7 +25,7 @@ import gantrain
 MINUTES, GOAL = (5, 7.5, 10, 12.5, 15), 5
 KINDS = "mnist", "flowers"
 SHRUNKEN = "stylegan2-ada-1", "r3gan-1", "sngan-1", "biggan-1"
-RECIPES = *SHRUNKEN, "dcgan-1", "dcgan-2", "projected-1"
+RECIPES = *SHRUNKEN, "dcgan-1", "projected-1"
 
 
 def distance(samples, real, extractor):
