@@ -66,7 +66,7 @@ def gan_train(
             checkpoint yet. The step and the optimizers start fresh.
         rewrite_convolutions: Whether a CPU computes its slowest transposed convolutions, and
             gradients of convolutions, as plain ones. That changes only the rounding. By default a
-            new run does, and a resumed run goes on as it began.
+            new run does, and a resumed run does as it did last.
     """
     check_range("save_checkpoint_secs", save_checkpoint_secs or 0, 0)
     check_range("max_wait_secs", max_wait_secs, 0)
@@ -94,6 +94,10 @@ def gan_train(
     check_count("save_checkpoint_steps", save_checkpoint_steps or 0, minimum=0)
     check_count("save_summaries_steps", save_summaries_steps or 0, minimum=0)
     check_count("keep_checkpoints", 1 if keep_checkpoints is None else keep_checkpoints)
+    if rewrite_convolutions not in (None, True, False):
+        raise TypeError(
+            f"`rewrite_convolutions` must be True, False or None, not {rewrite_convolutions!r}."
+        )
     if not hasattr(train_ops, "global_step_inc_op"):
         raise TypeError(f"`train_ops` must be a GANTrainOps, not {type(train_ops).__name__}.")
     folder = RunFolder(logdir) if logdir else None
@@ -111,6 +115,8 @@ def gan_train(
         watchers += _schedule(get_hooks_fn, train_ops)
         if rewrite_convolutions is None:
             rewrite_convolutions = not folder or folder.rewrites_convolutions()
+        elif folder and folder.steps() and rewrite_convolutions != folder.rewrites_convolutions():
+            warn("`rewrite_convolutions` has changed, so the run rounds otherwise from here on.")
         options = saving, master, config, wait_seconds, bool(rewrite_convolutions)
         starter = Starter(run, folder, warm_start, scaffold, *options)
         on_this_cpu = rewrite_convolutions and not (master or gpu_count())

@@ -10,6 +10,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from gantrain._base.checks import check_count, check_range
+from gantrain.networks._mixture import Mixture
 from gantrain.networks._stylegan2_layers import Mapping
 
 
@@ -28,12 +29,13 @@ def halves(generator: keras.Model) -> tuple[Mapping, keras.Model] | None:
 def truncated(generator: keras.Model, psi: float) -> keras.Model:
     """Returns a generator with the same weights, whose samples are less varied and more typical.
 
-    StyleGAN2's styles become `w_avg + psi * (w - w_avg)`, with `w_avg` as it is now. For any other
+    StyleGAN2's styles become `w_avg + psi * (w - w_avg)`, with `w_avg` as it is now. With a
+    `Mixture`, each sample keeps its cluster, and its code moves toward the centre. For any other
     generator, the noise is multiplied by `psi`.
 
     Args:
         generator: A Keras model from noise, or from `[noise, labels]`, with `keras.Input`s.
-        psi: 1 changes nothing, and 0 gives the one most typical sample.
+        psi: 1 changes nothing, and 0 gives the most typical samples.
     """
     check_range("psi", psi, -math.inf)
     noise, *rest = inputs = [keras.Input(x.shape[1:], dtype=x.dtype) for x in generator.inputs]
@@ -41,7 +43,10 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
         mapping, synthesis = parts
         images = synthesis(_drawn_in(mapping(inputs if rest else noise), mapping, psi))
     else:
-        scaled = keras.layers.Rescaling(psi)(noise)
+        factors: Any = psi
+        if any(isinstance(layer, Mixture) for layer in generator.layers):
+            factors = np.repeat([1.0, psi], noise.shape[1] // 2).tolist()  # The first half picks.
+        scaled = keras.layers.Rescaling(factors)(noise)
         images = generator([scaled, *rest] if rest else scaled)
     return keras.Model(inputs if rest else noise, images, name="truncated")
 

@@ -8,10 +8,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from gantrain._base.checks import check_count
+from gantrain._base.checks import check_count, warn
 from gantrain._base.images import is_images
 
 _MOST_VALUES = 1024  # Larger images are averaged down, which keeps the fit under a second.
+_FEWEST = 10  # Images in a cluster, on average.
 _DRAWS = 20_000  # Of the noise, to measure how often each cluster is picked.
 # Codes lie further from their centres than real ones, or the samples come out too typical.
 _SPREAD = 1.45
@@ -80,6 +81,11 @@ class Mixture(keras.Layer):
             raise TypeError("`images` are uint8. Scale them to [-1, 1].")
         if not self.built:
             raise ValueError("This Mixture has no weights yet. Put it in a model first.")
+        if shape[0] < _FEWEST * self.clusters:
+            warn(
+                f"With {self.clusters} clusters for {shape[0]} images, samples will be near copies "
+                f"of those. Use at most one cluster for every {_FEWEST} images."
+            )
         rows = np.asarray(self._pooled(np.asarray(images, np.float32)))
         mean = rows.mean(0)
         axes = _principal_axes(rows[:10_000] - mean, self.axes.shape[1])

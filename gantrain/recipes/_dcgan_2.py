@@ -24,7 +24,8 @@ class DCGAN2(DCGAN1):
         chosen = super().defaults(shape, count)
         if self.loss != "wasserstein":  # That one has WGAN-GP's usual weight.
             chosen["penalty"] = round(chosen["penalty"] / 2, 3)
-        return chosen | {"clusters": 0 if self.conditional else min(count // 50, 256)}
+        fitted = min(count, _MOST_PIXELS // math.prod(shape))
+        return chosen | {"clusters": 0 if self.conditional else min(fitted // 50, 256)}
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         import keras

@@ -112,3 +112,8 @@ def test_rewriting_changes_only_the_rounding_and_a_run_keeps_what_it_began_with(
     del manifest["rewrite_convolutions"]
     (tmp_path / "stored/gantrain.json").write_text(json.dumps(manifest))
     np.testing.assert_array_equal(train(tmp_path / "stored", 2)[0], old)
+
+    with pytest.warns(UserWarning, match="`rewrite_convolutions` has changed"):
+        train(tmp_path / "stored", 2, rewrite_convolutions=True)
+    with pytest.raises(TypeError, match="True, False or None, not 'False'"):
+        train(tmp_path / "stored", 2, rewrite_convolutions="False")

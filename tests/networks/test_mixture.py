@@ -33,6 +33,22 @@ def codes_of(layer, images):
     return codes / np.linalg.norm(codes, axis=1, keepdims=True)
 
 
+def test_truncation_keeps_each_samples_cluster():
+    layer, given = fitted(kinds_of_image(200)[0], 3), noise(500)
+    start = keras.Input([8])
+    model = keras.Model(start, layer(start))
+    whole, half, none = (networks.truncated(model, psi)(given).numpy() for psi in (1, 0.5, 0))
+    _, _, centres, _, biases = layer.get_weights()
+    picked = np.argmax(given[:, :4] @ centres.T + biases, 1)
+    np.testing.assert_allclose(none[:, 4:], 2 * centres[picked], atol=1e-6)
+    np.testing.assert_allclose(half, (whole + none) / 2, atol=1e-5)
+
+
+def test_too_few_images_for_the_clusters_give_a_warning():
+    with pytest.warns(UserWarning, match="4 clusters for 39 images, samples will be near copies"):
+        fitted(kinds_of_image(39)[0], 4)
+
+
 def test_noise_falls_into_each_kind_as_often_as_the_images_do():
     images, kinds = kinds_of_image(2000)
     layer, given = fitted(images, 3), noise(20_000)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from gantrain import recipes
+from gantrain.cli import main
 
 SHAPE = 16, 16, 1
 
@@ -26,6 +27,16 @@ def mean_of(generator):
 )
 def test_the_count_of_clusters_suits_the_data(settings, count, clusters):
     assert recipes.DCGAN2(**settings).fitted(SHAPE, count).clusters == clusters
+
+
+def test_large_images_get_clusters_for_as_many_as_are_fitted():
+    assert recipes.DCGAN2().fitted((128, 128, 3), 100_000).clusters == 10  # For 508 images.
+
+
+def test_the_export_says_how_to_load_its_layers(tmp_path, capsys):
+    recipes.train(recipes.DCGAN2(width=1, steps=0, clusters=2), tmp_path / "run")
+    assert main(["export", str(tmp_path / "run"), "--out", str(tmp_path / "g.keras")]) == 0
+    assert "from gantrain import networks" in capsys.readouterr().err
 
 
 def test_classes_and_clusters_do_not_combine():
