@@ -89,7 +89,7 @@ def report(seed, seconds, generator):
         ]
     )
     samples = generator(np.random.RandomState(0).randn(96, *generator.input_shape[1:])).numpy()
-    picture = np.hstack(np.hstack(samples.reshape(4, 24, 28, 28)))
+    picture = gantrain.eval.python_image_grid(samples, (4, 24))[..., 0]
     plt.imsave(args.folder / f"digits_{seed}_{seconds}.png", picture, vmin=-1, vmax=1, cmap="gray")
     return last
 

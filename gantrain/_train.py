@@ -70,18 +70,11 @@ def gan_train(
     """
     check_range("save_checkpoint_secs", save_checkpoint_secs or 0, 0)
     check_range("max_wait_secs", max_wait_secs, 0)
-    for name, value, kind in [
-        ("logdir", logdir, str | os.PathLike),
-        ("warm_start_from", warm_start_from, str | os.PathLike),
-        ("master", master, str | bytes),
-        ("scaffold", scaffold, v1.train.Scaffold),
-        ("config", config, v1.ConfigProto),
-    ]:
-        if value is not None and not isinstance(value, kind):
-            wanted = (
-                "a path" if kind == str | os.PathLike else f"a {getattr(kind, '__name__', 'str')}"
-            )
-            raise TypeError(f"`{name}` must be {wanted}, not {value!r}.")
+    _check_type("logdir", logdir, str | os.PathLike, "a path")
+    _check_type("warm_start_from", warm_start_from, str | os.PathLike, "a path")
+    _check_type("master", master, str | bytes, "a str")
+    _check_type("scaffold", scaffold, v1.train.Scaffold, "a Scaffold")
+    _check_type("config", config, v1.ConfigProto, "a ConfigProto")
     hooks, chief_only_hooks = _hooks("hooks", hooks), _hooks("chief_only_hooks", chief_only_hooks)
     saves = bool(save_checkpoint_secs or save_checkpoint_steps)
     if logdir is None and (saves or save_summaries_steps):
@@ -94,14 +87,11 @@ def gan_train(
     check_count("save_checkpoint_steps", save_checkpoint_steps or 0, minimum=0)
     check_count("save_summaries_steps", save_summaries_steps or 0, minimum=0)
     check_count("keep_checkpoints", 1 if keep_checkpoints is None else keep_checkpoints)
-    if rewrite_convolutions not in (None, True, False):
-        raise TypeError(
-            f"`rewrite_convolutions` must be True, False or None, not {rewrite_convolutions!r}."
-        )
     if not hasattr(train_ops, "global_step_inc_op"):
         raise TypeError(f"`train_ops` must be a GANTrainOps, not {type(train_ops).__name__}.")
     folder = RunFolder(logdir) if logdir else None
     warm_start = RunFolder(warm_start_from) if warm_start_from else None
+    rewrites = _rewrites(rewrite_convolutions, folder)
     saving = Saving(save_checkpoint_secs, save_checkpoint_steps, keep_checkpoints)
     wait_seconds = None if is_chief else max_wait_secs
 
@@ -113,15 +103,28 @@ def gan_train(
         if folder and is_chief and save_summaries_steps:
             watchers.append(Summaries(save_summaries_steps, scaffold))
         watchers += _schedule(get_hooks_fn, train_ops)
-        if rewrite_convolutions is None:
-            rewrite_convolutions = not folder or folder.rewrites_convolutions()
-        elif folder and folder.steps() and rewrite_convolutions != folder.rewrites_convolutions():
-            warn("`rewrite_convolutions` has changed, so the run rounds otherwise from here on.")
-        options = saving, master, config, wait_seconds, bool(rewrite_convolutions)
-        starter = Starter(run, folder, warm_start, scaffold, *options)
-        on_this_cpu = rewrite_convolutions and not (master or gpu_count())
-        with convolutions.rewritten([p.train_ops for p in run.players.values() if on_this_cpu]):
+        starter = Starter(
+            run, folder, warm_start, scaffold, saving, master, config, wait_seconds, rewrites
+        )
+        on_this_cpu = not (master or gpu_count())
+        updates = [player.train_ops for player in run.players.values()]
+        with convolutions.rewritten(updates if rewrites and on_this_cpu else []):
             return rounds.train(starter, train_ops.global_step_inc_op, watchers)
+
+
+def _check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
+    if value is not None and not isinstance(value, kind):
+        raise TypeError(f"`{name}` must be {wanted}, not {value!r}.")
+
+
+def _rewrites(asked: bool | None, folder: RunFolder | None) -> bool:
+    """What was asked for, or else what the run has done so far."""
+    if asked not in (None, True, False):
+        raise TypeError(f"`rewrite_convolutions` must be True, False or None, not {asked!r}.")
+    so_far = not folder or folder.rewrites_convolutions()
+    if asked not in (None, so_far) and folder and folder.steps():
+        warn("`rewrite_convolutions` has changed, so the run rounds otherwise from here on.")
+    return so_far if asked is None else bool(asked)
 
 
 def _schedule(get_hooks_fn: HooksFn, train_ops: GANTrainOps) -> list[Any]:

@@ -23,7 +23,8 @@ def rewritten(*fetches: Any) -> Iterator[None]:
             (old,) = op.outputs
             with at_root(op.name), tf.device(op.device), tf.control_dependencies(op.control_inputs):
                 new = as_plain(op)
-            # What only waits for the old op, the graph optimizer frees from it.
+            # Ops that only wait for the old op keep their control edge to it. TensorFlow's graph
+            # optimizer drops that edge. With the optimizer off, both forms run.
             for reader in old.consumers():
                 for index, tensor in enumerate(reader.inputs):
                     if tensor is old:
@@ -36,7 +37,7 @@ def _is_slow(op: tf.Operation) -> bool:
     if op.type != "Conv2DBackpropInput" or not fits(op):
         return False
     rows, columns, channels, depth = sizes(op.inputs[1])
-    if IsMklEnabled():  # oneDNN is only slow where it doubles many maps into an image.
+    if IsMklEnabled():  # oneDNN's kernel is slow only where many maps become an image's colours.
         return bool(channels <= 3 and depth >= 64)
     return bool(rows * columns * channels * depth >= 2**15)
 

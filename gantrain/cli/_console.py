@@ -28,11 +28,6 @@ def say(message: str) -> None:
     print(f"gantrain: {plain(message)}", file=sys.stderr, flush=True)
 
 
-def uses_onednn(recipe: str | None) -> bool:
-    """oneDNN changes the last bits of a result, so the first recipe keeps what its runs had."""
-    return recipe != "dcgan-1"
-
-
 def start_tensorflow(onednn: bool = False) -> None:
     """Imports TensorFlow with standard error shut, since some notices ignore the log level.
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from gantrain._base import hub
 from gantrain._base.images import is_images
-from gantrain.cli._console import say, start_tensorflow, uses_onednn
+from gantrain.cli._console import say, start_tensorflow
 from gantrain.data._named import is_named
 from gantrain.recipes import _catalogue, _dataset
 from gantrain.recipes._recipe import Recipe, options_of
@@ -36,7 +36,7 @@ def plan(logdir: Path, options: dict[str, Any]) -> tuple[_dataset.Dataset, Recip
         if name and not _catalogue.is_named(base.name, name):
             raise ValueError(f"{logdir} holds a run of {base.name}; use a new --logdir")
     elif "warm_start" in given and Path(given["warm_start"]).is_file():
-        start_tensorflow(uses_onednn(name))
+        start_tensorflow(_catalogue.may_round_otherwise(name))
         from gantrain.recipes._warm_start import recipe_for
 
         name = name or recipe_for(Path(given["warm_start"]))
@@ -82,7 +82,7 @@ def prepare(recipe: Recipe) -> tuple[_dataset.Dataset, Recipe]:
             'settings.json has no "data", as for a run on arrays in memory; only a script or '
             "`train` with `data` can give them"
         )
-    before_loading(recipe.data, uses_onednn(recipe.name))
+    before_loading(recipe.data, _catalogue.may_round_otherwise(recipe.name))
     return _dataset.prepare(recipe)
 
 

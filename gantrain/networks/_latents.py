@@ -10,7 +10,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from gantrain._base.checks import check_count, check_range
-from gantrain.networks._mixture import Mixture
+from gantrain.networks._mixture import Mixture, truncating
 from gantrain.networks._stylegan2_layers import Mapping
 
 
@@ -43,9 +43,8 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
         mapping, synthesis = parts
         images = synthesis(_drawn_in(mapping(inputs if rest else noise), mapping, psi))
     else:
-        factors: Any = psi
-        if any(isinstance(layer, Mixture) for layer in generator.layers):
-            factors = np.repeat([1.0, psi], noise.shape[1] // 2).tolist()  # The first half picks.
+        mixed = any(isinstance(layer, Mixture) for layer in generator.layers)
+        factors = truncating(noise.shape[1], psi) if mixed else psi
         scaled = keras.layers.Rescaling(factors)(noise)
         images = generator([scaled, *rest] if rest else scaled)
     return keras.Model(inputs if rest else noise, images, name="truncated")

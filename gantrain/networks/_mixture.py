@@ -112,6 +112,11 @@ class Mixture(keras.Layer):
         return {**super().get_config(), "image_shape": self.image_shape, "clusters": self.clusters}
 
 
+def truncating(size: int, psi: float) -> list[float]:
+    """Factors for a `Mixture`'s noise that keep its cluster, and draw its code to the centre."""
+    return [1.0] * (size // 2) + [psi] * (size // 2)
+
+
 def _unit(rows: Floats) -> Floats:
     return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True).clip(1e-9))
 

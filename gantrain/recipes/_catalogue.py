@@ -47,6 +47,14 @@ def is_named(versioned: str, name: str) -> bool:
     return name in (versioned, versioned.rpartition("-")[0])
 
 
+def may_round_otherwise(name: str | None) -> bool:
+    """Whether a recipe may use oneDNN and rewritten convolutions, which change the last bits.
+
+    `dcgan-1` was released without either, and must train what it did then.
+    """
+    return name != "dcgan-1"
+
+
 def stored(logdir: str | os.PathLike[str]) -> Recipe:
     """Returns the library's recipe that trained a run folder, with its settings.
 

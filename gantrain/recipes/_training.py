@@ -121,7 +121,7 @@ def _fit(
             ],
             save_checkpoint_secs=60,
             save_checkpoint_steps=recipe.checkpoint_steps,
-            rewrite_convolutions=False if recipe.name == "dcgan-1" else None,
+            rewrite_convolutions=None if _catalogue.may_round_otherwise(recipe.name) else False,
         )
     return step, averaged
 
