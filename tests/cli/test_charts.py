@@ -5,14 +5,28 @@ from gantrain.cli._charts import charts
 v1 = tf.compat.v1
 
 
-def test_step_0_flattens_no_curve_and_a_short_one_keeps_it(tmp_path):
-    logged = {"loss/generator": [900, 2, 1, 3], "loss_terms/drift": [5, 4], "other/x": [1]}
-    with tf.Graph().as_default(), v1.summary.FileWriter(tmp_path) as writer:
+def charts_of(logged, folder):
+    with tf.Graph().as_default(), v1.summary.FileWriter(folder) as writer:
         for tag, values in logged.items():
             for step, value in enumerate(values):
                 summary = v1.Summary(value=[v1.Summary.Value(tag=tag, simple_value=value)])
                 writer.add_summary(summary, 100 * step)
-    loss, drift = charts(tmp_path)
+    return charts(folder)
+
+
+def test_step_0_flattens_no_curve_and_a_short_one_keeps_it(tmp_path):
+    logged = {"loss/generator": [900, 2, 1, 3], "loss_terms/drift": [5, 4], "other/x": [1]}
+    loss, drift = charts_of(logged, tmp_path)
     assert (list(loss["low"]), list(loss["high"])) == ([100, 1], [300, 3])
     assert loss["lines"] == {"generator": "0.0,50.0 50.0,100.0 100.0,0.0"}
     assert (drift["title"], drift["lines"]) == ("loss_terms/drift", {"": "0.0,0.0 100.0,100.0"})
+
+
+def test_losses_come_first_a_lone_point_is_central_and_a_skipped_penalty_is_no_point(tmp_path):
+    logged = {"loss_terms/lazy_r1": [0, 2, 0, 4, 0], "mnist/score": [7], "loss/generator": [1, 1]}
+    lines = {chart["title"]: chart["lines"] for chart in charts_of(logged, tmp_path)}
+    assert list(lines.items()) == [
+        ("loss", {"generator": "0.0,50.0 100.0,50.0"}),
+        ("mnist/score", {"": "50.0,50.0 50.0,50.0"}),
+        ("loss_terms/lazy_r1", {"": "0.0,100.0 100.0,0.0"}),
+    ]
