@@ -3,7 +3,10 @@
 _WEIGHTS = "A scalar, or a tensor that broadcasts to the unreduced values, which weights"
 
 MEANINGS = {
-    "gan_model": "A model tuple, whose fields give the tensors. The result is a scalar.",
+    "gan_model": (
+        "A model tuple, whose fields give the tensors by name. Pass as keywords only those that "
+        "it lacks. The result is a scalar."
+    ),
     "real_data": "x: a batch, as a tensor or a nest of tensors.",
     "generated_data": "G(z): a batch of samples, shaped like the real data.",
     "generator_inputs": "z, which the discriminator gets as its second argument.",
