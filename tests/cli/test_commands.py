@@ -307,10 +307,11 @@ def test_with_tf_config_it_is_one_worker_of_a_cluster(tmp_path):
     assert len(list(tmp_path.glob("events.*"))) == 1
 
 
-def test_a_stored_run_of_format_1_goes_on_with_its_recipe(tmp_path):
+@pytest.mark.parametrize("name", ["command_line", "dcgan-2"])
+def test_a_stored_run_of_format_1_goes_on_with_its_recipe(name, tmp_path):
     stored = Path(__file__).parents[1] / "stored" / "format_1"
-    logdir = shutil.copytree(stored / "command_line", tmp_path / "run")
-    with np.load(stored / "command_line_samples.npz") as expected:
+    logdir = shutil.copytree(stored / name, tmp_path / "run")
+    with np.load(stored / f"{name}_samples.npz") as expected:
         for step in (7, 9):
             out = tmp_path / f"{step}.npy"
             assert gantrain_("train", "--logdir", logdir, "--steps", step) == 0

@@ -1,8 +1,8 @@
 """Short runs from the first step, whose samples pin what each recipe trains.
 
-For a new recipe: python -m tests.recipes.pinning NAME
+For a new recipe: make pin RECIPE=NAME
 Where an older TensorFlow or a CPU with AVX-512 needs its own file, run that there, with
-tensorflow-2.21, avx512 or both after NAME.
+tensorflow-2.21, avx512 or both after NAME, in quotes.
 """
 
 import json
@@ -31,6 +31,10 @@ FLAGS = {
     "sngan-1": ["--steps 3 --width 1 --batch-size 4"],
     "biggan-1": ["--steps 3 --width 1 --batch-size 4 --conditional"],
 }
+
+
+def flags_of(name):
+    return FLAGS.get(name, ["--steps 9 --batch-size 4"])
 
 
 def stored(name):
@@ -62,7 +66,7 @@ def run(folder, flags):
 
 if __name__ == "__main__":
     arrays = {}
-    for number, flags in enumerate(FLAGS[sys.argv[1]]):
+    for number, flags in enumerate(flags_of(sys.argv[1])):
         with tempfile.TemporaryDirectory() as folder:
             settings, arrays[f"samples_{number}"] = run(
                 Path(folder), f"--recipe {sys.argv[1]} {flags}"

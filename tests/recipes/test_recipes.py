@@ -18,7 +18,8 @@ from tests.recipes import pinning
 
 
 @pytest.mark.parametrize(
-    ("name", "number"), [(name, i) for name in catalogue() for i in range(len(pinning.FLAGS[name]))]
+    ("name", "number"),
+    [(name, i) for name in catalogue() for i in range(len(pinning.flags_of(name)))],
 )
 def test_a_recipe_trains_what_it_did_when_it_was_released_and_resumes_exactly(
     name, number, tmp_path, monkeypatch
@@ -29,7 +30,7 @@ def test_a_recipe_trains_what_it_did_when_it_was_released_and_resumes_exactly(
 
     built = []
     monkeypatch.setattr(gantrain, "gan_train", gan_train)
-    flags = f"--recipe {name} {pinning.FLAGS[name][number]}"
+    flags = f"--recipe {name} {pinning.flags_of(name)[number]}"
     settings, samples = pinning.run(tmp_path, flags)
     kernels.assert_fit_for_a_gpu(built[0][:2])  # Here, since a graph takes long to build.
     with np.load(pinning.stored(name)) as stored:
