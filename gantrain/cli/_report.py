@@ -16,8 +16,8 @@ from gantrain._base.images import grid, png
 from gantrain._base.outputs import check_output, followed
 from gantrain.cli._charts import charts
 from gantrain.cli._console import plain, say, show
-from gantrain.cli._runs import load_generator, prepare
-from gantrain.recipes._catalogue import read, stored_basics
+from gantrain.cli._runs import load_generator, newest_step, prepare, require_run, settings_of
+from gantrain.recipes._catalogue import read
 from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._sampling import fitting, typical
 
@@ -26,25 +26,31 @@ def run(args: Namespace) -> None:
     out = args.out or (Path() if args.url else args.logdir) / "report.html"
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise ValueError(f"--out {out} must be an .html file")
-    settings = stored_basics(args.logdir)
+    require_run(args.logdir)
+    settings = settings_of(args.logdir)
     check_output(out, "report", _is_report)
-    generator, step = load_generator(args.logdir)
-    try:
-        dataset, no_data = prepare(settings)[0], None
-        pictures = {"neighbours": _neighbours(generator, dataset), **_beside(generator, dataset)}
-    except (ValueError, OSError) as error:  # The run folder may have travelled without its data.
-        pictures, no_data = {}, str(error)
-        say(f"warning: no real pictures or nearest neighbours: {error}")
+    step, pictures, no_pictures = newest_step(args.logdir), {}, None
+    if settings:
+        try:
+            generator, step = load_generator(args.logdir)
+            dataset, _ = prepare(settings)
+            pictures["neighbours"] = _neighbours(generator, dataset)
+            pictures |= _beside(generator, dataset)
+        # The folder may have travelled without its data, or its generator may need a script.
+        except (ValueError, OSError) as error:
+            pictures, no_pictures = {}, str(error)
+            say(f"warning: no samples beside real pictures, and no nearest neighbours: {error}")
+    stored = read(args.logdir) if settings else {}
 
     template = (resources.files(__package__) / "report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
         name=args.logdir.absolute().name,
         step=step,
-        settings={k: v for k, v in read(args.logdir).items() if v not in (None, [])},
+        settings={k: v for k, v in stored.items() if v not in (None, [])},
         samples=_samples_over_time(args.logdir),
         charts=charts(args.logdir),
         pictures=pictures,
-        no_data=no_data,
+        no_pictures=no_pictures,
         diagnosis=gantrain.debug.diagnose(args.logdir),
     )
     with replacing(followed(out)) as partial:

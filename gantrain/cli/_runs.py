@@ -101,6 +101,13 @@ def settings_of(logdir: Path) -> Recipe | None:
     return _catalogue.stored_basics(logdir) if (logdir / "settings.json").exists() else None
 
 
+def newest_step(logdir: Path) -> int:
+    start_tensorflow()
+    from gantrain._store.folder import RunFolder
+
+    return RunFolder(logdir).read()[0]
+
+
 def load_generator(logdir: Path, best: bool = False) -> tuple[Any, int]:
     """The generator and its step, from one checkpoint, since the run may be training on."""
     require_run(logdir)

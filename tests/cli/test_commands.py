@@ -158,6 +158,22 @@ def test_the_report_stands_alone_and_names_stay_text(run, tmp_path):
     assert sum(tag == "polyline" for tag, _ in page.tags) == 4 + len(terms)
 
 
+def test_a_scripts_run_has_a_report_of_its_curves(graph, tmp_path):
+    def with_drift(model):
+        return gantrain.losses.term("drift", tf.reduce_mean(model.discriminator_real_outputs**2))
+
+    points = gantrain.data.noise([8, 2], seed=0)
+    model = gantrain.gan_model(keras.layers.Dense(2), keras.layers.Dense(1), points, points)
+    loss = gantrain.gan_loss(model, discriminator_loss_fn=with_drift)
+    ops = gantrain.gan_train_ops(model, loss, keras.optimizers.SGD(), keras.optimizers.SGD())
+    gantrain.gan_train(ops, tmp_path, hooks=[gantrain.hooks.StopAtStepHook(3)])
+    assert gantrain_("report", tmp_path) == 0
+    page = Page(tmp_path / "report.html")
+    assert "at step 3" in page.text
+    assert "loss_terms/drift" in page.text
+    assert sum(tag == "h2" for tag, _ in page.tags) == 2  # The curves and the diagnosis.
+
+
 def test_compare_tabulates_and_resumes(tmp_path, capsys):
     command = [
         "compare",
