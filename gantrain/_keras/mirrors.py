@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 from keras.src.backend.common import global_state
 
@@ -31,6 +32,8 @@ class Mirror(NamedTuple):
     value: tf.Tensor
 
     def hand_back(self, value: Any) -> None:
+        if not (is_trained(self.source) or np.array_equal(self.source._value, value)):
+            self.source.gantrain_trained = True
         self.source._value.assign(value)
 
 
@@ -137,6 +140,11 @@ def mark_pretrained(variable: keras.Variable) -> None:
 
 def is_pretrained(variable: keras.Variable) -> bool:
     return hasattr(variable, "gantrain_pretrained")
+
+
+def is_trained(variable: keras.Variable) -> bool:
+    """Whether a run in this process has changed the variable."""
+    return hasattr(variable, "gantrain_trained")
 
 
 def is_new(variable: keras.Variable) -> bool:

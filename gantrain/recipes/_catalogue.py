@@ -64,7 +64,7 @@ def stored(logdir: str | os.PathLike[str]) -> Recipe:
     fields = read(local(logdir))
     if (name := fields.pop("recipe")) not in catalogue():
         raise ValueError(
-            f"{logdir} was trained with the recipe {name!r}, which this gantrain does not have; "
+            f"{logdir} was trained with the recipe {name!r}, which is not one of this library's; "
             "resume it with the script or the version that began it"
         )
     return _made(catalogue()[name], fields, logdir)

@@ -89,11 +89,11 @@ class Recipe:
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         """A Keras model from normal noise, or `[noise, int32 labels]`, to images in [-1, 1]."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method `generator`.")
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
         """A Keras model from images, or `[images, int32 labels]`, to logits."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method `discriminator`.")
 
     def adapt(self, generator: Any, images: Any) -> None:
         """Sets those of a new run's generator weights that come from the data.
@@ -105,15 +105,15 @@ class Recipe:
         """What `features.augmented` puts in front of the discriminator, or None."""
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
-        """Both players' losses."""
-        raise NotImplementedError
+        """Both players' losses. Make any variable that they own here, so each run has its own."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method `gan_loss`.")
 
     def generator_term(self, generator: Any) -> Any:
         """A further loss of the model for the generator, or None. Made once, it may own state."""
 
     def optimizer(self, player: str) -> Any:
         """A new Keras optimizer for the "generator" or the "discriminator"."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs a method `optimizer`.")
 
     def schedule(self) -> Any:
         """The `get_hooks_fn` for `gan_train`."""

@@ -43,11 +43,16 @@ def scores(
 ) -> "gantrain.eval.Scores":
     """`extractor` is a name, an `Extractor` or None. The `options` are those of `eval.score`."""
     extractor = extractor or _default_extractor(dataset)
-    most_real, fewest, most = _COUNTS[getattr(extractor, "name", extractor)]
+    name = getattr(extractor, "name", extractor)
+    most_real, fewest, most = _COUNTS[name]
     held_out = dataset.held_out(count or most)
     # As many samples as held-out images, where there are enough, so that the two scores compare.
     count = count or max(len(held_out), fewest)
     unseen = held_out if len(held_out) >= 10 else None
+    if name in ("dinov2", "inception"):
+        log.warning(
+            "scoring %d samples and the real images with %s, which is slow on a CPU", count, name
+        )
     return _score(generator, dataset, extractor, count, most_real, unseen, **options)
 
 

@@ -13,6 +13,9 @@ import tensorflow as tf
 import gantrain
 from gantrain import features, hooks
 from gantrain._base import devices
+from gantrain._base.checks import warn
+from gantrain._base.graphs import per_graph
+from gantrain._keras.mirrors import Mirrors, is_trained
 from gantrain._loop.hook import RoundHook
 from gantrain._store.remote import local
 from gantrain.data._rows import Rows
@@ -65,12 +68,14 @@ def _fit(
             "A recipe's generator must be a Keras model with a `keras.Input` for the noise, and "
             "in a conditional run another for the labels."
         )
+    if (drawn := tuple(generator.outputs[0].shape[1:])) != shape and None not in drawn:
+        raise ValueError(f"The recipe's generator draws {drawn}, but the images are {shape}.")
     check_memory(recipe, [generator])
     averaged, latent = recipe.generator(shape, classes), generator.inputs[0].shape[1:]
     with devices.on_host():
         critic = recipe.discriminator(shape, classes)
     check_memory(recipe, [generator, critic, critic])  # It meets real and generated images.
-    if not (local(logdir) / "checkpoint").exists():
+    if is_new := not (local(logdir) / "checkpoint").exists():
         if recipe.warm_start:
             _warm_start.fill(recipe, generator, critic)
         recipe.adapt(generator, dataset.shuffled(recipe.seed))
@@ -110,6 +115,8 @@ def _fit(
             ops = gantrain.distributed_train_ops(strategy, build, *optimizers)
         else:
             ops = gantrain.gan_train_ops(*build(), *optimizers)
+        if is_new:
+            _warn_of_leftovers()
         step = gantrain.gan_train(
             ops,
             logdir,
@@ -124,6 +131,16 @@ def _fit(
             rewrite_convolutions=None if _catalogue.may_round_otherwise(recipe.name) else False,
         )
     return step, averaged
+
+
+def _warn_of_leftovers() -> None:
+    """A variable that is made outside the recipe's methods carries one run into the next."""
+    if names := [mirror.source.path for mirror in per_graph(Mirrors) if is_trained(mirror.source)]:
+        warn(
+            f"This run starts with the value that an earlier one left in {names[0]!r}, so its "
+            "settings alone do not repeat it. Make each variable and layer inside the recipe's "
+            "methods, such as `gan_loss`."
+        )
 
 
 def _sample_grid(generator: keras.Model, shape: Sequence[int], classes: int) -> hooks.SampleGrid:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import warnings
 
 import keras
 import numpy as np
@@ -64,10 +65,20 @@ class Odd(recipes.DCGAN1):
         return keras.Sequential([keras.Input([2]), *parts, keras.layers.Reshape(shape)])
 
 
-def test_a_tuple_and_a_lambda_resume(tmp_path):
+class Grey(Odd):
+    def generator(self, shape, classes):
+        return super().generator((16, 16, 1), classes)
+
+
+def test_a_tuple_and_a_lambda_resume_and_have_a_report(tmp_path, capsys):
     for steps in 1, 2:
         recipes.train(Odd(data=IMAGES, steps=steps), tmp_path)
     assert tf.train.latest_checkpoint(tmp_path).endswith("-2")
+    assert main(["report", str(tmp_path)]) == 0
+    assert "cannot rebuild" in capsys.readouterr().err
+    assert "loss by step" in (tmp_path / "report.html").read_text("utf-8")
+    with pytest.raises(ValueError, match=r"draws \(16, 16, 1\), but the images are \(16, 16, 3"):
+        recipes.train(Grey(data=IMAGES.repeat(3, 3)), tmp_path / "other")
     labelled = gantrain.data.ImageSet(IMAGES, np.arange(12) % 2, ("a", "b"), (), None)
     with pytest.raises(TypeError, match="another for the labels"):
         recipes.train(Odd(data=labelled, conditional=True), tmp_path / "other")
@@ -93,3 +104,35 @@ def test_an_annotated_name_is_no_setting():
 
     assert (Annotated().name, Annotated.default_steps) == ("annotated-1", 7)
     assert dataclasses.asdict(Annotated()) == dataclasses.asdict(recipes.DCGAN1())
+
+
+def test_a_missing_method_is_named(tmp_path):
+    class Empty(recipes.Recipe):
+        pass
+
+    with pytest.raises(NotImplementedError, match="Empty needs a method `generator`"):
+        recipes.train(Empty(data=IMAGES), tmp_path)
+
+
+def test_a_variable_that_an_earlier_run_changed_gets_a_warning_in_a_new_run_alone(tmp_path):
+    shared = keras.Variable(0.0, trainable=False, name="anchor")
+    constant = keras.Variable(2.0, trainable=False, name="constant")
+
+    def anchored(model):
+        shared.assign(shared + 1)
+        return constant * tf.reduce_mean(model.discriminator_gen_outputs)
+
+    class Leaking(Odd):
+        def discriminator(self, shape, classes):
+            return keras.Sequential([keras.Input(shape), keras.layers.Dense(1)])
+
+        def gan_loss(self, model):
+            loss = gantrain.losses.owning(anchored, constant, shared)
+            return gantrain.gan_loss(model, discriminator_loss_fn=loss)
+
+    with warnings.catch_warnings():
+        warnings.filterwarnings("error", "This run starts")
+        for steps in 1, 2:
+            recipes.train(Leaking(data=IMAGES, steps=steps, augment=False), tmp_path / "a")
+        with pytest.raises(UserWarning, match="earlier one left in 'anchor'"):
+            recipes.train(Leaking(data=IMAGES, steps=1, augment=False), tmp_path / "b")
