@@ -37,10 +37,7 @@ class RunTrainOpsHook(v1.train.SessionRunHook):
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         if self._train_steps:
-            # A lone fetch has a quicker callable than a list has.
-            lone = len(self._fetches) == 1
-            step = session.make_callable(self._fetches[0] if lone else self._fetches)
-            self._step = (lambda: [step()]) if lone else step
+            self._step = session.make_callable(self._fetches)
 
     def before_run(self, run_context: Any) -> None:
         for sub_step in range(self._train_steps):

@@ -154,7 +154,11 @@ class Checkpoints:
         ):
             self._objects.restore(session, self.folder.prefix(step))
         self.saved_step = step
-        log.warning("Restored %s, in place of the networks' own weights.", self.folder.prefix(step))
+        log.warning(
+            "Restored %s, in place of the networks' own weights. The run resumes from step %d.",
+            self.folder.prefix(step),
+            step,
+        )
 
     def due(self, step: int) -> bool:
         seconds, steps, _ = self.saving
