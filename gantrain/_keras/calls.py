@@ -13,7 +13,7 @@ from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.layers.layer import CallSpec
 
 from gantrain._base.graphs import at_root, outside_graphs, per_graph, v1
-from gantrain._keras import fused, mirrors
+from gantrain._keras import fused, mirrors, names
 from gantrain._keras.equality import elementwise_equality
 from gantrain._keras.replacements import replaced
 
@@ -167,6 +167,7 @@ def current_call() -> Call | None:
 # Keras has no hook for the start of a layer's call, so methods are replaced while a network
 # is called. Outside a `Call`, and so in other threads, they do what they always did.
 _KERAS_CALL = keras.Layer.__call__
+_KERAS_SCOPE = keras.Layer._open_name_scope
 _CONVERT = tf.__internal__.EagerTensor.__tf_tensor__
 
 
@@ -175,6 +176,13 @@ def _call_layer(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
     if call is None or any_symbolic_tensors(args, kwargs):
         return _KERAS_CALL(layer, *args, **kwargs)
     return call.call_layer(layer, *args, **kwargs)
+
+
+def _open_name_scope(layer: keras.Layer) -> Any:
+    scope = _KERAS_SCOPE(layer)
+    if current_call():
+        scope._tf_name_scope = tf.name_scope(names.sortable(layer))
+    return scope
 
 
 @functools.wraps(fused.BATCH_NORM)
@@ -196,6 +204,7 @@ def _convert_eager(tensor: tf.Tensor, dtype: Any = None, name: str | None = None
 
 _METHODS = (
     (keras.Layer, "__call__", _call_layer),
+    (keras.Layer, "_open_name_scope", _open_name_scope),
     (keras.layers.BatchNormalization, "call", _call_batch_norm),
     (tf.__internal__.EagerTensor, "__tf_tensor__", _convert_eager),
 )
