@@ -105,7 +105,10 @@ class Recipe:
         """What `features.augmented` puts in front of the discriminator, or None."""
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
-        """Both players' losses. Make any variable that they own here, so each run has its own."""
+        """Both players' losses. It is called for each device.
+
+        Keep what a loss owns in a `functools.cached_property`, which each run makes anew.
+        """
         raise NotImplementedError(f"{type(self).__name__} needs a method `gan_loss`.")
 
     def generator_term(self, generator: Any) -> Any:

@@ -138,8 +138,8 @@ def _warn_of_leftovers() -> None:
     if names := [mirror.source.path for mirror in per_graph(Mirrors) if is_trained(mirror.source)]:
         warn(
             f"This run starts with the value that an earlier one left in {names[0]!r}, so its "
-            "settings alone do not repeat it. Make each variable and layer inside the recipe's "
-            "methods, such as `gan_loss`."
+            "settings alone do not repeat it. Make each network inside the recipe's methods, and "
+            "what a loss owns in a `functools.cached_property` of the recipe."
         )
 
 

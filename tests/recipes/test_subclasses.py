@@ -1,8 +1,8 @@
 """Recipes of a researcher's own, and settings taken from a run."""
 
 import dataclasses
+import functools
 import json
-import warnings
 
 import keras
 import numpy as np
@@ -12,6 +12,7 @@ import tensorflow as tf
 import gantrain
 from gantrain import recipes
 from gantrain.cli import main
+from gantrain.recipes import _machine
 
 IMAGES = np.random.RandomState(0).randint(0, 256, [12, 16, 16, 1], np.uint8)
 
@@ -114,25 +115,43 @@ def test_a_missing_method_is_named(tmp_path):
         recipes.train(Empty(data=IMAGES), tmp_path)
 
 
+class Counting(Odd):
+    """Its loss counts the steps, in a variable of its own."""
+
+    augment = False
+
+    @functools.cached_property
+    def count(self):
+        return keras.Variable(0.0, trainable=False, name="count")
+
+    def discriminator(self, shape, classes):
+        return keras.Sequential([keras.Input(shape), keras.layers.Dense(1)])
+
+    def gan_loss(self, model):
+        def counting(model):
+            self.count.assign(self.count + 1)
+            return tf.reduce_mean(model.discriminator_gen_outputs)
+
+        loss = gantrain.losses.owning(counting, self.count)
+        return gantrain.gan_loss(model, discriminator_loss_fn=loss)
+
+
+@pytest.mark.filterwarnings("error:This run starts")
+def test_a_cached_property_is_new_in_each_run_and_shared_by_devices(tmp_path, monkeypatch):
+    recipe = Counting(data=IMAGES, steps=2)
+    recipes.train(recipe, tmp_path / "a")
+    two = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    monkeypatch.setattr(_machine, "strategy", lambda: two)
+    recipes.train(recipe, tmp_path / "b")
+    assert [tf.train.load_variable(tmp_path / x, "loss_weights/0/0_count") for x in "ab"] == [2, 2]
+
+
+@pytest.mark.filterwarnings("error:This run starts")
 def test_a_variable_that_an_earlier_run_changed_gets_a_warning_in_a_new_run_alone(tmp_path):
-    shared = keras.Variable(0.0, trainable=False, name="anchor")
-    constant = keras.Variable(2.0, trainable=False, name="constant")
+    class Leaking(Counting):
+        count = keras.Variable(0.0, trainable=False, name="count")
 
-    def anchored(model):
-        shared.assign(shared + 1)
-        return constant * tf.reduce_mean(model.discriminator_gen_outputs)
-
-    class Leaking(Odd):
-        def discriminator(self, shape, classes):
-            return keras.Sequential([keras.Input(shape), keras.layers.Dense(1)])
-
-        def gan_loss(self, model):
-            loss = gantrain.losses.owning(anchored, constant, shared)
-            return gantrain.gan_loss(model, discriminator_loss_fn=loss)
-
-    with warnings.catch_warnings():
-        warnings.filterwarnings("error", "This run starts")
-        for steps in 1, 2:
-            recipes.train(Leaking(data=IMAGES, steps=steps, augment=False), tmp_path / "a")
-        with pytest.raises(UserWarning, match="earlier one left in 'anchor'"):
-            recipes.train(Leaking(data=IMAGES, steps=1, augment=False), tmp_path / "b")
+    for steps in 1, 2:
+        recipes.train(Leaking(data=IMAGES, steps=steps), tmp_path / "a")
+    with pytest.raises(UserWarning, match="earlier one left in 'count'"):
+        recipes.train(Leaking(data=IMAGES, steps=1), tmp_path / "b")
