@@ -186,7 +186,7 @@ def test_compare_tabulates_and_resumes(tmp_path, capsys):
         "--steps",
         1,
     ]
-    command += ["--samples", 200, "--held-out", 9000, *SMALL]
+    command += ["--samples", 200, "--held-out", 9000, "--no-augment", *SMALL]
     assert gantrain_(*command) == 0
     table = capsys.readouterr().out
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[:5]]
@@ -255,10 +255,8 @@ def test_data_shows_and_writes_what_the_loader_makes(photos, tmp_path, capsys):
 def test_large_photos_of_one_size_are_scaled_down_for_training(tmp_path, capsys):
     for name in "ab":
         Image.new("L", (300, 200)).save(tmp_path / f"{name}.jpg")
-    assert (
-        gantrain_("train", "--logdir", tmp_path / ".run", "--data", tmp_path, "--steps", 0, *SMALL)
-        == 0
-    )
+    options = "--data", tmp_path, "--steps", 0, "--no-augment", *SMALL
+    assert gantrain_("train", "--logdir", tmp_path / ".run", *options) == 0
     assert "2 images of 64x64x1" in capsys.readouterr().err
 
 

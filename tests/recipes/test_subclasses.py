@@ -59,6 +59,7 @@ def test_mistakes(make, message):
 class Odd(recipes.DCGAN1):
     width = 1
     batch_size = 4
+    augment = False
     betas: tuple = (0.0, 0.9)
 
     def generator(self, shape, classes):
@@ -86,7 +87,8 @@ def test_a_tuple_and_a_lambda_resume_and_have_a_report(tmp_path, capsys):
 
 
 def test_stored_settings_can_start_a_run_on_other_data_and_a_bare_run_can_be_adopted(tmp_path):
-    recipes.train(recipes.DCGAN1(data=IMAGES, width=1, batch_size=4, steps=1), tmp_path / "a")
+    recipe = recipes.DCGAN1(data=IMAGES, width=1, batch_size=4, steps=1, augment=False)
+    recipes.train(recipe, tmp_path / "a")
     copy = dataclasses.replace(recipes.stored(tmp_path / "a"), data=IMAGES[:6])
     recipes.train(copy, tmp_path / "b")
     assert recipes.stored(tmp_path / "b").fingerprint != copy.fingerprint
@@ -117,8 +119,6 @@ def test_a_missing_method_is_named(tmp_path):
 
 class Counting(Odd):
     """Its loss counts the steps, in a variable of its own."""
-
-    augment = False
 
     @functools.cached_property
     def count(self):
