@@ -49,6 +49,11 @@ def scores(
     # As many samples as held-out images, where there are enough, so that the two scores compare.
     count = count or max(len(held_out), fewest)
     unseen = held_out if len(held_out) >= 10 else None
+    if unseen is None:
+        log.warning(
+            "fewer than 10 held-out images are scored, so nothing shows what a perfect generator "
+            "would get, or whether this one copies; a new run can keep some back with --held-out"
+        )
     if name in ("dinov2", "inception"):
         log.warning(
             "scoring %d samples and the real images with %s, which is slow on a CPU", count, name

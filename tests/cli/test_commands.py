@@ -121,7 +121,9 @@ def test_export(run, tmp_path):
 
 def test_evaluate(run, capsys):
     assert gantrain_("evaluate", run[0], "--json", "--extractor", "raw", "--samples", 20) == 0
-    result = json.loads(capsys.readouterr().out)
+    out, err = capsys.readouterr()
+    assert "fewer than 10 held-out images" in err
+    result = json.loads(out)
     assert (result["step"], result["protocol"]["num_samples"], result["protocol"]["num_real"]) == (
         4,
         20,
@@ -188,7 +190,8 @@ def test_compare_tabulates_and_resumes(tmp_path, capsys):
     ]
     command += ["--samples", 200, "--held-out", 9000, "--no-augment", *SMALL]
     assert gantrain_(*command) == 0
-    table = capsys.readouterr().out
+    table, err = capsys.readouterr()
+    assert "fewer than 10 held-out images" not in err
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in table.splitlines()[:5]]
     assert [row[0] for row in rows] == ["loss", "---", "hinge", "wasserstein", "held-out real data"]
     column = rows[0].index("mnist/frechet_distance")
