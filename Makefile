@@ -6,8 +6,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PINS := $(VENV:.venv%=requirements%).txt
 # The formulas, the four steps and the released interface, without long runs or other processes.
-QUICK := $(addprefix tests/,losses features keras_state loop data/test_inputs.py \
-	steps/test_steps.py steps/test_train_op.py steps/test_families.py test_releases.py)
+QUICK := $(addprefix tests/,losses features/test_reference.py keras_state/test_keras.py \
+	loop/test_schedule.py data/test_inputs.py steps/test_steps.py steps/test_train_op.py \
+	steps/test_families.py test_releases.py)
 # The benchmark's parts. There are also `architectures` and `photographs`, which need FLOWERS.
 PARTS ?= speed quality overheads
 RESULTS ?= runs/benchmark
