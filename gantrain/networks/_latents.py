@@ -43,7 +43,7 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
         mapping, synthesis = parts
         images = synthesis(_drawn_in(mapping(inputs if rest else noise), mapping, psi))
     else:
-        mixed = any(isinstance(layer, Mixture) for layer in generator.layers)
+        mixed = any(isinstance(layer, Mixture) for layer in generator._flatten_layers())
         factors = truncating(noise.shape[1], psi) if mixed else psi
         scaled = keras.layers.Rescaling(factors)(noise)
         images = generator([scaled, *rest] if rest else scaled)

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from gantrain._base.checks import check_count, warn
+from gantrain._base.checks import check_count
 from gantrain._base.images import is_images
 
 _MOST_VALUES = 1024  # Larger images are averaged down, which keeps the fit under a second.
@@ -30,25 +30,29 @@ class Mixture(keras.Layer):
     loss, a generator soon draws what the codes describe. No weight is trainable.
 
     Args:
-        image_shape: `(height, width, channels)`.
-        clusters: How many. Each should hold some dozens of images.
+        image_shape: `(height, width, channels)`. An export's layer has None: it draws the same
+            latents, but lacks the images' mean and principal axes, which only `mismatch` needs.
+        clusters: How many. `adapt` needs at least 10 images for each, and dozens are better.
         **kwargs: Those of a Keras layer.
     """
 
     def __init__(self, image_shape: Any, clusters: int, **kwargs: Any) -> None:
         check_count("clusters", clusters)
         super().__init__(**{"dtype": "float32", **kwargs})
-        self.image_shape, self.clusters = tuple(image_shape), clusters
+        self.image_shape = None if image_shape is None else tuple(image_shape)
+        self.clusters = clusters
 
     def build(self, shape: Any) -> None:
         if len(shape) != 2 or shape[1] % 2:
             raise ValueError(f"A Mixture needs noise `[n, size]` of an even size, not {shape}.")
-        size, values = shape[1] // 2, self._pooled(np.zeros([1, *self.image_shape], "f")).shape[1]
+        size = shape[1] // 2
 
         def fixed(name: str, *shape: int) -> Any:
             return self.add_weight(shape, "zeros", trainable=False, name=name)
 
-        self.mean, self.axes = fixed("mean", values), fixed("axes", values, size)
+        if self.image_shape:
+            values = self._pooled(np.zeros([1, *self.image_shape], "f")).shape[1]
+            self.mean, self.axes = fixed("mean", values), fixed("axes", values, size)
         self.centres = fixed("centres", self.clusters, size)
         self.spreads = fixed("spreads", self.clusters, size, size)
         self.biases = fixed("biases", self.clusters)
@@ -75,16 +79,17 @@ class Mixture(keras.Layer):
             images: `[n, height, width, channels]` in [-1, 1], in no particular order.
         """
         shape = np.shape(images)
-        if not (is_images(shape) and shape[0] and shape[1:] == self.image_shape):
+        if not (is_images(shape) and shape[0] and shape[1:] == self._trained_shape()):
             raise ValueError(f"`images` must be a batch of {self.image_shape}, not {shape}.")
         if getattr(images, "dtype", None) == np.uint8:
             raise TypeError("`images` are uint8. Scale them to [-1, 1].")
         if not self.built:
             raise ValueError("This Mixture has no weights yet. Put it in a model first.")
         if shape[0] < _FEWEST * self.clusters:
-            warn(
-                f"With {self.clusters} clusters for {shape[0]} images, samples will be near copies "
-                f"of those. Use at most one cluster for every {_FEWEST} images."
+            raise ValueError(
+                f"With {self.clusters} clusters for {shape[0]} images, samples would be near "
+                f"copies of those. Each cluster needs {_FEWEST} images, so set `clusters` to at "
+                f"most {shape[0] // _FEWEST}."
             )
         rows = np.asarray(self._pooled(np.asarray(images, np.float32)))
         mean = rows.mean(0)
@@ -100,16 +105,46 @@ class Mixture(keras.Layer):
         return free, tf.gather(self.centres, picked) + offsets
 
     def _pooled(self, images: Any) -> tf.Tensor:
-        factor = math.ceil(math.sqrt(math.prod(self.image_shape) / _MOST_VALUES))
+        factor = math.ceil(math.sqrt(math.prod(self._trained_shape()) / _MOST_VALUES))
         if factor > 1:
             images = tf.nn.avg_pool2d(images, factor, factor, "SAME")
         return tf.reshape(images, [-1, math.prod(images.shape[1:])])
+
+    def _trained_shape(self) -> tuple[int, ...]:
+        if self.image_shape is None:
+            raise ValueError(
+                "This Mixture is from an export, which lacks what training needs. Get the "
+                "generator from its run folder, with `gantrain.load_generator`."
+            )
+        return self.image_shape
 
     def compute_output_shape(self, shape: Any) -> Any:
         return shape
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "image_shape": self.image_shape, "clusters": self.clusters}
+
+
+def without_training_state(layer: Any) -> Any:
+    """Returns a model that draws the same samples, without each `Mixture`'s mean and axes.
+
+    They tell which images were in a small training set. All other layers are shared with the
+    given model, which is itself the result if it has nothing to leave out.
+    """
+    if not any(isinstance(x, Mixture) and x.image_shape for x in layer._flatten_layers()):
+        return layer
+    if isinstance(layer, Mixture):
+        bare = Mixture.from_config(layer.get_config() | {"image_shape": None})
+        bare.build((None, 2 * layer.centres.shape[1]))
+        bare.set_weights(layer.get_weights()[2:])
+        return bare
+    if not isinstance(layer, keras.Sequential | keras.Function):
+        raise ValueError(
+            f"{layer.name!r} is of a subclass, so its Mixture cannot be exported without the "
+            "training images' mean and principal axes. Call the Mixture in a functional or "
+            "Sequential model, in front of that layer."
+        )
+    return keras.models.clone_model(layer, clone_function=without_training_state)
 
 
 def truncating(size: int, psi: float) -> list[float]:

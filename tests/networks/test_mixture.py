@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from gantrain import networks
+from gantrain.networks._mixture import without_training_state
 
 SHAPE = 16, 16, 1
 SHARES = np.array([0.6, 0.3, 0.1])
@@ -44,9 +45,10 @@ def test_truncation_keeps_each_samples_cluster():
     np.testing.assert_allclose(half, (whole + none) / 2, atol=1e-5)
 
 
-def test_too_few_images_for_the_clusters_give_a_warning():
-    with pytest.warns(UserWarning, match="4 clusters for 39 images, samples will be near copies"):
+def test_too_few_images_for_the_clusters_are_refused():
+    with pytest.raises(ValueError, match=r"4 clusters for 39 images.*at most 3\."):
         fitted(kinds_of_image(39)[0], 4)
+    assert fitted(kinds_of_image(40)[0], 4).centres.numpy().any()
 
 
 def test_noise_falls_into_each_kind_as_often_as_the_images_do():
@@ -82,8 +84,8 @@ def test_mismatch_is_one_minus_the_mean_cosine():
 
 @pytest.mark.parametrize(
     "images",
-    [np.zeros([5, *SHAPE]), kinds_of_image(3)[0][:1], kinds_of_image(4, (33, 47, 3))[0]],
-    ids=["all alike", "one", "large and odd"],
+    [np.zeros([80, *SHAPE]), np.repeat(kinds_of_image(4, (33, 47, 3))[0], 20, 0)],
+    ids=["all alike", "large and odd"],
 )
 def test_more_clusters_than_kinds_of_image_give_finite_values(images):
     layer = fitted(images, 8)
@@ -101,8 +103,46 @@ def test_it_saves_with_its_fit(tmp_path):
     )
 
 
+@pytest.mark.parametrize("nested", [False, True])
+def test_without_its_training_state_a_generator_draws_the_same(nested, tmp_path):
+    images, start = kinds_of_image(100)[0], keras.Input([8], name="noise")
+    layer, dense = fitted(images, 3), keras.layers.Dense(5)
+    front = keras.Sequential([keras.Input([8]), layer]) if nested else layer
+    model = keras.Model(start, dense(front(start)), name="whole")
+    without_training_state(model).save(tmp_path / "a.keras")
+    bare = keras.saving.load_model(tmp_path / "a.keras")
+
+    assert (bare.name, bare.inputs[0].name) == ("whole", "noise")
+    assert [w.name for w in bare.weights] == ["centres", "spreads", "biases", "kernel", "bias"]
+    assert [w.name for w in model.weights][:2] == ["mean", "axes"]
+    assert without_training_state(bare) is bare
+    np.testing.assert_array_equal(bare(noise(9)), model(noise(9)))
+    # Truncation keeps the cluster, which only the first half of the noise picks.
+    np.testing.assert_array_equal(
+        networks.truncated(bare, 0.5)(noise(9)), model(noise(9) * np.repeat([1, 0.5], 4))
+    )
+
+
+def test_an_exported_mixture_says_why_it_cannot_train():
+    images = kinds_of_image(30)[0]
+    bare = without_training_state(fitted(images, 3))
+    for use in lambda: bare.adapt(images), lambda: bare.mismatch(noise(30), images):
+        with pytest.raises(ValueError, match="load_generator"):
+            use()
+
+
+def test_a_mixture_that_cannot_be_replaced_is_not_exported():
+    class Holder(keras.Model):
+        def __init__(self):
+            super().__init__()
+            self.mixture = fitted(kinds_of_image(30)[0], 3)
+
+    with pytest.raises(ValueError, match="functional or Sequential"):
+        without_training_state(Holder())
+
+
 def test_mistakes():
-    images, _ = kinds_of_image(10)
+    images, _ = kinds_of_image(30)
     with pytest.raises(ValueError, match="no weights yet"):
         networks.Mixture(SHAPE, 3).adapt(images)
     with pytest.raises(ValueError, match="of an even size"):
