@@ -1,6 +1,6 @@
 """The moving average of a generator's weights."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -10,6 +10,7 @@ import tensorflow as tf
 from gantrain._base.graphs import at_root, keeping, per_graph, v1
 from gantrain._base.roles import Role
 from gantrain._graph.counters import Counters
+from gantrain._graph.examples import may_hold_examples
 from gantrain._graph.network import Networks
 from gantrain._keras.calls import Call, Weights, build_like
 from gantrain._keras.mirrors import Mirror, Mirrors
@@ -17,14 +18,17 @@ from gantrain._loop.hook import Memory, RoundHook, Watch
 from gantrain.hooks._checks import check_number
 
 _BATCHES = 16
+_MOMENTUM = 0.9  # Of batch statistics that are measured round by round.
 
 
 class AverageWeights(RoundHook):
     """After each round, `averaged = decay * averaged + (1 - decay) * generator`. Checkpointed.
 
     The average starts from the generator's own weights. Batch statistics are not averaged, since
-    the live ones do not fit the averaged weights. Whenever the average is synced or saved, they
-    are measured anew on the run's first 16 batches of generator inputs. With `decay` 0, the
+    the live ones do not fit the averaged weights. If the generator's inputs are noise and class
+    numbers, checkpoints keep the first 16 batches, on which the statistics are measured anew
+    whenever the average is synced or saved. Other inputs, such as images, are never kept: the
+    average then runs on each round's batch, which costs a forward pass. With `decay` 0, the
     average is a plain copy.
 
     Args:
@@ -59,14 +63,19 @@ class AverageWeights(RoundHook):
             step = tf.cast(v1.train.get_global_step(), tf.float32)
             decay = _in_range(self._decay(step)) if callable(self._decay) else self._decay
             trained = [pair for pair in pairs if pair[0].variable.trainable]
-            self._copy_all, self._copy_state = (
-                tf.group([mean.variable.assign(live.value) for live, mean in group])
-                for group in (pairs, [pair for pair in pairs if not pair[0].variable.trainable])
-            )
+            state = [pair for pair in pairs if not pair[0].variable.trainable]
             self._update = tf.group([_blend(mean, live, decay) for live, mean in trained])
-            self._inputs: list[tuple[tf.Tensor, Memory]] = []
-            if self._decay != 0 and any(not live.variable.trainable for live, _ in pairs):
-                self._build_measurement(name, *calls[0])
+            self._copy_all, self._copy_state = _copy(pairs), _copy(state)
+            self._inputs: list[tf.Tensor] = []
+            self._kept: _KeptBatches | None = None
+            measured = (
+                self._build_measurement(name, *calls[0]) if state and self._decay != 0 else []
+            )
+            if not measured:  # Frozen weights, for one, need no inputs.
+                self._inputs = []
+            self._copy_unmeasured = _copy([x for x in state if id(x[1].source) not in measured])
+            if self._inputs and not any(map(may_hold_examples, self._inputs)):
+                self._kept = _KeptBatches(f"average/{name}", self._inputs)
         self.before_reading(self._refresh)
 
     def _mirror(self, args: Any, kwargs: Any) -> list[tuple[Mirror, Mirror]]:
@@ -88,69 +97,103 @@ class AverageWeights(RoundHook):
             pairs.append((mirror, known.get(mean) or known.add(mean, name)))
         return pairs
 
-    def _build_measurement(self, name: str, args: Any, kwargs: Any) -> None:
-        """An op that runs the average in training mode on fed inputs, and keeps its statistics."""
+    def _build_measurement(self, name: str, args: Any, kwargs: Any) -> list[int]:
+        """Builds an op that runs the average in training mode on fed inputs, and keeps its state.
 
-        def remembered(value: Any) -> Any:
+        Returns the ids of the variables that the op assigns.
+        """
+
+        def fed(value: Any) -> Any:
             if not tf.is_symbolic_tensor(value):
                 return value
-            shape = tf.TensorShape([None]).concatenate(value.shape[1:])
-            empty = np.zeros([n or 0 for n in shape], value.dtype.as_numpy_dtype)
-            self._inputs.append(
-                (value, Memory(f"average/{name}/input_{len(self._inputs)}", empty, shape))
-            )
+            self._inputs.append(value)
             self._feeds.append(v1.placeholder(value.dtype, value.shape))
             return self._feeds[-1]
 
         self._feeds: list[tf.Tensor] = []
-        args, kwargs = keras.tree.map_structure(remembered, (args, kwargs))
-        self._sizes = Memory(f"average/{name}/batch_sizes", np.zeros(0, np.int64), [None])
+        args, kwargs = keras.tree.map_structure(fed, (args, kwargs))
         self._momentum = v1.placeholder(tf.float32, [])
         call = Call(
             Weights(Role.AVERAGE + name, per_graph(Counters).keras_seed), training=True, state={}
         )
         with keeping(v1.GraphKeys.REGULARIZATION_LOSSES):
             call.run_with_momentum(self._momentum, self._averaged, *args, **kwargs)
-        self._measure = tf.group(call.assignments())
+        self._measurement = tf.group(call.assignments())
+        return list(call.state)
 
     def start(self) -> None:
         if not self._started.get(self.session):
             self.session.run(self._copy_all)
             self._started.set(self.session, True)
         self._step_average = self.session.make_callable(self._update)
-        self._kept = _BATCHES
-        if self._inputs:
-            sizes = self._sizes.get(self.session)
-            if self._inputs[0][0].shape[0] not in (None, *sizes[:1]):  # The batch size has changed.
-                for memory in self._sizes, *(memory for _, memory in self._inputs):
-                    memory.set(self.session, memory.get(self.session)[:0])
-            self._kept = len(self._sizes.get(self.session))
-        self._watch = Watch(self.run, [tensor for tensor, _ in self._inputs])
+        self._watch = Watch(self.run, self._inputs)
+        if self._kept:
+            self._kept.start(self.session)
 
     def before_run(self, run_context: Any) -> None:
-        if self._kept < _BATCHES:
+        if self._inputs and not (self._kept and self._kept.count >= _BATCHES):
             self._watch.ask()
 
     def after_round(self) -> None:
         self._step_average()
-        if (batch := self._watch.take()) and all(part is not None for part in batch):
-            for new, (_, memory) in zip(batch, self._inputs, strict=True):
-                old = memory.get(self.session)
-                memory.set(self.session, np.concatenate([old, new]) if len(old) else new)
-            self._sizes.set(self.session, np.append(self._sizes.get(self.session), len(new)))
-            self._kept += 1
+        if not (batch := self._watch.take()):
+            return
+        if any(part is None for part in batch):  # The inputs cannot be watched.
+            self.session.run(self._copy_state)
+        elif self._kept:
+            self._kept.add(self.session, batch)
+        else:
+            self.session.run(self._copy_unmeasured)
+            self._measure(self.session, batch, min(1 - 1 / self.step, _MOMENTUM))
 
     def _refresh(self, session: v1.Session) -> None:
+        if self._inputs and not self._kept:  # Each round has left the statistics up to date.
+            session.run(self._copy_unmeasured)
+            return
         session.run(self._copy_state)
-        if self._inputs and self._kept:
-            ends = np.cumsum(self._sizes.get(session))[:-1]
-            batches = zip(
-                *(np.split(memory.get(session), ends) for _, memory in self._inputs), strict=True
-            )
-            for count, batch in enumerate(batches):
-                # This momentum makes a moving average the plain mean of all batches so far.
-                feeds = dict(zip(self._feeds, batch, strict=True))
-                session.run(self._measure, feeds | {self._momentum: count / (count + 1)})
+        for count, batch in enumerate(self._kept.batches(session) if self._kept else ()):
+            # This momentum makes a moving average the plain mean of all batches so far.
+            self._measure(session, batch, count / (count + 1))
+
+    def _measure(self, session: v1.Session, batch: Sequence[Any], momentum: float) -> None:
+        feeds = dict(zip(self._feeds, batch, strict=True))
+        session.run(self._measurement, feeds | {self._momentum: momentum})
+
+
+class _KeptBatches:
+    """Checkpointed batches of the generator's inputs, joined along the first axis."""
+
+    def __init__(self, name: str, inputs: list[tf.Tensor]) -> None:
+        self._size = inputs[0].shape[0]
+        self._sizes = Memory(f"{name}/batch_sizes", np.zeros(0, np.int64), [None])
+        self._parts = []
+        for index, tensor in enumerate(inputs):
+            shape = tf.TensorShape([None]).concatenate(tensor.shape[1:])
+            empty = np.zeros([n or 0 for n in shape], tensor.dtype.as_numpy_dtype)
+            self._parts.append(Memory(f"{name}/input_{index}", empty, shape))
+
+    def start(self, session: v1.Session) -> None:
+        if self._size not in (None, *self._sizes.get(session)[:1]):  # The batch size has changed.
+            for memory in self._sizes, *self._parts:
+                memory.set(session, memory.get(session)[:0])
+        self.count = len(self._sizes.get(session))
+
+    def add(self, session: v1.Session, batch: Sequence[Any]) -> None:
+        for new, memory in zip(batch, self._parts, strict=True):
+            old = memory.get(session)
+            memory.set(session, np.concatenate([old, new]) if len(old) else new)
+        self._sizes.set(session, np.append(self._sizes.get(session), len(new)))
+        self.count += 1
+
+    def batches(self, session: v1.Session) -> list[Sequence[Any]]:
+        if not self.count:
+            return []
+        ends = np.cumsum(self._sizes.get(session))[:-1]
+        return list(zip(*(np.split(part.get(session), ends) for part in self._parts), strict=True))
+
+
+def _copy(pairs: list[tuple[Mirror, Mirror]]) -> tf.Operation:
+    return tf.group([mean.variable.assign(live.value) for live, mean in pairs])
 
 
 def _in_range(decay: Any) -> tf.Tensor:
