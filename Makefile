@@ -14,7 +14,7 @@ PARTS ?= speed quality overheads
 RESULTS ?= runs/benchmark
 PHOTOS = $(or $(FLOWERS),$(error Give a folder or zip of photographs, as in FLOWERS=flowers.zip))
 
-.PHONY: mnist quick test lint docs pin benchmark
+.PHONY: mnist quick test lint docs benchmark
 .NOTPARALLEL:  # Whatever runs beside a benchmark spoils its times.
 
 mnist: $(VENV)/ready
@@ -34,10 +34,6 @@ lint: $(VENV)/ready
 
 docs: $(VENV)/ready
 	$(BIN)/mkdocs build --strict
-
-# Stores a short run of a new recipe, which the tests then repeat.
-pin: $(VENV)/ready
-	$(BIN)/python -m tests.recipes.pinning $(or $(RECIPE),$(error Name it, as in RECIPE=lsgan-1))
 
 benchmark: $(addprefix benchmark-,$(PARTS))
 

@@ -14,36 +14,42 @@ from gantrain.recipes._catalogue import catalogue
 from gantrain.recipes._recipe import options_of
 from tests.cli.test_commands import weights
 from tests.machines import kernels
-from tests.recipes import pinning
+
+# Nine steps include a second lazy penalty.
+FLAGS = {
+    "dcgan-1": "--steps 3 --width 2 --batch-size 8 --conditional --loss wasserstein",
+    "dcgan-2": "--steps 9 --width 2 --batch-size 8 --no-augment --clusters 3 --mirror",
+    "projected-1": "--steps 3 --width 2 --batch-size 4 --conditional --mirror",
+    "stylegan2-ada-1": "--steps 5 --width 8 --batch-size 4 --preset 256 --conditional",
+    "r3gan-1": "--steps 3 --width 8 --batch-size 4 --ramp 8",
+    "sngan-1": "--steps 3 --width 1 --batch-size 4",
+    "biggan-1": "--steps 3 --width 1 --batch-size 4 --conditional",
+}
 
 
-@pytest.mark.parametrize(
-    ("name", "number"),
-    [(name, i) for name in catalogue() for i in range(len(pinning.flags_of(name)))],
-)
-def test_a_recipe_trains_what_it_did_when_it_was_released_and_resumes_exactly(
-    name, number, tmp_path, monkeypatch
-):
+@pytest.mark.parametrize("name", catalogue())
+def test_a_recipe_resumes_exactly_and_has_kernels_for_a_gpu(name, tmp_path, monkeypatch):
     def gan_train(ops, *args, real=gantrain.gan_train, **options):
         built.append(ops)
         return real(ops, *args, **options)
 
     built = []
     monkeypatch.setattr(gantrain, "gan_train", gan_train)
-    flags = f"--recipe {name} {pinning.flags_of(name)[number]}"
-    settings, samples = pinning.run(tmp_path, flags)
+    digits, labels = (part[:200] for part in gantrain.data.mnist())
+    colours = np.concatenate([digits, digits[::-1], 255 - digits], 3)[:, 4:24, 6:22]
+    np.savez(tmp_path / "data.npz", images=colours, labels=labels % 2)
+    command = ["train", "--logdir", str(tmp_path / "run")]
+    flags = f"--recipe {name} --checkpoint-steps 2 {FLAGS.get(name, '--steps 9 --batch-size 4')}"
+    assert main([*command, "--data", str(tmp_path / "data.npz"), *flags.split()]) == 0
     kernels.assert_fit_for_a_gpu(built[0][:2])  # Here, since a graph takes long to build.
-    with np.load(pinning.stored(name)) as stored:
-        assert settings == json.loads(str(stored[f"settings_{number}"]))
-        np.testing.assert_allclose(samples, stored[f"samples_{number}"], atol=2e-3)
-    if number == 0:  # Back at an earlier checkpoint, the run goes on to the very same end.
-        steps = settings["steps"]
-        whole = weights(tmp_path / "run")
-        for file in (tmp_path / "run").glob(f"model.ckpt-{steps}.*"):
-            file.unlink()
-        (tmp_path / "run" / "checkpoint").unlink()
-        assert main(["train", "--logdir", str(tmp_path / "run")]) == 0
-        np.testing.assert_equal(weights(tmp_path / "run"), whole)
+
+    # Back at an earlier checkpoint, the run goes on to the very same end.
+    whole = weights(tmp_path / "run")
+    for file in (tmp_path / "run").glob(f"model.ckpt-{whole['global_step']}.*"):
+        file.unlink()
+    (tmp_path / "run" / "checkpoint").unlink()
+    assert main(command) == 0
+    np.testing.assert_equal(weights(tmp_path / "run"), whole)
 
 
 def test_the_default_recipe_learns_digits(tmp_path):
@@ -74,7 +80,7 @@ def test_a_recipe_is_written_with_public_names_alone(name):
 
 
 def test_a_folder_without_the_field_has_the_first_recipe():
-    stored = pinning.STORED.parent / "format_1" / "command_line"
+    stored = Path(__file__).parents[1] / "stored" / "format_1" / "command_line"
     assert "recipe" not in json.loads((stored / "settings.json").read_bytes())
     assert type(recipes.stored(stored)) is recipes.get("dcgan-1") is recipes.DCGAN1
 

@@ -1,0 +1,91 @@
+"""What a release stored opens, and draws what it drew then. The files are never regenerated."""
+
+import shutil
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import gantrain
+from gantrain import debug, recipes
+from gantrain.cli import main
+from gantrain.recipes._catalogue import catalogue
+
+STORED = Path(__file__).parent / "stored" / "b4e4324"
+RECIPE_RUNS = sorted(path.parent.name for path in STORED.glob("*/settings.json"))
+
+
+def assert_draws_as(name, draw, latent_size, conditional=False):
+    latents = np.random.RandomState(0).randn(4, latent_size).astype("float32")
+    samples = draw([latents, np.arange(4, dtype="int32") % 2] if conditional else latents)
+    with np.load(STORED / "samples.npz") as expected:
+        np.testing.assert_allclose(samples, expected[name], atol=1e-4, rtol=1e-4)
+
+
+def assert_model_draws_as(name, model):
+    assert_draws_as(name, model, model.inputs[0].shape[1], len(model.inputs) > 1)
+
+
+def test_every_released_recipe_has_a_stored_run():
+    assert {recipes.stored(STORED / name).name for name in RECIPE_RUNS} == set(catalogue())
+
+
+@pytest.mark.parametrize("name", [*RECIPE_RUNS, "script"])
+def test_a_run_gives_its_generator(name):
+    assert_model_draws_as(name, gantrain.load_generator(STORED / name))
+
+
+@pytest.mark.parametrize("name", RECIPE_RUNS)
+def test_a_recipe_restores_its_run_and_trains_on(name, tmp_path, monkeypatch):
+    class AtTheStoredStep(gantrain.hooks.Hook):
+        def on_start(self, step):
+            self.sync()
+            assert step == 3
+            assert_model_draws_as(name, made[1])
+
+    def generator(self, *args):
+        made.append(build(self, *args))  # The trained one, and then the averaged one.
+        return made[-1]
+
+    made = []
+    monkeypatch.chdir(STORED)  # The settings name the data by a relative path.
+    logdir = shutil.copytree(name, tmp_path / "run")
+    recipe = type(recipes.stored(logdir))
+    build = recipe.generator
+    monkeypatch.setattr(recipe, "generator", generator)
+    settings = vars(recipes.stored(logdir)) | {"steps": 4}
+    recipes.train(recipe(**settings), logdir, hooks=[AtTheStoredStep()])
+    assert tf.train.load_variable(str(logdir), "global_step") == 4
+
+
+@pytest.mark.parametrize(
+    ("file", "name"), [("dcgan-2.keras", "dcgan-2"), ("script/best.keras", "script")]
+)
+def test_a_keras_file_opens(file, name):
+    from gantrain import networks  # noqa: F401  It registers the library's layers.
+
+    assert_model_draws_as(name, keras.saving.load_model(STORED / file))
+
+
+def test_a_saved_model_serves():
+    saved = tf.saved_model.load(str(STORED / "dcgan-2_saved_model"))
+    assert_draws_as("dcgan-2", saved.serve, saved.serve.input_signature[0].shape[1])
+
+
+def test_a_recording_gives_its_values():
+    recording = debug.Recording(STORED / "script")
+    found = {
+        f"{name}@{step}": recording.value(name, step)
+        for name in recording.names()
+        for step in recording.steps(name)
+    }
+    with np.load(STORED / "recorded.npz") as expected:
+        assert len(expected) > 20
+        np.testing.assert_equal(found, dict(expected))
+
+
+def test_a_report_draws_the_stored_curves(tmp_path):
+    assert main(["report", str(STORED / "script"), "--out", str(tmp_path / "report.html")]) == 0
+    assert "<polyline" in (tmp_path / "report.html").read_text("utf-8")
