@@ -16,6 +16,8 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.util import tf_stack
 
+from tests.time_limit import pytest_timeout_cancel_timer, pytest_timeout_set_timer  # noqa: F401
+
 # Two logical devices, for the tests of MirroredStrategy.
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
