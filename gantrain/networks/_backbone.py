@@ -1,8 +1,7 @@
 """A frozen ResNet, on weights in timm's layout. He et al. 2016."""
 
-import itertools
 import os
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
@@ -11,9 +10,33 @@ from keras import layers
 
 from gantrain._base import hub
 from gantrain._base.checks import check_count
+from gantrain._base.weights import check_weights
 from gantrain._keras.mirrors import mark_pretrained
 
-_ARCHITECTURES = "resnet18", "resnet34", "resnet50", "resnet101", "resnet152"
+# The convolutions in a block, and the blocks in each stage.
+_ARCHITECTURES = {
+    "resnet18": (2, [2, 2, 2, 2]),
+    "resnet34": (2, [3, 4, 6, 3]),
+    "resnet50": (3, [3, 4, 6, 3]),
+    "resnet101": (3, [3, 4, 23, 3]),
+    "resnet152": (3, [3, 8, 36, 3]),
+}
+
+
+class _Conv(NamedTuple):
+    name: str
+    norm: str  # The name of the batch norm that follows it.
+    shape: tuple[int, int, int, int]  # In PyTorch's order: outputs, inputs, height, width.
+    stride: int = 1
+    relu: bool = True
+
+
+class _Block(NamedTuple):
+    branch: list[_Conv]
+    shortcut: list[_Conv]  # Empty, where the block keeps the shape of its input.
+
+
+_STEM = _Conv("conv1", "bn1", (64, 3, 7, 7), 2)
 
 
 def backbone(
@@ -40,50 +63,88 @@ def backbone(
         raise ValueError(f"A ResNet has 4 `stages`, not {stages}.")
     folder = hub.fetch(name_or_folder)
     config = hub.read_config(folder)
-    if (found := config.get("architecture")) not in _ARCHITECTURES:
+    if (found := config.get("architecture")) not in list(_ARCHITECTURES):
         raise ValueError(
             f"A backbone must be one of timm's {', '.join(_ARCHITECTURES)}, but the config.json of "
             f"{name_or_folder} names {found or 'no architecture'}. Use {hub.RESNET_18!r}."
         )
+    depth, counts = _ARCHITECTURES[found]
+    plan = [_stage(stage, depth, count) for stage, count in enumerate(counts[:stages], 1)]
+    failure = f"{name_or_folder} is no timm {found}"
+    weights = _checked(hub.read_weights(folder / "model.safetensors"), plan, failure)
     try:
-        weights = hub.read_weights(folder / "model.safetensors")
-        return _resnet(weights, config["pretrained_cfg"], stages, dtype)
-    except KeyError as error:
-        raise ValueError(f"{name_or_folder} is no timm {found}: it lacks {error}.") from None
+        mean, spread = np.array([config["pretrained_cfg"][k] for k in ("mean", "std")], float)
+        if mean.shape != (3,) or not (np.isfinite([mean, spread]).all() and spread.min() > 0):
+            raise ValueError(mean, spread)
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"{failure}: its config.json needs the three colours' mean and std, in pretrained_cfg."
+        ) from error
+    return _resnet(weights, mean, spread, plan, dtype)
 
 
-def _resnet(weights: dict[str, Any], colours: Any, stages: int, dtype: str | None) -> keras.Model:
-    def convolve(x: Any, name: str, norm: str, stride: int = 1, relu: bool = True) -> Any:
-        """A convolution, with the batch norm that follows it folded in."""
-        scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
-        kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0) * scale
-        layer = PretrainedConv(kernel.shape, stride, relu, dtype=dtype, name=name)
-        layer.set_weights(
-            [kernel, weights[f"{norm}.bias"] - scale * weights[f"{norm}.running_mean"]]
-        )
-        return layer(x)
+def _stage(stage: int, depth: int, count: int) -> list[_Block]:
+    width = 32 * 2**stage
+    outputs = width if depth == 2 else 4 * width
+    inputs, stride = (64, 1) if stage == 1 else (outputs // 2, 2)
+    blocks = []
+    for index in range(count):
+        name = f"layer{stage}.{index}"
+        shapes = [(width, inputs, 3, 3), (width, width, 3, 3)]
+        if depth == 3:
+            shapes = [(width, inputs, 1, 1), (width, width, 3, 3), (outputs, width, 1, 1)]
+        branch = [  # The first 3x3 convolution is the one that strides.
+            _Conv(f"{name}.conv{i}", f"{name}.bn{i}", x, stride if i == depth - 1 else 1, i < depth)
+            for i, x in enumerate(shapes, 1)
+        ]
+        names = f"{name}.downsample.0", f"{name}.downsample.1"
+        shortcut = _Conv(*names, (outputs, inputs, 1, 1), stride, relu=False)
+        blocks.append(_Block(branch, [shortcut] if inputs != outputs else []))
+        inputs, stride = outputs, 1
+    return blocks
 
-    def block(x: Any, name: str, stride: int) -> Any:
-        depth = 3 if f"{name}.conv3.weight" in weights else 2
-        branch = x
-        for i in range(1, depth + 1):  # The first 3x3 convolution is the one that strides.
-            step = stride if i == depth - 1 else 1
-            branch = convolve(branch, f"{name}.conv{i}", f"{name}.bn{i}", step, relu=i < depth)
-        if f"{name}.downsample.0.weight" in weights:
-            x = convolve(x, f"{name}.downsample.0", f"{name}.downsample.1", stride, relu=False)
-        return layers.ReLU(dtype=dtype)(layers.Add(dtype=dtype)([x, branch]))
+
+def _checked(weights: dict[str, Any], plan: list[list[_Block]], failure: str) -> dict[str, Any]:
+    """The weights of the stem and of the planned stages, without the classifier's."""
+    shapes: dict[str, tuple[int, ...]] = {}
+    blocks = [block for stage in plan for block in stage]
+    for conv in _STEM, *(conv for block in blocks for conv in block.branch + block.shortcut):
+        shapes[f"{conv.name}.weight"] = conv.shape
+        for part in "weight", "bias", "running_mean", "running_var":
+            shapes[f"{conv.norm}.{part}"] = conv.shape[:1]
+    parts = tuple({name.partition(".")[0] + "." for name in shapes})
+    used = {k: x for k, x in weights.items() if k.startswith(parts) and "num_batches" not in k}
+    check_weights(used, shapes, failure)
+    if negative := [k for k, x in used.items() if k.endswith("running_var") and x.min() < 0]:
+        raise ValueError(f"{failure}: its {negative[0]} holds a negative variance.")
+    return used
+
+
+def _resnet(
+    weights: dict[str, Any], mean: Any, spread: Any, plan: list[list[_Block]], dtype: str | None
+) -> keras.Model:
+    def convolve(x: Any, convs: list[_Conv]) -> Any:
+        """Convolutions, each with the batch norm that follows it folded in."""
+        for name, norm, _, stride, relu in convs:
+            scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
+            kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0) * scale
+            layer = PretrainedConv(kernel.shape, stride, relu, dtype=dtype, name=name)
+            layer.set_weights(
+                [kernel, weights[f"{norm}.bias"] - scale * weights[f"{norm}.running_mean"]]
+            )
+            x = layer(x)
+        return x
 
     images = keras.Input([None, None, None], name="images")
-    mean, spread = np.array(colours["mean"]), np.array(colours["std"])
     # Scaling each colour by its own number also turns one grey channel into three.
     x = layers.Rescaling((0.5 / spread).tolist(), ((0.5 - mean) / spread).tolist())(images)
-    maps = [x := convolve(x, "conv1", "bn1", 2)]
+    maps = [x := convolve(x, [_STEM])]
     x = layers.MaxPooling2D(3, 2, dtype=dtype)(layers.ZeroPadding2D(1, dtype=dtype)(x))
-    for stage in range(1, stages + 1):
-        x = block(x, f"layer{stage}.0", 1 if stage == 1 else 2)
-        names = (f"layer{stage}.{index}" for index in itertools.count(1))
-        for name in itertools.takewhile(lambda name: f"{name}.conv1.weight" in weights, names):
-            x = block(x, name, 1)
+    for stage in plan:
+        for block in stage:
+            branch = convolve(x, block.branch)
+            x = layers.Add(dtype=dtype)([convolve(x, block.shortcut), branch])
+            x = layers.ReLU(dtype=dtype)(x)
         maps.append(x)
     return keras.Model(images, maps, name="backbone", trainable=False)
 

@@ -7,10 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
-import numpy as np
+import tensorflow as tf
 from numpy.typing import NDArray
 
 from gantrain._base import hub
+from gantrain._base.weights import check_weights
 from gantrain.networks import _r3gan, _stylegan2
 
 Weights = dict[str, NDArray[Any]]
@@ -34,8 +35,14 @@ class Layout(NamedTuple):
     """The call that makes a file's network."""
 
     make: Callable[..., keras.Model]
-    image_shape: tuple[int, int, int]
+    image_shape: tuple[int, ...]
     options: dict[str, Any]
+
+    def shapes(self) -> dict[str, tuple[int, ...]]:
+        """Of the network's weights. In a graph that never runs, they take no memory."""
+        with tf.Graph().as_default():
+            model = self.make(self.image_shape, **self.options)
+        return {_name(weight): tuple(weight.shape) for weight in model.weights}
 
 
 def from_state_dict(path: str | os.PathLike[str], *, dtype: str | None = None) -> keras.Model:
@@ -43,44 +50,48 @@ def from_state_dict(path: str | os.PathLike[str], *, dtype: str | None = None) -
 
     Its size, depth and classes follow from the names and shapes there. It is called on noise or on
     `[n, height, width, channels]` images, or on `[those, integer labels]` if it is conditional.
+    A weight that is missing, extra, of another shape or not finite raises `ValueError`.
 
     Args:
         path: A state dict with the authors' names. A pickle is refused, since it can run code.
         dtype: A Keras policy for the hidden layers, such as `"mixed_float16"`.
     """
     weights, layout = read(path)
-    try:
-        model = layout.make(layout.image_shape, **layout.options, dtype=dtype)
-    except ValueError as error:
-        raise ValueError(f"{path} holds a network that cannot be built: {error}") from error
-    unfilled, unused = fill(model, weights)
-    if unfilled or unused:
-        name = layout.make.__name__
-        fault = f"lacks {unfilled[0]} in its shape" if unfilled else f"also has {unused[0]}"
-        raise ValueError(f"{path} is not quite a {name}: it {fault}.")
+    model = layout.make(layout.image_shape, **layout.options, dtype=dtype)
+    fill(model, weights)
     return model
 
 
 def read(path: str | os.PathLike[str]) -> tuple[Weights, Layout]:
-    """A file's weights, under the names and with the axes that they have in Keras."""
+    """A file's checked weights, under the names and with the shapes that they have in Keras."""
+    weights = _renamed(_arrays(Path(path).expanduser()))
+    if not (signs := [sign for sign in _KINDS if sign in weights]):
+        raise ValueError(
+            f"{path} is no generator or discriminator of StyleGAN2-ADA or R3GAN. Its names start "
+            f"with {', '.join(sorted({name.split('.')[0] for name in weights})[:5]) or 'nothing'}."
+        )
+    try:
+        layout = _KINDS[signs[0]]({name: value.shape for name, value in weights.items()})
+        shapes = layout.shapes()
+    except (LookupError, ValueError, ZeroDivisionError) as error:
+        raise ValueError(f"{path} is incomplete, or has odd shapes: {error!r}") from error
+    for name in weights.keys() & shapes.keys():
+        # PyTorch has axes of length 1 in other places, as in a depthwise kernel.
+        if weights[name].squeeze().shape == tuple(n for n in shapes[name] if n > 1):
+            weights[name] = weights[name].reshape(shapes[name])
+    check_weights(weights, shapes, f"{path} is not quite a {layout.make.__name__}")
+    return weights, layout
+
+
+def _renamed(arrays: Weights) -> Weights:
     weights = {}
-    for name, value in _arrays(Path(path).expanduser()).items():
+    for name, value in arrays.items():
         if not name.endswith(_FILTERS):
             for old, new in _RENAMES.items():
                 name = re.sub(old, new, name)
             axes = {4: (2, 3, 1, 0), 3: (1, 2, 0)}.get(value.ndim)  # Dense kernels are reversed.
             weights[name] = value if name.endswith("plane") else value.transpose(axes)
-    shapes = {name: value.shape for name, value in weights.items()}
-    for sign, layout in _KINDS.items():
-        if sign in weights:
-            try:
-                return weights, layout(shapes)
-            except (LookupError, ValueError, ZeroDivisionError) as error:
-                raise ValueError(f"{path} is incomplete, or has odd shapes: {error!r}") from error
-    raise ValueError(
-        f"{path} is no generator or discriminator of StyleGAN2-ADA or R3GAN. Its names start with "
-        f"{', '.join(sorted({name.split('.')[0] for name in weights})[:5]) or 'nothing'}."
-    )
+    return weights
 
 
 def _arrays(path: Path) -> Weights:
@@ -97,19 +108,19 @@ def _arrays(path: Path) -> Weights:
         ) from error
 
 
-def fill(model: keras.Model, weights: Weights) -> tuple[list[str], list[str]]:
-    """Assigns the weights that fit. Returns the model's names that got none, and the rest."""
-    left, unfilled = dict(weights), []
+def fill(model: keras.Model, weights: Weights) -> list[str]:
+    """Assigns the weights that fit, and returns the names of the model's others."""
+    unfilled = []
     for variable in model.weights:
-        name = ".".join(variable.path.split("/")[-2:])
-        # A depthwise kernel has its axis of length 1 in another place.
-        if name in left and np.squeeze(left[name]).shape == tuple(
-            n for n in variable.shape if n > 1
-        ):
-            variable.assign(left.pop(name).reshape(variable.shape).astype(variable.dtype))
+        if (name := _name(variable)) in weights and weights[name].shape == variable.shape:
+            variable.assign(weights[name].astype(variable.dtype))
         else:
             unfilled.append(name)
-    return unfilled, sorted(left)
+    return unfilled
+
+
+def _name(weight: keras.Variable) -> str:
+    return ".".join(weight.path.split("/")[-2:])
 
 
 def _count(shapes: Any, pattern: str) -> int:

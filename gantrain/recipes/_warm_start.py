@@ -1,6 +1,7 @@
 """Starting a new run from another's networks, or from published ones."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -74,9 +75,11 @@ def shaped_by(recipe: Recipe, file: Path) -> Recipe:
 def fill(recipe: Recipe, generator: keras.Model, critic: keras.Model) -> None:
     source = Path(recipe.warm_start)
     if source.is_file():
-        _from_file(source, generator)
+        classes = len(recipe.classes or ()) if recipe.conditional else 0
+        shape = generator.outputs[0].shape[1:]
+        _from_file(source, generator, classes, shape)
         if partner := _partner(source):
-            _from_file(partner, critic)
+            _from_file(partner, critic, classes, shape)
         else:
             log.warning(
                 "the discriminator starts afresh, since no file for it lies beside %s", source
@@ -109,11 +112,19 @@ def _differences(recipe: Recipe, source: Path) -> str:
     return f"In {source}, {'; '.join(found)}." if found else ""
 
 
-def _from_file(file: Path, model: keras.Model) -> None:
-    """Other classes or colours change the shapes of a few weights, which then start afresh."""
+def _from_file(file: Path, model: keras.Model, classes: int, shape: Sequence[int]) -> None:
+    """Other classes or colours change the shapes of a few weights. Only those start afresh."""
     weights, layout = _state_dicts.read(file)
-    unfilled, _ = _state_dicts.fill(model, weights)
-    rest = f", but for {', '.join(unfilled)}, which do not fit this data" if unfilled else ""
-    if (classes := layout.options["classes"]) and len(model.inputs) == 1:
-        rest += f"; the file has {classes} classes and this run is not `conditional`"
+    rest = ""
+    if unfilled := _state_dicts.fill(model, weights):
+        options = layout.options | {"classes": classes}
+        for_this_data = _state_dicts.Layout(layout.make, tuple(shape), options).shapes()
+        for name in unfilled:
+            if for_this_data.get(name) == (weights[name].shape if name in weights else None):
+                raise ValueError(f"`warm_start` {file} has no {name} that fits the {model.name}")
+        rest = f", but for {', '.join(unfilled)}, which depend on the classes or colours"
+    if layout.options["classes"] and not classes:
+        rest += (
+            f"; the file has {layout.options['classes']} classes and this run is not `conditional`"
+        )
     log.warning("starting the %s from %s%s", model.name, file, rest)

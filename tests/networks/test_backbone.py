@@ -106,7 +106,7 @@ def test_a_generator_with_a_backbone_is_never_rebuilt_without_its_weights(tmp_pa
 
 
 def test_what_is_wrong_with_a_folder_is_named(another):
-    with pytest.raises(ValueError, match=r"lacks 'layer1\.0"):
+    with pytest.raises(ValueError, match=r"lacks layer1\.0"):
         networks.backbone(another)
     (another / "model.safetensors").write_bytes(b"PK")
     with pytest.raises(ValueError, match=r"model\.safetensors is damaged"):
@@ -119,6 +119,37 @@ def test_what_is_wrong_with_a_folder_is_named(another):
         networks.backbone(another)
     with pytest.raises(ValueError, match="4 `stages`, not 5"):
         networks.backbone(stages=5)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"layer1.1.conv1.weight": None}, "lacks layer1.1.conv1.weight"),
+        ({"layer1.2.conv1.weight": np.ones(1)}, "also has layer1.2.conv1.weight"),
+        ({"bn1.bias": np.ones(1)}, r"bn1.bias has shape \(1,\), not \(64,\)"),
+        ({"bn1.bias": np.ones(64, np.int8)}, "bn1.bias holds int8"),
+        ({"bn1.bias": np.full(64, np.nan)}, "bn1.bias holds values that are not finite"),
+        ({"bn1.running_var": -np.ones(64)}, "negative variance"),
+    ],
+)
+def test_a_flawed_file_is_refused(change, message, tmp_path):
+    shutil.copy(hub.fetch(RESNET_18) / "config.json", tmp_path)
+    weights = hub.read_weights(hub.fetch(RESNET_18) / "model.safetensors") | change
+    weights = {name: x for name, x in weights.items() if x is not None and name < "layer2"}
+    safetensors.numpy.save_file(weights, tmp_path / "model.safetensors")
+    with pytest.raises(ValueError, match=f"is no timm resnet18: .*{message}"):
+        networks.backbone(tmp_path, stages=1)
+
+
+@pytest.mark.parametrize(
+    "colours", [None, {"mean": [0] * 3, "std": [0] * 3}, {"mean": 0, "std": 1}]
+)
+def test_flawed_colour_statistics_are_refused(colours, another):
+    (another / "config.json").unlink()
+    config = {"architecture": "resnet18", "pretrained_cfg": colours}
+    (another / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ValueError, match="mean and std"):
+        networks.backbone(another, stages=0)
 
 
 def test_offline_it_needs_the_cache(monkeypatch, tmp_path):

@@ -14,6 +14,7 @@ from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
 from gantrain import networks
 
 REFERENCE = Path(__file__).with_name("reference")
+GENERATOR = "stylegan2_generator"
 
 
 def stored(name):
@@ -104,6 +105,39 @@ def test_other_files_are_refused_by_name(tmp_path):
         networks.from_state_dict((tmp_path / "net.pkl").rename(tmp_path / "net.bin"))
     with pytest.raises(IsADirectoryError, match="is a folder"):
         networks.from_state_dict(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda x: x[:1], "has shape"),
+        (lambda x: x.astype(np.int8), "holds int8"),
+        (lambda x: x * np.nan, "holds values that are not finite"),
+        (lambda x: np.float16(x) + np.inf, "holds values that are not finite"),
+        (lambda x: np.float64(x) + 1e39, "holds values that are not finite"),
+    ],
+)
+def test_a_flawed_weight_is_named(spoil, message, tmp_path):
+    name = "synthesis.b8.conv1.bias"
+    with pytest.raises(ValueError, match=f"net.safetensors .* its {name} {message}"):
+        changed("stylegan2_generator", tmp_path, more={name: spoil(stored(GENERATOR)[name])})
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float64"])
+def test_any_type_of_float_loads(dtype, tmp_path):
+    weights = {name: x.astype(dtype) for name, x in stored(GENERATOR).items()}
+    found = changed(GENERATOR, tmp_path, more=weights).get_layer("mapping").w_avg
+    np.testing.assert_array_equal(found, weights["mapping.w_avg"].astype(np.float32))
+
+
+def test_shapes_are_checked_before_they_take_memory(tmp_path):
+    """A network of this width would take 9 TB for each kernel."""
+    wide = {
+        "synthesis.b4.const": np.zeros([500_000, 1, 1], np.float16),
+        "synthesis.b16.torgb.weight": np.zeros([3, 500_000, 1, 1], np.float16),
+    }
+    with pytest.raises(ValueError, match=r"net\.safetensors is not quite .* has shape"):
+        changed(GENERATOR, tmp_path, more=wide)
 
 
 @pytest.mark.parametrize(

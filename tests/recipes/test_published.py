@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import safetensors.numpy
 import tensorflow as tf
 from numpy.testing import assert_allclose
 from PIL import Image
@@ -13,6 +14,7 @@ import gantrain
 from gantrain import networks, recipes
 from gantrain._base.images import to_uint8
 from gantrain.cli import main
+from gantrain.networks import _state_dicts
 from gantrain.recipes import _catalogue, _warm_start
 from tests.networks.test_state_dicts import REFERENCE
 
@@ -163,6 +165,7 @@ def test_project_writes_the_picture_beside_what_its_latent_draws(run, tmp_path, 
 def test_other_classes_start_a_few_weights_afresh(caplog):
     file = REFERENCE / "r3gan_generator.safetensors"
     recipe = _warm_start.shaped_by(recipes.R3GAN1(warm_start=file), file)
+    recipe = dataclasses.replace(recipe, conditional=True, classes=list("abcde"))
     generator, critic = recipe.generator((16, 16, 3), 5), recipe.discriminator((16, 16, 3), 5)
     _warm_start.fill(recipe, generator, critic)
     assert caplog.text.count("but for EmbeddingLayer.embeddings, which") == 2
@@ -173,8 +176,36 @@ def test_other_classes_start_a_few_weights_afresh(caplog):
 
 def test_a_conditional_file_in_a_run_without_classes_names_the_setting(caplog):
     recipe = _warm_start.shaped_by(recipes.StyleGAN2ADA1(), GENERATOR).fitted((16, 16, 3), 6)
-    _warm_start._from_file(GENERATOR, recipe.generator((16, 16, 3), 0))
+    _warm_start._from_file(GENERATOR, recipe.generator((16, 16, 3), 0), 0, (16, 16, 3))
     assert "has 3 classes and this run is not `conditional`" in caplog.text
+
+
+def test_other_colours_start_only_the_colour_layers_afresh(caplog):
+    recipe = _warm_start.shaped_by(recipes.StyleGAN2ADA1(), GENERATOR).fitted((16, 16, 1), 6)
+    _warm_start._from_file(GENERATOR, recipe.generator((16, 16, 1), 3), 3, (16, 16, 1))
+    names = caplog.text.partition("but for ")[2].partition(", which")[0].split(", ")
+    assert set(names) == {
+        f"synthesis.b{side}.torgb.{part}" for side in (4, 8, 16) for part in ("kernel", "bias")
+    }
+
+
+def test_no_other_weight_starts_afresh():
+    deeper = networks.stylegan2_generator(
+        (16, 16, 3), **_state_dicts.read(GENERATOR)[1].options | {"mapping_layers": 3}
+    )
+    with pytest.raises(ValueError, match=r"has no mapping\.fc2\.kernel that fits"):
+        _warm_start._from_file(GENERATOR, deeper, 3, (16, 16, 3))
+
+
+@pytest.mark.parametrize("player", ["generator", "discriminator"])
+def test_an_incomplete_file_is_refused_before_the_run_begins(player, tmp_path):
+    copies = shutil.copytree(REFERENCE, tmp_path / "copies")
+    file = copies / f"stylegan2_{player}.safetensors"
+    weights = {k: x for k, x in safetensors.numpy.load_file(file).items() if "conv1" not in k}
+    safetensors.numpy.save_file(weights, file)
+    with pytest.raises(ValueError, match=rf"{file.name} is not quite .* lacks .*conv1"):
+        recipes.train(recipes.StyleGAN2ADA1(warm_start=copies / GENERATOR.name), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_warm_start_from_a_run_counts_its_classes(run):
