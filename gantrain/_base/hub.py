@@ -9,6 +9,8 @@ import huggingface_hub
 import safetensors.numpy
 from numpy.typing import NDArray
 
+from gantrain._base.faults import fault_in
+
 DINOV2 = "facebook/dinov2-small"
 RESNET_18 = "timm/resnet18.a1_in1k"
 # A model's main branch may move, and would then change results.
@@ -33,11 +35,10 @@ def fetch(source: str | os.PathLike[str]) -> Path:
                 huggingface_hub.hf_hub_download(name, file, revision=REVISIONS.get(name))
                 for file in _FILES
             ]
-        except huggingface_hub.errors.LocalEntryNotFoundError as error:
-            raise ConnectionError(
-                f"{name} is not in the cache ({huggingface_hub.constants.HF_HUB_CACHE}, which may "
-                "be copied from another machine), and the Hugging Face hub cannot be reached"
-            ) from error
+        except Exception as error:  # A proxy's refusal comes as an error of the HTTP client's.
+            if fault_in(error):
+                raise
+            raise ConnectionError(_how_to_get(name, error.__cause__ or error)) from error
         return Path(files[0]).parent
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
         raise FileNotFoundError(
@@ -45,6 +46,16 @@ def fetch(source: str | os.PathLike[str]) -> Path:
             f"{' and '.join(missing)}. Copy them from its page on the Hugging Face hub."
         )
     return folder
+
+
+def _how_to_get(name: str, cause: BaseException) -> str:
+    revision = f" --revision {REVISIONS[name]}" if name in REVISIONS else ""
+    why = str(cause).strip().partition("\n")[0] or type(cause).__name__
+    return (
+        f"{name} is not in the cache, and the Hugging Face hub did not give it ({why}). To get it, "
+        f'run "hf download {name} {" ".join(_FILES)}{revision}" on a machine that is online, and '
+        f"copy that machine's hub cache to {huggingface_hub.constants.HF_HUB_CACHE}"
+    )
 
 
 def read_config(folder: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.files import digest
-from gantrain.eval._extraction import Features, extract, unchanged
+from gantrain.eval._extraction import Features, checked_range, extract, require_eager, unchanged
 from gantrain.eval._extraction.dinov2 import load_dinov2
 from gantrain.eval._extraction.inception import SIDE, load_inception
 from gantrain.eval._extraction.mnist import load_mnist_classifier
@@ -175,7 +175,10 @@ class Extractor:
             batch_size: How many samples go through the network at once.
             progress: Whether work that lasts over a second shows a bar.
         """
-        return extract(self, from_array(data, pixel_range, "data"), batch_size, progress)
+        require_eager()
+        source = from_array(data, pixel_range, "data")
+        checked_range(self, source, batch_size)
+        return extract(self, source, batch_size, progress)
 
 
 class _Inception(Extractor):

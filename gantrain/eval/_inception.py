@@ -11,11 +11,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.checks import warn
 from gantrain._base.graphs import eagerly
 from gantrain.eval import _classes, _frechet, _kernel, _streaming
 from gantrain.eval._extraction import inception
 from gantrain.eval._numerics import classifier_fn as batching
+from gantrain.eval._numerics.checks import require
 
 INCEPTION_TFHUB = "tfgan/eval/inception/1"
 INCEPTION_OUTPUT, INCEPTION_FINAL_POOL = "logits", "pool_3"
@@ -36,10 +36,14 @@ def _outputs(images: Any) -> dict[str, tf.Tensor]:
             "Inception takes floats [n, height, width, 3] in [-1, 1]; got "
             f"{images.dtype.name} {images.shape}. Scale them as (pixels - 128) / 128."
         )
+    images = require(
+        images,
+        ~(tf.reduce_max(images) > 16),  # Far more than an unbounded generator overshoots.
+        "Inception takes images in [-1, 1]; got values over 16. Scale these as "
+        "(pixels - 128) / 128.",
+    )
 
     def run(images: tf.Tensor) -> list[tf.Tensor]:
-        if tf.reduce_max(images) > 16:  # Far more than an unbounded generator overshoots.
-            warn("Inception takes images in [-1, 1]. Scale these as (pixels - 128) / 128.")
         found = network(images)
         return [found["logits"], found["features"]]
 

@@ -8,6 +8,7 @@ import tensorflow as tf
 from gantrain._base.checks import check_count
 from gantrain.eval._numerics.checks import feature_tensors, require
 from gantrain.eval._numerics.classifier_fn import ClassifierFn, run_classifier_fn
+from gantrain.eval._numerics.moments import mean_of
 from gantrain.eval._statistics import Sets
 
 
@@ -16,10 +17,10 @@ def kernel_classifier_distance_and_std_from_activations(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """E k(x, x') + E k(y, y') - 2 E k(x, y), with k(x, y) = (x·y / width + 1)³, and its error.
 
-    Both sets are cut, in order, into the same number of blocks, so shuffle sorted data first. The
-    results are the mean over the pairs of blocks and its standard error, which is NaN if there is
-    one pair. The estimate is unbiased, and so can be negative. It is computed in float64.
-    Bińkowski et al. 2018.
+    Both sets are cut into the same number of blocks: in order, as in TF-GAN, unless a set is
+    sorted, as by class, and is therefore shuffled first. The results are the mean over the pairs
+    of blocks and its standard error, which is NaN if there is one pair. The estimate is unbiased,
+    and so can be negative. It is computed in float64. Bińkowski et al. 2018.
 
     Args:
         activations1: The features of one set, `[n1, width]`.
@@ -38,7 +39,7 @@ def kernel_classifier_distance_and_std_from_activations(
         f"`max_block_size` must leave two samples of each set in each block; {max_block_size} "
         "leaves fewer. Raise it, or pass sets of more equal sizes.",
     )
-    mean, error = _over_blocks(x, y, blocks)
+    mean, error = _over_blocks(_unsorted(x, blocks, 0), _unsorted(y, blocks, 1), blocks)
     dtype = x.dtype if dtype is None else dtype
     return tf.cast(mean, dtype), tf.cast(error, dtype)
 
@@ -122,6 +123,27 @@ def measure(sets: Sets) -> dict[str, Any]:
     x, y = (tf.constant(z[random.permutation(len(z))[: blocks * 1024][::-1]]) for z in both)
     mean, error = _over_blocks(x, y, blocks)
     return {"kernel_distance": mean} | ({"kernel_distance_std": error} if blocks > 1 else {})
+
+
+def _unsorted(rows: tf.Tensor, blocks: tf.Tensor, seed: int) -> tf.Tensor:
+    """Shuffles the rows if their blocks differ by more than chance, which would bias the estimate.
+
+    In a random order, the variance of the blocks' means is that of the rows over a block's size.
+    Any shuffle is harmless, and is avoided only so that the values stay TF-GAN's.
+    """
+    count = tf.shape(rows)[0]
+    means = tf.map_fn(
+        lambda index: tf.reduce_mean(_block(rows, index, blocks), 0),
+        tf.range(blocks),
+        fn_output_signature=tf.float64,
+        parallel_iterations=1,
+    )
+    centre = mean_of(rows)
+    of_means = tf.reduce_sum(tf.math.reduce_variance(means, 0))
+    of_rows = tf.reduce_sum(mean_of(rows, lambda part: tf.square(part - centre)))
+    is_sorted = of_means * tf.cast(count // blocks, tf.float64) > 3 * of_rows
+    shuffled = tf.argsort(tf.random.stateless_uniform([count], [seed, 0]))
+    return tf.cond(is_sorted, lambda: tf.gather(rows, shuffled), lambda: rows)
 
 
 def _over_blocks(x: tf.Tensor, y: tf.Tensor, blocks: Any) -> tuple[tf.Tensor, tf.Tensor]:

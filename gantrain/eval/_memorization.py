@@ -49,7 +49,13 @@ def measure(sets: Sets) -> dict[str, Any]:
         train = sets.real.features
         return of.once(f"gaps-{digest(train)}", lambda: [_gaps(of.features, train, of.progress)])[0]
 
-    found = _compare(gaps(sets.samples), gaps(sets.held_out))._asdict() if sets.held_out else {}
+    if not sets.held_out:
+        return {}
+    generated, held_out = gaps(sets.samples), gaps(sets.held_out)
+    for part in sets.more_real:
+        generated = np.minimum(generated, _gaps(sets.samples.features, part, False))
+        held_out = np.minimum(held_out, _gaps(sets.held_out.features, part, False))
+    found = _compare(generated, held_out)._asdict()
     return {f"memorization_{name}": value for name, value in found.items()}
 
 

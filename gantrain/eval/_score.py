@@ -1,7 +1,7 @@
 """One call that scores samples against real data."""
 
 import importlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ from gantrain._base.checks import check_count
 from gantrain._base.outputs import check_output
 from gantrain.eval import _published
 from gantrain.eval._classes import class_coverage
-from gantrain.eval._extraction import declared_range, require_eager
+from gantrain.eval._extraction import checked_range, require_eager
 from gantrain.eval._extraction.pixels import PixelRange
 from gantrain.eval._extraction.sources import Source, from_array, from_generator
 from gantrain.eval._extractor import Extractor, as_extractor
@@ -19,7 +19,7 @@ from gantrain.eval._frechet import warn_if_few
 from gantrain.eval._numerics.cache import cache_folder
 from gantrain.eval._numerics.checks import Array, feature_arrays
 from gantrain.eval._scores import Scores
-from gantrain.eval._statistics import Sets, Statistics
+from gantrain.eval._statistics import Sets, Statistics, features_in_parts
 
 # Each names a file beside this one, whose `measure(sets)` gives the numbers to report.
 METRICS = ("frechet", "kernel", "precision_recall", "classes", "memorization")
@@ -31,6 +31,7 @@ def score(
     real: Any,
     extractor: Any,
     held_out: Any = None,
+    more_real: Any = None,
     pixel_range: PixelRange | None = None,
     real_pixel_range: PixelRange | None = None,
     metrics: Collection[str] | None = None,
@@ -60,8 +61,10 @@ def score(
         extractor: `"mnist"`, `"dinov2"`, `"inception"`, `"raw"`, an `Extractor`, or a network.
         held_out: Real data that the generator has not seen. It allows the memorization check,
             and is scored too, cut to the number of samples, as the result's `held_out`.
+        more_real: The rest of the training data, where `real` is only a sample of it. The
+            memorization check alone reads it, in parts, so it may be larger than memory.
         pixel_range: The samples' `(black, white)`. uint8 images need none.
-        real_pixel_range: The same for `real` and `held_out`. By default, (0, 255) for uint8 and
+        real_pixel_range: The same for all real data. By default, (0, 255) for uint8 and
             otherwise `pixel_range`.
         metrics: Some of `"frechet"`, `"kernel"`, `"precision_recall"`, `"classes"` (needs
             logits) and `"memorization"` (needs `held_out`). By default, all that apply.
@@ -112,7 +115,10 @@ def score(
         sources["real"] = _real_source("real", real, real_pixel_range, pixel_range)
     if held_out is not None:
         sources["held_out"] = _real_source("held_out", held_out, real_pixel_range, pixel_range)
-    ranges = _pixel_ranges(extractor, sources)
+    streamed = {}
+    if more_real is not None:
+        streamed["more_real"] = _real_source("more_real", more_real, real_pixel_range, pixel_range)
+    ranges = _pixel_ranges(extractor, sources | streamed, batch_size)
     if sets:
         _published.check_extractor(real, extractor)
         _published.check_width(sets["real"], extractor, source)
@@ -135,22 +141,27 @@ def score(
         _published.write(saved, reference, extractor)
     if "frechet" in metrics:
         warn_if_few(**features)
+    rest: Iterable[Array] = ()
+    if streamed:
+        rest = features_in_parts(streamed["more_real"], extractor, batch_size, progress, folder)
 
-    def measure(samples: Statistics, held_out: Statistics | None) -> dict[str, float]:
+    def measure(samples: Statistics, held_out: Statistics | None = None) -> dict[str, float]:
         files = (importlib.import_module(f"gantrain.eval._{m}") for m in METRICS if m in metrics)
-        given = Sets(samples, reference, held_out, k, seed, subsets, subset_size, splits or 1)
+        given = Sets(samples, reference, held_out, k, seed, subsets, subset_size, splits or 1, rest)
         found = {name: x for file in files for name, x in file.measure(given).items()}
         return {
             f"{extractor.name}/{extractor._names.get(n, n)}": float(x) for n, x in found.items()
         }
 
     values = measure(generated, unseen)
-    baseline, cut = {}, None
+    baseline, fewer, count = {}, {}, min(len(generated), len(unseen or ()))
     if unseen is not None:
-        # Most metrics depend on the number of samples, so the baseline gets no more.
-        rows = np.random.RandomState(seed).permutation(len(unseen))[: len(generated)]
-        cut = unseen.subset(rows)
-        baseline = measure(cut, None)
+        # Most metrics depend on the number of samples, so the larger set is cut to the smaller.
+        def cut(whole: Statistics) -> Statistics:
+            return whole.subset(np.random.RandomState(seed).permutation(len(whole))[:count])
+
+        baseline = measure(cut(unseen))
+        fewer = measure(cut(generated)) if count < len(generated) else {}
     protocol = {
         "extractor": extractor.name,
         "extractor_version": extractor.version,
@@ -161,10 +172,12 @@ def score(
         "num_samples": len(generated),
         "num_real": len(reference) or None,
         "num_held_out": len(unseen or ()),
-        "num_held_out_scored": len(cut or ()),
+        "num_held_out_scored": count,
         "k": int(k),
         "seed": int(seed),
     }
+    if streamed and "memorization" in metrics:
+        protocol["num_more_real"] = streamed["more_real"].size
     if subsets and "kernel" in metrics:
         protocol |= {
             "subsets": subsets,
@@ -175,7 +188,7 @@ def score(
     shares = None
     if "classes" in metrics and (logits := generated.logits) is not None:
         shares = class_coverage(logits.argmax(axis=1), logits.shape[1]).shares
-    return Scores(values, protocol, baseline, shares)
+    return Scores(values, protocol, baseline, shares, fewer)
 
 
 def _check_metrics(metrics: Collection[str] | None, held_out: Any) -> None:
@@ -197,7 +210,9 @@ def _real_source(name: str, data: Any, declared: Any, of_samples: Any) -> Source
     return source
 
 
-def _pixel_ranges(extractor: Extractor, sources: dict[str, Source]) -> dict[str, PixelRange | None]:
+def _pixel_ranges(
+    extractor: Extractor, sources: dict[str, Source], batch_size: int
+) -> dict[str, PixelRange | None]:
     firsts = {name: _first(source) for name, source in sources.items()}
     if extractor.pixel_range is None and len({x.dtype == np.uint8 for x in firsts.values()}) > 1:
         found = ", ".join(f"`{name}` as {first.dtype}" for name, first in firsts.items())
@@ -206,7 +221,7 @@ def _pixel_ranges(extractor: Extractor, sources: dict[str, Source]) -> dict[str,
             f"scale; got {found}. Give it a range, as in `Extractor(network, pixel_range=...)`, "
             "or convert the data."
         )
-    return {name: declared_range(extractor, sources[name], x) for name, x in firsts.items()}
+    return {name: checked_range(extractor, source, batch_size) for name, source in sources.items()}
 
 
 def _first(source: Source) -> Array:

@@ -13,6 +13,8 @@ class Scores(dict[str, float]):
         protocol: The settings that two results must share to be comparable, ready for JSON.
         held_out: The same metrics for held-out real data: what a perfect generator would get.
         class_shares: The share of the samples in each class, if the class metrics were computed.
+        at_held_out_count: Where there are fewer held-out examples than samples, the metrics for
+            just as many samples. These are the ones to compare with `held_out`. Otherwise empty.
     """
 
     def __init__(
@@ -21,17 +23,27 @@ class Scores(dict[str, float]):
         protocol: dict[str, Any],
         held_out: dict[str, float],
         class_shares: Array | None,
+        at_held_out_count: dict[str, float] | None = None,
     ) -> None:
         super().__init__(values)
         self.protocol = protocol
         self.held_out = held_out
         self.class_shares = class_shares
+        self.at_held_out_count = at_held_out_count or {}
 
     def __str__(self) -> str:
+        columns = {"samples": self, "held out": self.held_out}
+        if self.at_held_out_count:
+            count = self.protocol["num_held_out_scored"]
+            columns = {
+                "samples": self,
+                f"{count} samples": self.at_held_out_count,
+                f"{count} held out": self.held_out,
+            }
         width = max(map(len, self), default=0)
-        lines = [f"{'':{width}}{'samples':>12}{'held out' if self.held_out else '':>12}"]
-        for name, value in self.items():
-            baseline = f"{self.held_out[name]:12.4g}" if name in self.held_out else ""
-            lines.append(f"{name:{width}}{value:12.4g}{baseline}")
+        lines = [" " * width + "".join(f"{title:>15}" for title in columns if columns[title])]
+        for name in self:
+            cells = (f"{column[name]:15.4g}" for column in columns.values() if name in column)
+            lines.append(f"{name:{width}}{''.join(cells)}")
         lines.append(", ".join(f"{key}={value}" for key, value in self.protocol.items()))
         return "\n".join(line.rstrip() for line in lines)

@@ -1,7 +1,7 @@
 """What the metrics need to know about one set of data, each part computed at most once."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -9,17 +9,16 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from gantrain._base.checks import check_count
 from gantrain._base.files import digest
-from gantrain.eval._extraction import Features, apply, declared_range, extract
-from gantrain.eval._extraction.pixels import warn_if_unit_range
-from gantrain.eval._extraction.sources import Source
+from gantrain.eval._extraction import Features, apply, extract
+from gantrain.eval._extraction.sources import Source, from_array
 from gantrain.eval._extractor import Extractor
 from gantrain.eval._numerics.cache import cached
 from gantrain.eval._numerics.checks import Array
 from gantrain.eval._numerics.progress import batches
 
 _FORMAT = 2  # Goes up whenever the same data would give other files in the cache.
+_PART_ROWS, _PART_VALUES = 2048, 2**24  # The most rows, and input values, in a part of a set.
 
 
 class Statistics:
@@ -35,23 +34,15 @@ class Statistics:
     def of(
         source: Source, extractor: Extractor, batch_size: int, progress: bool, cache: Path | None
     ) -> "Statistics":
-        check_count("batch_size", batch_size)
         folder = None
         if cache and extractor.version:
             folder = cache / _key(source, extractor, batch_size)
-        from_cache = True
 
         def compute() -> list[Array]:
-            nonlocal from_cache
-            from_cache = False
             parts = extract(extractor, source, batch_size, progress)
             return [part for part in parts if part is not None]
 
         extracted = Features(*cached(folder and folder / "features.npz", compute))
-        if from_cache:  # The warning that extracting gives must not depend on the cache either.
-            first = source.read(slice(0, batch_size))
-            if declared := declared_range(extractor, source, first):
-                warn_if_unit_range(first, declared, source.name, source.option)
         return Statistics(extracted, progress, folder)
 
     def __len__(self) -> int:
@@ -79,6 +70,20 @@ class Sets(NamedTuple):
     subsets: int | None = None
     subset_size: int = 1000
     splits: int = 1
+    more_real: Iterable[Array] = ()  # Features of the other training data, to be read once.
+
+
+def features_in_parts(
+    source: Source, extractor: Extractor, batch_size: int, progress: bool, cache: Path | None
+) -> Iterator[Array]:
+    """Yields a set's features part by part, so that memory does not grow with the set.
+
+    Each part is cached by itself, so an interrupted pass goes on where it stopped.
+    """
+    size = min(_PART_ROWS, max(_PART_VALUES // source.read(slice(0, 1)).size, 1))
+    for rows in batches(source.size, size, f"Features ({source.name})" if progress else None):
+        part = from_array(source.read(rows), source.pixel_range, source.name, source.option)
+        yield Statistics.of(part, extractor, batch_size, False, cache).features
 
 
 def _key(source: Source, extractor: Extractor, batch_size: int) -> str:

@@ -131,7 +131,7 @@ def test_more_batches_than_images_leave_an_empty_one(loaded, monkeypatch):
 def test_floats_up_to_255_give_a_warning(monkeypatch):
     found = {"logits": tf.zeros([1, 1008]), "features": tf.zeros([1, 2048])}
     monkeypatch.setattr(_inception, "_network", lambda: lambda _: found)
-    with pytest.warns(UserWarning, match="Scale these"):
+    with pytest.raises(ValueError, match="Scale these"):
         ev.run_inception(tf.fill([1, 8, 8, 3], 255.0))
 
 

@@ -53,13 +53,40 @@ def test_every_number_agrees_with_its_own_function():
 
 
 def test_held_out_data_is_scored_as_if_it_were_the_samples():
-    scores = score_rows(FAKE, held_out=HELD_OUT[:100])
-    assert scores.held_out == pytest.approx(score_rows(HELD_OUT[:100]))
-    assert str(scores).splitlines()[1].split() == [
-        "raw/frechet_distance",
-        f"{scores['raw/frechet_distance']:.4g}",
-        f"{scores.held_out['raw/frechet_distance']:.4g}",
-    ]
+    scores = score_rows(FAKE, held_out=HELD_OUT[:50])
+    assert scores.held_out == pytest.approx(score_rows(HELD_OUT[:50]))
+    columns = scores, scores.at_held_out_count, scores.held_out
+    titles, first = (line.split() for line in str(scores).splitlines()[:2])
+    assert " ".join(titles) == "samples 50 samples 50 held out"
+    assert first == ["raw/frechet_distance", *(f"{x['raw/frechet_distance']:.4g}" for x in columns)]
+
+
+def test_a_perfect_generator_matches_few_held_out_examples_at_their_count():
+    real, samples, held_out = np.random.RandomState(0).randn(3, 1000, 40)
+    scores = score_rows(samples, real=real, held_out=held_out[:50], metrics=["frechet"])
+    (many,), (few,), (unseen,) = (
+        x.values() for x in (scores, scores.at_held_out_count, scores.held_out)
+    )
+    assert few == pytest.approx(unseen, rel=0.15)
+    assert many < unseen / 5
+    assert not score_rows(samples, real=real, held_out=held_out).at_held_out_count
+
+
+def test_copies_of_more_real_are_found_in_parts_that_are_cached(tmp_path, monkeypatch):
+    monkeypatch.setattr("gantrain.eval._statistics._PART_ROWS", 70)
+    train, held_out = np.split(np.random.RandomState(0).randn(600, 6).astype("float32"), [500])
+    samples = np.concatenate([train[-30:], 3 * held_out[:70]])
+    expected = ev.memorization(train=train, held_out=held_out, generated=samples)
+    assert expected.near_copies == 0.3
+    options = {"real": train[:50], "more_real": train[50:], "held_out": held_out, "cache": tmp_path}
+    extracted = []
+    for _ in range(2):
+        extractor = ev.Extractor(network := Counting(), version="1")
+        scores = ev.score(samples, extractor=extractor, metrics=["memorization"], **options)
+        assert list(scores.values()) == pytest.approx(list(expected))
+        extracted.append(sum(size for size in network.sizes if size != 4))  # Four make a key.
+    assert extracted == [700, 100]
+    assert scores.protocol["num_more_real"] == 450
 
 
 def test_missing_digits_show_in_the_scores_and_the_protocol_is_recorded():
@@ -104,8 +131,21 @@ def test_values_up_to_255_declared_as_minus_one_to_one(dtype):
 
 @pytest.mark.parametrize("declared", [(-1, 1), (0, 255)])
 def test_the_unit_range_declared_as_a_wider_one(declared):
-    with pytest.warns(UserWarning, match=r"`samples` seems to lie in \(0, 1\)"):
-        score_digits(DIGITS[:200] / 255, pixel_range=declared, metrics=["classes"])
+    with pytest.raises(ValueError, match=r"All pixels of `samples` lie in \(0, 1\)"):
+        score_digits(DIGITS[:200] / 300, pixel_range=declared)
+    with pytest.raises(ValueError, match=r"Pass `pixel_range=\(0, 1\)`"):
+        ev.Extractor.mnist().extract(DIGITS[:200] / 255, pixel_range=declared)
+
+
+def test_bright_or_flat_images_are_not_taken_for_the_unit_range():
+    extract, images = ev.Extractor.raw(pixel_range=(0, 255)).extract, DIGITS[:200] / 255
+    images[-1, 0, 0] = -1
+    assert extract(images, pixel_range=(-1, 1)).features.min() == 0
+    assert extract(np.ones([3, 2, 2, 1]), pixel_range=(-1, 1)).features.min() == 255
+    masks = (DIGITS[:200] > 127).astype(np.uint8)
+    with pytest.raises(ValueError, match="lie in"):
+        extract(masks)
+    assert [extract(masks, pixel_range=(0, x)).features.max() for x in (1, 255)] == [255, 1]
 
 
 def test_a_keras_generator_gets_seeded_noise_in_inference_mode():
@@ -127,7 +167,8 @@ def test_a_function_takes_a_noise_shape_or_its_own_inputs():
 def test_data_sorted_by_class_does_not_bias_the_kernel_distance():
     real, fake = np.sort(np.random.RandomState(0).randn(2, 16_000, 1), axis=1)
     scores = score_rows(fake[::-1], real=real, metrics=["kernel"])
-    assert ev.kernel_classifier_distance_from_activations(real, fake[::-1]) > 10
+    distance, error = ev.kernel_classifier_distance_and_std_from_activations(real, fake[::-1])
+    assert abs(distance) < 3 * error < 1
     assert abs(scores["raw/kernel_distance"]) < 3 * scores["raw/kernel_distance_std"] < 1
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count
-from gantrain.eval._extraction.pixels import PixelRange, fit, to_levels, warn_if_unit_range
+from gantrain.eval._extraction.pixels import PixelRange, fit, to_levels
 from gantrain.eval._extraction.sources import Source, in_inference_mode
 from gantrain.eval._numerics.checks import Array, feature_arrays
 from gantrain.eval._numerics.progress import batches
@@ -21,16 +21,12 @@ class Features(NamedTuple):
 
 
 def extract(extractor: Any, source: Source, batch_size: int, progress: bool) -> Features:
-    check_count("batch_size", batch_size)
-    require_eager()
     outputs: list[Array] = []
     for rows in batches(source.size, batch_size, f"Features ({source.name})" if progress else None):
         batch = source.read(rows)
         parts = apply(extractor, source, batch)
         if not outputs:
             outputs = [np.empty((source.size, part.shape[1]), part.dtype) for part in parts]
-            if declared := declared_range(extractor, source, batch):
-                warn_if_unit_range(batch, declared, source.name, source.option)
         for output, part in zip(outputs, parts, strict=True):
             output[rows] = part
     return Features(*outputs)
@@ -75,6 +71,31 @@ def declared_range(extractor: Any, source: Source, batch: Array) -> PixelRange |
             f"`{source.option}`. Pass (-1, 1), (0, 1) or (0, 255), whichever is black to white."
         )
     return source.pixel_range or (0.0, 255.0)
+
+
+def checked_range(extractor: Any, source: Source, batch_size: int) -> PixelRange | None:
+    """`declared_range` for a whole set, which is refused if its pixels clearly lie in (0, 1).
+
+    That range is inside both other usual ones, so the check of each batch would let it pass.
+    """
+    check_count("batch_size", batch_size)
+    first = source.read(slice(0, 2))
+    declared = declared_range(extractor, source, first)
+    if declared in (None, (0, 1)) or (source.pixel_range and first.dtype == np.uint8):
+        return declared
+    low, high = np.inf, -np.inf
+    for rows in batches(source.size, batch_size):
+        batch = source.read(rows)
+        low, high = min(low, float(batch.min())), max(high, float(batch.max()))
+        if low < 0 or high > 1:
+            return declared
+    if high - low < 0.5:  # An untrained or collapsed generator draws such flat images.
+        return declared
+    raise ValueError(
+        f"All pixels of `{source.name}` lie in (0, 1), but its range is taken to be {declared}. "
+        f"Pass `{source.option}=(0, 1)`. If the images really have so little contrast, pass them "
+        f"as uint8 with `{source.option}=(0, 255)`."
+    )
 
 
 def require_eager() -> None:

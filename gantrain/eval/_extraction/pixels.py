@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.checks import warn
 from gantrain._base.images import to_uint8
 from gantrain.eval._numerics.checks import Array
 
@@ -33,15 +32,6 @@ def to_levels(images: Array, declared: PixelRange, name: str, option: str) -> Ar
             "the output of a generator that has no bound."
         )
     return to_uint8(images, declared).astype(np.float32)
-
-
-def warn_if_unit_range(images: Array, declared: PixelRange, name: str, option: str) -> None:
-    """[0, 1] lies inside both other usual ranges, so that mistake passes the range check."""
-    if declared != (0, 1) and images.min() >= 0 and 0.9 <= images.max() <= 1:
-        warn(
-            f"`{name}` seems to lie in (0, 1), but `{option}` is {declared}. A wrong range makes "
-            "every score wrong."
-        )
 
 
 def fit(levels: Array, size: tuple[int, int] | None, channels: int | None, name: str) -> Array:
