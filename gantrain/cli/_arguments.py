@@ -15,13 +15,22 @@ from gantrain.recipes._options import Option
 from gantrain.recipes._recipe import DATA, options_of
 
 _RUN = "the run folder, or its s3:// or gs:// URL"
-_METAVARS = {int: "N", float: "X", list: "N|HxW", str: "NAME", object: "NAME|PATH", Path: "PATH"}
+_METAVARS = {
+    int: "N",
+    float: "X",
+    list: "N|HxW",
+    tuple: "X,Y",
+    str: "NAME",
+    object: "NAME|PATH",
+    Path: "PATH",
+}
 
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
         # An abbreviation that works today could clash with tomorrow's option.
         super().__init__(**options, allow_abbrev=False)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # Or "-1,1" would be an option.
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {plain(message)}\n")
@@ -62,6 +71,9 @@ def _value(option: Option, text: str) -> Any:
     with contextlib.suppress(ValueError):
         if option.kind in (int, float):
             return option.kind(text)
+        if option.kind is tuple:
+            numbers = map(float, text.split(","))
+            return [int(number) if number.is_integer() else number for number in numbers]
         if option.kind is list:
             sides = [int(side) for side in re.split(r"[xX\N{MULTIPLICATION SIGN}]", text)]
             return sides * 2 if len(sides) == 1 else sides
@@ -75,6 +87,12 @@ def _number(low: int, high: float = math.inf) -> dict[str, Any]:
 def _losses(text: str) -> list[str]:
     loss = _parsed(*(options_of(recipe)["loss"] for recipe in flags()["loss"]))
     return list(dict.fromkeys(map(loss, text.split(","))))
+
+
+def _value_range(text: str) -> list[float]:
+    if len(ends := _parsed(Option(tuple))(text)) != 2:
+        raise argparse.ArgumentTypeError(f"needs two numbers, such as 0,1, not {text!r}")
+    return list(map(float, ends))
 
 
 def _path(text: str) -> Path:
@@ -110,7 +128,7 @@ def _add_training(command: argparse.ArgumentParser, without: str = "") -> None:
 
 def _add_scoring(command: argparse.ArgumentParser, of_run: bool = True) -> None:
     add = command.add_argument
-    default = "mnist for MNIST, else dinov2, or offline raw" if of_run else "inception"
+    default = "mnist for MNIST, else dinov2" if of_run else "inception"
     add("--extractor", choices=["mnist", "dinov2", "inception", "raw"], help=f"default: {default}")
     add(
         "--weights",
@@ -143,11 +161,17 @@ def parser() -> argparse.ArgumentParser:
         "action": "store_true",
         "help": "the run's best generator, not its last",
     }
+    value_range: dict[str, Any] = {
+        "type": _value_range,
+        "metavar": "BLACK,WHITE",
+        "help": "the generator's values for black and white (default: the run's real images')",
+    }
     _add_training(command("train", "Train, or resume the run in a folder."))
 
     sample = command("sample", "Write samples of a run's generator.", of_run=True)
     add, arrange = sample.add_argument, sample.add_mutually_exclusive_group().add_argument
     add("--best", **best)
+    add("--value-range", **value_range)
     add("--count", **_number(1, 1_000_000), default=100, help="default: 100")
     add("--seed", **_number(0, 2**31 - 1), default=0, help="default: 0")
     add("--label", metavar="L", help="a class's name or number (default: each in turn)")
@@ -166,6 +190,7 @@ def parser() -> argparse.ArgumentParser:
     add = command("project", "Find the latent for a picture.", of_run=True).add_argument
     add("image", type=_path, metavar="IMAGE", help="a picture file")
     add("--best", **best)
+    add("--value-range", **value_range)
     add("--label", metavar="L", help="a class's name or number (default: the one that fits best)")
     add("--steps", **_number(0, 1_000_000), default=300, help="default: 300")
     add("--out", **out("FILE.png", False), help="default: projection.png in the run folder")

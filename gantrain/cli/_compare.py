@@ -18,7 +18,6 @@ from gantrain.cli._console import say, show, start_tensorflow
 from gantrain.cli._evaluate import as_json, extractor_of
 from gantrain.cli._runs import load_generator, plan
 from gantrain.cli._train import train
-from gantrain.recipes._catalogue import may_round_otherwise
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._sampling import typical
 from gantrain.recipes._scoring import check_extractor, scores
@@ -35,7 +34,7 @@ def run(args: Namespace) -> None:
         options = {**vars(args), "loss": loss, "seed": seed}
         dataset, plans[loss, seed] = plan(args.logdir / loss / f"seed_{seed}", options)
     _check_alike(args.logdir, list(plans.values()))
-    start_tensorflow(may_round_otherwise(plans[loss, seed].name))
+    start_tensorflow()
     check_extractor(dataset, extractor := extractor_of(args))
 
     runs: dict[str, list[dict[str, Any]]] = {loss: [] for loss in args.losses}

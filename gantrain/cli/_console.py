@@ -28,13 +28,9 @@ def say(message: str) -> None:
     print(f"gantrain: {plain(message)}", file=sys.stderr, flush=True)
 
 
-def start_tensorflow(onednn: bool = False) -> None:
-    """Imports TensorFlow with standard error shut, since some notices ignore the log level.
-
-    Args:
-        onednn: Whether to use oneDNN on older CPUs too. It is faster there, but off by default.
-    """
-    if onednn and "tensorflow" not in sys.modules:
+def start_tensorflow() -> None:
+    """Imports TensorFlow with standard error shut, since some notices ignore the log level."""
+    if "tensorflow" not in sys.modules:  # oneDNN is faster on older CPUs too, but off by default.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all of each GPU.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":

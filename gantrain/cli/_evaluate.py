@@ -17,7 +17,7 @@ def run(args: Namespace) -> None:
     if saved := statistics_path(args):
         check_outside(saved, settings.data, "--save-statistics")
     dataset, _ = prepare(settings)
-    start_tensorflow(onednn=args.extractor == "inception")
+    start_tensorflow()
     generator, step = load_generator(args.logdir, args.best)
     options = {"real": args.real} if args.real else {}
     result = scores(
@@ -54,6 +54,7 @@ def as_json(result: Any) -> dict[str, Any]:
     return {
         "metrics": result,
         "held_out": result.held_out,
+        "at_held_out_count": result.at_held_out_count,
         "class_shares": shares,
         "protocol": result.protocol,
     }

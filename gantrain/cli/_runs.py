@@ -8,7 +8,7 @@ from typing import Any
 
 from gantrain._base import hub
 from gantrain._base.images import is_images
-from gantrain.cli._console import say, start_tensorflow
+from gantrain.cli._console import start_tensorflow
 from gantrain.data._named import is_named
 from gantrain.recipes import _catalogue, _dataset
 from gantrain.recipes._recipe import Recipe, options_of
@@ -36,7 +36,7 @@ def plan(logdir: Path, options: dict[str, Any]) -> tuple[_dataset.Dataset, Recip
         if name and not _catalogue.is_named(base.name, name):
             raise ValueError(f"{logdir} holds a run of {base.name}; use a new --logdir")
     elif "warm_start" in given and Path(given["warm_start"]).is_file():
-        start_tensorflow(_catalogue.may_round_otherwise(name))
+        start_tensorflow()
         from gantrain.recipes._warm_start import recipe_for
 
         name = name or recipe_for(Path(given["warm_start"]))
@@ -57,7 +57,7 @@ def _with(recipe: Recipe, given: dict[str, Any], logdir: Path) -> Recipe:
 
 
 def _by_default(given: dict[str, Any], logdir: Path) -> tuple[_dataset.Dataset, Recipe]:
-    """The recipe for colour, where the flags, the images and the network allow it."""
+    """The recipe for colour, where the flags and the images allow it."""
     first, second = _catalogue.get(_FOR_COLOUR), _catalogue.get(_FOR_THE_REST)
     if not given.keys() <= options_of(first).keys() or given.get("data") in _FROM_KERAS:
         return prepare(_with(second(), given, logdir))
@@ -70,9 +70,12 @@ def _by_default(given: dict[str, Any], logdir: Path) -> tuple[_dataset.Dataset, 
     if shape[2] == 3:
         try:
             hub.fetch(hub.RESNET_18)
-            return dataset, recipe
         except ConnectionError as error:
-            say(f"{error}, so the recipe is {other.name} and not {recipe.name}")
+            raise ConnectionError(
+                f"{error}; or give `recipe` {_FOR_THE_REST}, which needs no download but draws "
+                f"worse photographs than {recipe.name}"
+            ) from error
+        return dataset, recipe
     return dataset, dataclasses.replace(other, **{k: getattr(recipe, k) for k in _dataset.FOUND})
 
 
@@ -82,13 +85,13 @@ def prepare(recipe: Recipe) -> tuple[_dataset.Dataset, Recipe]:
             'settings.json has no "data", as for a run on arrays in memory; only a script or '
             "`train` with `data` can give them"
         )
-    before_loading(recipe.data, _catalogue.may_round_otherwise(recipe.name))
+    before_loading(recipe.data)
     return _dataset.prepare(recipe)
 
 
-def before_loading(source: Any, onednn: bool = False) -> None:
+def before_loading(source: Any) -> None:
     if source in _FROM_KERAS:
-        start_tensorflow(onednn)
+        start_tensorflow()
 
 
 def require_run(logdir: Path) -> None:

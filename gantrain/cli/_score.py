@@ -33,10 +33,13 @@ def run(args: Namespace) -> None:
     fake = real[:2] if args.fake is None else _images(args.fake, args.size)
     if isinstance(fake, str):
         raise ValueError(f"{args.real} holds statistics already")
-    if not isinstance(real, str) and real.shape[1:] != fake.shape[1:]:
-        shapes = ["x".join(map(str, images.shape[1:])) for images in (real, fake)]
-        say(f"warning: the images are {' and '.join(shapes)}, which alone moves every score")
-    start_tensorflow(onednn=True)
+    if not isinstance(real, str) and real.shape[1:3] != fake.shape[1:3]:
+        sizes = ["x".join(map(str, images.shape[1:3])) for images in (real, fake)]
+        raise ValueError(
+            f"the images are {' and '.join(sizes)}, which alone would move every score; give "
+            f"`size` {sizes[1]} to bring both sets to the samples' size"
+        )
+    start_tensorflow()
     metrics = ["kernel"] if args.fake is None else args.metrics  # For two images, that is no work.
     if metrics is None and not isinstance(real, str):  # The others compare all pairs, for hours.
         metrics = [
@@ -50,6 +53,8 @@ def run(args: Namespace) -> None:
         fake,
         real=real,
         extractor=extractor,
+        pixel_range=(0, 255),
+        real_pixel_range=(0, 255),
         metrics=metrics,
         progress=sys.stderr.isatty(),
         save_statistics=saved,
@@ -72,7 +77,7 @@ def _holds_statistics(source: str, alone: bool = False) -> bool:
 
 
 def _images(source: str, size: list[int] | None) -> Any:
-    before_loading(source, onednn=True)
+    before_loading(source)
     try:
         found = gantrain.data.load(
             source, size=(size[0], size[1]) if size else None, progress=sys.stderr.isatty()

@@ -7,7 +7,6 @@ import numpy as np
 
 from gantrain.cli._console import plain, say, show, start_tensorflow
 from gantrain.cli._runs import plan
-from gantrain.recipes._catalogue import may_round_otherwise
 from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._recipe import Recipe
 
@@ -23,7 +22,7 @@ def run(args: Namespace) -> None:
 
 def train(logdir: Path, recipe: Recipe, dataset: Dataset, url: str | None = None) -> int:
     """With a `url`, `logdir` is its copy on this machine."""
-    start_tensorflow(may_round_otherwise(recipe.name))
+    start_tensorflow()
     from gantrain.recipes import _machine, _training
 
     if recipe.precision != "float32":

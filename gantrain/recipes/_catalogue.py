@@ -3,25 +3,32 @@
 import dataclasses
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
 from gantrain import recipes
-from gantrain._base.checks import warn
 from gantrain._base.files import read_versioned, write_versioned
 from gantrain._store.remote import local
+from gantrain.data._named import is_named as is_named_data
 from gantrain.recipes._recipe import Recipe
 
 # What a folder means that was written before there were these fields.
 _AT_FIRST = {"recipe": "dcgan-1", "mirror": False, "warm_start": None, "deterministic": False}
 # The fingerprint guards the data.
-_MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps", "deterministic"
+_MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps", "deterministic", "keeps_best"
 _DESCRIBING: dict[str, Any] = {
     "recipe": str,
     "data": str | None,
     "classes": list,
     "fingerprint": str,
 }
+# What a run folder holds. Data under one of these names could be replaced or deleted.
+_WRITTEN = re.compile(
+    r"samples|eval|recordings|projector|damaged|not_finite_\d+|\.saving|checkpoint|model\.ckpt.*"
+    r"|projection\.npy|seen_digests\.npz",
+    re.IGNORECASE,
+)
 
 
 def catalogue() -> dict[str, type[Recipe]]:
@@ -47,14 +54,6 @@ def is_named(versioned: str, name: str) -> bool:
     return name in (versioned, versioned.rpartition("-")[0])
 
 
-def may_round_otherwise(name: str | None) -> bool:
-    """Whether a recipe may use oneDNN and rewritten convolutions, which change the last bits.
-
-    `dcgan-1` was released without either, and must train what it did then.
-    """
-    return name != "dcgan-1"
-
-
 def stored(logdir: str | os.PathLike[str]) -> Recipe:
     """Returns the library's recipe that trained a run folder, with its settings.
 
@@ -77,6 +76,7 @@ def stored_basics(logdir: Path) -> Recipe:
 
 
 def _made(recipe: type[Recipe], fields: dict[str, Any], logdir: Any) -> Recipe:
+    fields = {"keeps_best": recipe.keeps_best} | fields  # It used to be fixed by the class.
     try:
         if missing := [f.name for f in dataclasses.fields(recipe) if f.name not in fields]:
             raise ValueError(f"`{missing[0]}` is missing")
@@ -133,21 +133,47 @@ def source_run(warm_start: str | None) -> Path | None:
     return Path(warm_start) if warm_start and Path(warm_start, "settings.json").exists() else None
 
 
+def _check_apart(logdir: Path, data: Any) -> None:
+    """Refuses a new run that would write into its data, under whichever names the two go."""
+    if not isinstance(data, str | os.PathLike) or is_named_data(data):
+        return
+    source, run = Path(data).expanduser().resolve(), logdir.resolve()
+    if data == "" or not source.exists():  # The loader has the message for that.
+        return
+    if any(place.exists() and place.samefile(source) for place in (run, *run.parents)):
+        raise ValueError(
+            f"`logdir` {logdir} lies in `data` {data}, and a run never writes into its data; "
+            "give a `logdir` outside it"
+        )
+    for place in (source, *source.parents) if run.exists() else ():
+        if place.parent.samefile(run) and _WRITTEN.fullmatch(place.name):
+            raise ValueError(
+                f"a run in {logdir} writes its own {place.name}, where `data` {data} lies; give "
+                "another `logdir`"
+            )
+
+
 def resuming(recipe: Recipe, logdir: Path) -> Recipe:
     """The recipe with its open choices taken from the run in `logdir`, if there is one."""
     if logdir.exists() and not logdir.is_dir():
         raise NotADirectoryError(f"`logdir` {logdir} is a file, not a folder")
+    has_checkpoint = (logdir / "checkpoint").exists()  # A run writes its settings before that.
     there = read(logdir) if (logdir / "settings.json").exists() else {}
     if there:
         stored_basics(logdir)
-    elif (logdir / "checkpoint").exists():
-        warn(f"The run in {logdir} has no settings.json, so its settings cannot be compared.")
+    elif has_checkpoint:
+        raise FileNotFoundError(
+            f"the run in {logdir} has no settings.json, so its settings and its held-out images "
+            "are unknown; put that file back, or give the run as `warm_start` in a new `logdir`"
+        )
     elif recipe.warm_start and Path(recipe.warm_start).is_file():
         from gantrain.recipes._warm_start import shaped_by  # It imports TensorFlow.
 
         recipe = shaped_by(recipe, Path(recipe.warm_start))
     elif recipe.size is None and (source := source_run(recipe.warm_start)):
         recipe = dataclasses.replace(recipe, size=stored_basics(source).size)
+    if not there:
+        _check_apart(logdir, recipe.data)
     here = as_json(recipe)
     conflicts = [
         f"`{name}` is {there[name]} there, not {here[name]}"

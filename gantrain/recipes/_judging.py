@@ -1,5 +1,6 @@
 """How a run on photographs scores itself as it goes, and keeps its best generator."""
 
+import functools
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -7,14 +8,26 @@ from typing import Any
 import numpy as np
 
 from gantrain import eval, hooks
+from gantrain._base import hub
 from gantrain._keras.mirrors import outside_graph, sync
-from gantrain.recipes._dataset import Dataset, log
+from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._sampling import typical
 
 NAME = "dinov2_112"  # Its scale is not that of `evaluate`, which looks at 224 pixels.
 _SHARE = 0.04  # Of the run's time.
 _REAL, _SAMPLES, _BATCH = 256, 128, 32
 _FIRST_SECONDS = 2.0  # A guess at loading the network. All later work is timed.
+
+
+def fetch_judge() -> None:
+    """Gets DINOv2 before training, so that a run never goes without its scores by accident."""
+    try:
+        hub.fetch(hub.DINOV2)
+    except ConnectionError as error:
+        raise ConnectionError(
+            f"{error}; or train without scores and best.keras, by --no-keeps-best (in Python, "
+            "keeps_best=False)"
+        ) from error
 
 
 class Judge(hooks.KeepBest):
@@ -47,21 +60,18 @@ class Judge(hooks.KeepBest):
 
     def _pieces(self) -> Iterator[float]:
         """After each piece, yields how many times longer the next one should take."""
-        try:
-            extractor = eval.Extractor.dinov2(image_size=112)
-        except OSError as error:
-            log.warning("this run will not score itself: %s", error)
-            return
+        extractor = eval.Extractor.dinov2(image_size=112)
+        extract = functools.partial(extractor.extract, pixel_range=(0, 255), progress=False)
         features, rows = [], self._dataset.some(_REAL)
         for start in range(0, len(rows), _BATCH):
             yield 1
             batch = self._dataset.images[rows[start : start + _BATCH]]
-            features.append(extractor.extract(batch, progress=False).features)
+            features.append(extract(batch).features)
         yield 1.5 * _SAMPLES / len(batch)
         while True:
             sync(self.session)
             samples = typical(self._generator, _SAMPLES, self._dataset.labels)
-            found = extractor.extract(samples, progress=False).features
+            found = extract(samples).features
             self.run.log(self.step, _scores(found, np.concatenate(features)))
             yield 1
 

@@ -22,6 +22,10 @@ class Option(NamedTuple):
             sides = value if isinstance(value, list | tuple) else [value, value]
             if len(sides) == 2 and all(self._fits(side, numbers.Integral) for side in sides):
                 return list(map(int, sides))
+        elif self.kind is tuple:
+            parts = value if isinstance(value, list | tuple | range) else [None]
+            if all(isinstance(x, numbers.Real) and math.isfinite(x) for x in parts):
+                return [int(x) if isinstance(x, numbers.Integral) else float(x) for x in parts]
         elif self.kind is Path:
             if "://" in str(value):
                 raise ValueError(f"needs a local path, so download {value} first")
@@ -40,6 +44,7 @@ class Option(NamedTuple):
             int: f"a whole number {limits}",
             float: f"a number {limits}",
             list: f"a side, or a height and width, {limits}",
+            tuple: "a list of numbers, such as 0,1",
             Path: "a path",
             str: "a string",
         }.get(self.kind, self.kind.__name__)
@@ -63,7 +68,8 @@ def option(
 
     Args:
         default: Its value, or None for one that `Recipe.defaults` chooses to suit the data.
-        kind: `int`, `float`, `bool`, `str`, `pathlib.Path`, or `list` for a height and a width.
+        kind: `int`, `float`, `bool`, `str`, `pathlib.Path`, `list` for a height and a width, or
+            `tuple` for any list of numbers.
         help: What `--help` says about it.
         low: The smallest number that it takes.
         high: The largest number that it takes.

@@ -10,7 +10,7 @@ from gantrain._base.docstrings import describe_arguments
 from gantrain.recipes._options import Option, option
 
 DATA = "mnist, mnist-full, fashion-mnist, cifar10, cifar100, images in a folder or zip, or arrays"
-_OF_THE_CLASS = "name", "default_steps", "keeps_best"
+_OF_THE_CLASS = "name", "default_steps"
 _FOUND = {
     "classes": "the names of the data's classes, which the run fills in",
     "fingerprint": "a digest of the data, which the run fills in",
@@ -30,7 +30,6 @@ class Recipe:
 
     name: ClassVar[str] = "recipe"  # With its version. A subclass without one gets its own.
     default_steps: ClassVar[int] = 6000
-    keeps_best: ClassVar[bool] = True  # Whether a run on colour images scores itself with DINOv2.
 
     data: Any = option("mnist", object, DATA)
     steps: int | None = option(None, int, "the last global step (default: the recipe's)")
@@ -50,6 +49,9 @@ class Recipe:
     xla: bool = option(False, bool, "compile the networks, for GPUs")
     deterministic: bool = option(False, bool, "slower GPU kernels, which an exact resume needs")
     checkpoint_steps: int | None = option(None, int, "as well as once a minute", low=1)
+    keeps_best: bool = option(
+        True, bool, "on colour images, score the run with DINOv2 and keep its best generator"
+    )
     # These describe the data, once it has been read.
     classes: list[str] | None = None
     fingerprint: str | None = None

@@ -1,5 +1,6 @@
 """The protocol by which a recipe's generator is scored."""
 
+import math
 import sys
 from typing import Any
 
@@ -12,12 +13,14 @@ from gantrain.recipes._dataset import Dataset, log
 from gantrain.recipes._sampling import Samples
 
 # For each extractor, the most real images, and the fewest and most samples, scored by default.
+# The memorization check takes all the training images.
 _COUNTS = {
     "mnist": (60_000, 1000, 10_000),
     "dinov2": (2000, 1000, 1000),
     "inception": (10**9, 50_000, 50_000),
     "raw": (2000, 1000, 1000),
 }
+_IMAGES_A_MINUTE = {"dinov2": 400, "inception": 700}  # On two CPU cores.
 
 
 def _is_mnist(dataset: Dataset) -> bool:
@@ -33,8 +36,9 @@ def _default_extractor(dataset: Dataset) -> str:
     try:
         hub.fetch(hub.DINOV2)
     except ConnectionError as error:
-        log.warning("%s, so the scores are of raw pixels", error)
-        return "raw"
+        raise ConnectionError(
+            f"{error}; or give --extractor raw, which needs no download but compares only pixels"
+        ) from error
     return "dinov2"
 
 
@@ -54,9 +58,16 @@ def scores(
             "fewer than 10 held-out images are scored, so nothing shows what a perfect generator "
             "would get, or whether this one copies; a new run can keep some back with --held-out"
         )
-    if name in ("dinov2", "inception"):
+    real = 0 if "real" in options else min(most_real, len(dataset.rows))
+    if real and unseen is not None and real < len(dataset.rows):
+        rest = np.setdiff1d(dataset.rows, dataset.some(most_real))
+        options["more_real"], real = Rows(dataset.images, rest), len(dataset.rows)
+    if rate := _IMAGES_A_MINUTE.get(name):
+        real += 0 if unseen is None else len(unseen)
         log.warning(
-            "scoring %d samples and the real images with %s, which is slow on a CPU", count, name
+            f"scoring {count:,} samples and {real:,} real images with {name}: about "
+            f"{math.ceil((count + real) / rate):,} min on two CPU cores, or "
+            f"{math.ceil(count / rate):,} min once the real images' features are cached"
         )
     return _score(generator, dataset, extractor, count, most_real, unseen, **options)
 
@@ -66,7 +77,7 @@ def check_extractor(dataset: Dataset, extractor: Any) -> None:
     from gantrain.eval._extractor import as_extractor
 
     if (extractor := extractor or _default_extractor(dataset)) != "raw":
-        as_extractor(extractor).extract(dataset.images[:2], progress=False)
+        as_extractor(extractor).extract(dataset.images[:2], pixel_range=(0, 255), progress=False)
 
 
 def quick_scores(generator: Any, dataset: Dataset) -> dict[str, float]:
@@ -100,6 +111,8 @@ def _score(
         Samples(generator, count, dataset.labels),
         held_out=held_out,
         extractor=extractor,
+        pixel_range=(0, 255),
+        real_pixel_range=(0, 255),
         metrics=metrics,
         progress=not quick and sys.stderr.isatty(),
         **{"real": Rows(dataset.images, dataset.some(most_real)), **options},

@@ -13,7 +13,6 @@ import tensorflow as tf
 import gantrain
 from gantrain import features, hooks
 from gantrain._base import devices
-from gantrain._base.checks import warn
 from gantrain._base.graphs import per_graph
 from gantrain._keras.mirrors import Mirrors, is_trained
 from gantrain._loop.hook import RoundHook
@@ -21,7 +20,7 @@ from gantrain._store.remote import local
 from gantrain.data._rows import Rows
 from gantrain.recipes import _catalogue, _machine, _warm_start
 from gantrain.recipes._dataset import Dataset, prepare
-from gantrain.recipes._judging import Judge
+from gantrain.recipes._judging import Judge, fetch_judge
 from gantrain.recipes._memory import check_memory, explaining_lack
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._sampling import fitting, inputs_for
@@ -61,6 +60,8 @@ def _fit(
     keras.utils.set_random_seed(recipe.seed)
     classes = len(recipe.classes or ()) if recipe.conditional else 0
     shape = dataset.images.shape[1:]
+    if judged := recipe.keeps_best and shape[2] == 3 and len(dataset.rows) > 1:
+        fetch_judge()
     with devices.on_host():  # Only the graph's copy of a trained network needs a GPU's memory.
         generator = recipe.generator(shape, classes)
     if len(getattr(generator, "inputs", None) or ()) != 1 + bool(classes):
@@ -95,7 +96,6 @@ def _fit(
                 loss = loss._replace(generator_loss=loss.generator_loss + term(model))
             return model, loss
 
-    judged = recipe.keeps_best and shape[2] == 3 and len(dataset.rows) > 1
     all_hooks = [
         hooks.AverageWeights(generator, averaged, recipe.average_decay),
         _sample_grid(averaged, shape, classes),
@@ -116,7 +116,7 @@ def _fit(
         else:
             ops = gantrain.gan_train_ops(*build(), *optimizers)
         if is_new:
-            _warn_of_leftovers()
+            _refuse_leftovers()
         step = gantrain.gan_train(
             ops,
             logdir,
@@ -128,18 +128,18 @@ def _fit(
             ],
             save_checkpoint_secs=60,
             save_checkpoint_steps=recipe.checkpoint_steps,
-            rewrite_convolutions=None if _catalogue.may_round_otherwise(recipe.name) else False,
         )
     return step, averaged
 
 
-def _warn_of_leftovers() -> None:
+def _refuse_leftovers() -> None:
     """A variable that is made outside the recipe's methods carries one run into the next."""
     if names := [mirror.source.path for mirror in per_graph(Mirrors) if is_trained(mirror.source)]:
-        warn(
-            f"This run starts with the value that an earlier one left in {names[0]!r}, so its "
-            "settings alone do not repeat it. Make each network inside the recipe's methods, and "
-            "what a loss owns in a `functools.cached_property` of the recipe."
+        raise ValueError(
+            f"This run would start with the value that an earlier one left in {names[0]!r}. Make "
+            "each network inside the recipe's methods, and what a loss owns in a "
+            "`functools.cached_property` of the recipe. To use an earlier run's network on "
+            "purpose, give `warm_start`, or read it with `gantrain.load_generator`."
         )
 
 
@@ -151,7 +151,7 @@ def _sample_grid(generator: keras.Model, shape: Sequence[int], classes: int) -> 
         np.random.RandomState(0).randn(rows * columns, *generator.inputs[0].shape[1:]),
         np.arange(rows * columns) % columns if classes else None,
     )
-    return hooks.SampleGrid(generator, inputs, columns=columns)
+    return hooks.SampleGrid(generator, inputs, columns=columns, value_range=(-1, 1))
 
 
 class _SaveSettings(RoundHook):

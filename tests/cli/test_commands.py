@@ -256,10 +256,11 @@ def test_data_shows_and_writes_what_the_loader_makes(photos, tmp_path, capsys):
 
 
 def test_large_photos_of_one_size_are_scaled_down_for_training(tmp_path, capsys):
+    (tmp_path / "photos").mkdir()
     for name in "ab":
-        Image.new("L", (300, 200)).save(tmp_path / f"{name}.jpg")
-    options = "--data", tmp_path, "--steps", 0, "--no-augment", *SMALL
-    assert gantrain_("train", "--logdir", tmp_path / ".run", *options) == 0
+        Image.new("L", (300, 200)).save(tmp_path / "photos" / f"{name}.jpg")
+    options = "--data", tmp_path / "photos", "--steps", 0, "--no-augment", *SMALL
+    assert gantrain_("train", "--logdir", tmp_path, *options) == 0
     assert "2 images of 64x64x1" in capsys.readouterr().err
 
 
@@ -282,6 +283,9 @@ def test_large_photos_of_one_size_are_scaled_down_for_training(tmp_path, capsys)
         ("train --logdir new --seconds nan", "--seconds"),
         ("train --logdir new --held-out 10000", "--held-out"),
         ("train --logdir tiny.npy", "is a file"),
+        ("train --logdir new --data .", "--logdir new lies in --data ."),
+        ("train --logdir empty --data empty/../empty", "never writes into its data"),
+        ("compare --logdir new --data . --losses hinge", "never writes into its data"),
         (
             "train --logdir run --seed 1 --loss hinge",
             "--loss is modified there, not hinge; --seed is 0 there",

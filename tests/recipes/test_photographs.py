@@ -1,6 +1,12 @@
 """What a run on photographs gets: its recipe, mirroring, a warm start, and scores of its own."""
 
+import http.server
 import json
+import os
+import re
+import subprocess
+import sys
+import threading
 import zipfile
 
 import keras
@@ -71,12 +77,63 @@ def test_flags_that_no_recipe_takes(text, message, capsys):
     assert message in capsys.readouterr().err
 
 
-def test_offline_it_says_so_and_takes_the_first_recipe(monkeypatch, tmp_path, capsys):
+@pytest.fixture
+def _offline(monkeypatch, tmp_path):
     monkeypatch.setattr(hub.huggingface_hub.constants, "HF_HUB_OFFLINE", True)
     monkeypatch.setattr(hub.huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
-    assert planned("--data colour.npy") == planned("--data colour.npy --recipe dcgan")
-    (line,) = capsys.readouterr().err.splitlines()
-    assert "cannot be reached, so the recipe is dcgan-2" in line
+
+
+@pytest.mark.usefixtures("_offline")
+def test_offline_each_command_stops_and_its_advice_works(tmp_path, capsys):
+    small = "--data colour.npy --logdir run --steps 1 --width 1 --batch-size 2"
+    for command, advice in [
+        (f"train {small}", "--recipe dcgan"),
+        (f"train {small} --recipe sngan", "--no-keeps-best"),
+        (f"compare {small} --losses hinge", "--extractor raw"),
+    ]:
+        assert main(command.split()) == 1
+        error = capsys.readouterr().err.splitlines()[-1]
+        assert advice in error
+        assert "hf download" in error
+        assert not (tmp_path / "run").exists()
+    assert main(f"train {small} --recipe dcgan --no-keeps-best --no-augment".split()) == 0
+    assert main(["evaluate", "run"]) == 1
+    assert "--extractor raw" in capsys.readouterr().err
+    assert main(["evaluate", "run", "--extractor", "raw", "--samples", "10"]) == 0
+
+
+@pytest.mark.parametrize("status", [403, 407, 503, None])
+def test_a_proxy_that_refuses_or_is_closed_gives_the_same_advice(status, tmp_path):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_CONNECT(self):
+            self.send_error(status)
+
+    # Without its waits, the hub's client is quickly through its retries.
+    script = """
+import sys, time
+time.sleep = lambda _: None
+from gantrain.cli import main
+sys.exit(main("train --data colour.npy --logdir run".split()))
+"""
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as proxy:
+        address = f"127.0.0.1:{proxy.server_port}"
+        environment = {k: x for k, x in os.environ.items() if not re.match("(?i)hf_|.*proxy", k)}
+        environment |= {
+            "HTTPS_PROXY": f"http://{address}",
+            "HF_ENDPOINT": f"https://{address}",
+            "HF_HOME": str(tmp_path / "empty"),
+        }
+        if status:
+            threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        else:
+            proxy.server_close()
+        command = [sys.executable, "-c", script]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=99)
+        if status:
+            proxy.shutdown()
+    assert done.returncode == 1
+    assert re.search(f"{status or 'refused'}.*hf download.*--recipe dcgan", done.stderr)
+    assert not (tmp_path / "run").exists()
 
 
 class Tiny(recipes.DCGAN1):

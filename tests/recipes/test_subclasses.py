@@ -86,7 +86,7 @@ def test_a_tuple_and_a_lambda_resume_and_have_a_report(tmp_path, capsys):
         recipes.train(Odd(data=labelled, conditional=True), tmp_path / "other")
 
 
-def test_stored_settings_can_start_a_run_on_other_data_and_a_bare_run_can_be_adopted(tmp_path):
+def test_stored_settings_can_start_a_run_on_other_data_and_a_run_without_any_is_refused(tmp_path):
     recipe = recipes.DCGAN1(data=IMAGES, width=1, batch_size=4, steps=1, augment=False)
     recipes.train(recipe, tmp_path / "a")
     copy = dataclasses.replace(recipes.stored(tmp_path / "a"), data=IMAGES[:6])
@@ -94,10 +94,9 @@ def test_stored_settings_can_start_a_run_on_other_data_and_a_bare_run_can_be_ado
     assert recipes.stored(tmp_path / "b").fingerprint != copy.fingerprint
 
     (tmp_path / "b" / "settings.json").unlink()
-    with pytest.warns(UserWarning, match="settings cannot be compared"):
-        recipes.train(dataclasses.replace(copy, batch_size=2, steps=2), tmp_path / "b")
-    sizes = tf.train.load_variable(tmp_path / "b", "hooks/average/Generator/0/batch_sizes")
-    assert sizes.tolist() == [2]
+    with pytest.raises(FileNotFoundError, match=r"no settings\.json.*`warm_start`"):
+        recipes.train(copy, tmp_path / "b")
+    recipes.train(dataclasses.replace(copy, warm_start=tmp_path / "b"), tmp_path / "c")
 
 
 def test_an_annotated_name_is_no_setting():
@@ -136,7 +135,6 @@ class Counting(Odd):
         return gantrain.gan_loss(model, discriminator_loss_fn=loss)
 
 
-@pytest.mark.filterwarnings("error:This run starts")
 def test_a_cached_property_is_new_in_each_run_and_shared_by_devices(tmp_path, monkeypatch):
     recipe = Counting(data=IMAGES, steps=2)
     recipes.train(recipe, tmp_path / "a")
@@ -146,12 +144,11 @@ def test_a_cached_property_is_new_in_each_run_and_shared_by_devices(tmp_path, mo
     assert [tf.train.load_variable(tmp_path / x, "loss_weights/0/0_count") for x in "ab"] == [2, 2]
 
 
-@pytest.mark.filterwarnings("error:This run starts")
-def test_a_variable_that_an_earlier_run_changed_gets_a_warning_in_a_new_run_alone(tmp_path):
+def test_a_variable_that_an_earlier_run_changed_is_refused_in_a_new_run_alone(tmp_path):
     class Leaking(Counting):
         count = keras.Variable(0.0, trainable=False, name="count")
 
     for steps in 1, 2:
         recipes.train(Leaking(data=IMAGES, steps=steps), tmp_path / "a")
-    with pytest.raises(UserWarning, match="earlier one left in 'count'"):
+    with pytest.raises(ValueError, match="earlier one left in 'count'"):
         recipes.train(Leaking(data=IMAGES, steps=1), tmp_path / "b")
