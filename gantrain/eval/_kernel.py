@@ -142,8 +142,9 @@ def _unsorted(rows: tf.Tensor, blocks: tf.Tensor, seed: int) -> tf.Tensor:
     of_means = tf.reduce_sum(tf.math.reduce_variance(means, 0))
     of_rows = tf.reduce_sum(mean_of(rows, lambda part: tf.square(part - centre)))
     is_sorted = of_means * tf.cast(count // blocks, tf.float64) > 3 * of_rows
-    shuffled = tf.argsort(tf.random.stateless_uniform([count], [seed, 0]))
-    return tf.cond(is_sorted, lambda: tf.gather(rows, shuffled), lambda: rows)
+    places = tf.argsort(tf.random.stateless_uniform([count], [seed, 0]))[:, tf.newaxis]
+    # Unlike a gather, a scatter has a dense gradient.
+    return tf.cond(is_sorted, lambda: tf.tensor_scatter_nd_update(rows, places, rows), lambda: rows)
 
 
 def _over_blocks(x: tf.Tensor, y: tf.Tensor, blocks: Any) -> tuple[tf.Tensor, tf.Tensor]:

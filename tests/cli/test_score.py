@@ -15,6 +15,7 @@ def _two_sets(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     np.save("real.npy", DIGITS[:200])
     np.save("one.npy", DIGITS[:1])
+    np.save("small.npy", DIGITS[:9, ::2, ::2])
     np.savez("theirs.npz", mu=np.zeros(2), sigma=np.eye(2))
     (tmp_path / "fake").mkdir()
     for number, digit in enumerate(DIGITS[200:350]):
@@ -50,6 +51,7 @@ def test_raw_pixels_are_scored_as_evaluate_does_with_no_covariance(capsys):
         ("real.npy one.npy", "one.npy has one image"),
         ("real.npy fake --metrics memorization", "--metrics takes some of"),
         ("theirs.npz fake --extractor raw --save-statistics new.npz", "none to save"),
+        ("real.npy small.npy", "would move every score; give --size 14x14"),
         ("real.npy missing", "'missing' is not a file"),
         ("real.npy fake --save-statistics real.npy", "must be a .npz file"),
         ("real.npy fake --extractor mnist --resize bicubic", "--resize is for"),

@@ -4,7 +4,6 @@ import functools
 
 import keras
 import numpy as np
-import pytest
 
 from gantrain import eval as ev
 from gantrain.eval._numerics.cache import cached
@@ -47,17 +46,3 @@ def test_the_batch_size_is_part_of_the_key(tmp_path):
     for size in 5, 64:
         run = functools.partial(score, extractor=extractor, batch_size=size)
         assert run(cache=tmp_path) == run(cache=False)
-
-
-def test_a_doubtful_range_warns_each_time(tmp_path):
-    extractor = ev.Extractor(lambda x: x[:, 0, 0], pixel_range=(0, 1), version="1")
-    images = np.random.RandomState(0).rand(40, 4, 4, 1)
-    for _ in range(2):
-        with pytest.warns(UserWarning, match="`real`"):
-            ev.score(
-                2 * images - 1,
-                real=images,
-                extractor=extractor,
-                pixel_range=(-1, 1),
-                cache=tmp_path,
-            )

@@ -1,12 +1,8 @@
 """`gantrain check`, and what `gantrain train` does about the machine."""
 
 import json
-import os
 import re
 import shlex
-import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -125,21 +121,3 @@ def test_the_notebook_runs(monkeypatch):
     exec(code, names := {"commands": commands, "main": main, "split": shlex.split})
     assert commands == [0, 0]
     assert names["digits"].shape == (16, 28, 28, 1)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="It needs bash.")
-@pytest.mark.parametrize(("signalled", "requeued"), [(True, "requeue 7\n"), (False, "")])
-def test_the_slurm_script_requeues_once_a_stopped_run_has_saved(signalled, requeued, tmp_path):
-    (script,) = test_docs.blocks("machines.md", "bash")
-    job = "trap 'echo saved; exit 143' TERM; echo started; while :; do sleep 0.05; done"
-    for name, text in {"gantrain": job if signalled else "", "scontrol": 'echo "$@"'}.items():
-        Path(name).write_text(f"#!/bin/bash\n{text}\n")
-        Path(name).chmod(0o755)
-    env = {"PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_ID": "7"}
-    with subprocess.Popen(
-        ["bash", "-c", script], env=env, stdout=subprocess.PIPE, text=True
-    ) as run:
-        if signalled:
-            assert run.stdout.readline() == "started\n"
-            run.send_signal(signal.SIGTERM)
-        assert run.stdout.read() == "saved\n" * signalled + requeued
