@@ -14,7 +14,13 @@ from gantrain.data._named import is_named as is_named_data
 from gantrain.recipes._recipe import Recipe
 
 # What a folder means that was written before there were these fields.
-_AT_FIRST = {"recipe": "dcgan-1", "mirror": False, "warm_start": None, "deterministic": False}
+_AT_FIRST = {
+    "recipe": "dcgan-1",
+    "mirror": False,
+    "warm_start": None,
+    "deterministic": False,
+    "distortion": 0.0,
+}
 # The fingerprint guards the data.
 _MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps", "deterministic", "keeps_best"
 _DESCRIBING: dict[str, Any] = {

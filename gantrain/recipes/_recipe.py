@@ -38,6 +38,12 @@ class Recipe:
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 1, 4096)
     conditional: bool = option(False, bool, "generate a class on request")
     mirror: bool = option(False, bool, "flip half of the training images from left to right")
+    distortion: float | None = option(
+        None,
+        float,
+        "elastic distortion of the training images, as a share of a side (default: the recipe's)",
+        high=0.25,
+    )
     warm_start: Any = option(None, Path, "a run, or a generator's .safetensors, to start from")
     batch_size: int = option(64, int, "on each replica", 2, 4096)
     held_out: int | None = option(
