@@ -43,7 +43,13 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
         mapping, synthesis = parts
         images = synthesis(_drawn_in(mapping(inputs if rest else noise), mapping, psi))
     else:
-        mixed = any(isinstance(layer, Mixture) for layer in generator._flatten_layers())
+        kinds = {type(layer) for layer in generator._flatten_layers()}
+        if Mapping in kinds:  # It normalizes its noise, so scaling the noise would do nothing.
+            raise ValueError(
+                f"{generator.name!r} is a model around a StyleGAN2, whose styles are out of reach. "
+                "Truncate the StyleGAN2 itself, and add the other layers to the result."
+            )
+        mixed = any(issubclass(kind, Mixture) for kind in kinds)
         factors = truncating(noise.shape[1], psi) if mixed else psi
         scaled = keras.layers.Rescaling(factors)(noise)
         images = generator([scaled, *rest] if rest else scaled)

@@ -1,4 +1,4 @@
-"""`biggan-1`. Once it is released, nothing here may change what it trains."""
+"""`biggan-1`. Stored runs need its networks and their variables to stay as they are."""
 
 from collections.abc import Sequence
 from typing import Any

@@ -1,4 +1,4 @@
-"""`dcgan-1`. It is released, so nothing here may change what it trains."""
+"""`dcgan-1`. Stored runs need its networks and their variables to stay as they are."""
 
 import functools
 from collections.abc import Sequence
@@ -106,7 +106,7 @@ class DCGAN1(Recipe):
 
 
 def _decaying(start: float | None) -> Any:
-    """It knows nothing of the budget, so a longer run passes through every shorter one."""
+    """Inverse square root decay. It ignores the total steps, so a run can be extended."""
     import tensorflow as tf
 
     if start is None:

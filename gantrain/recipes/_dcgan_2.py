@@ -1,4 +1,4 @@
-"""`dcgan-2`. Once it is released, nothing here may change what it trains."""
+"""`dcgan-2`. Stored runs need its networks and their variables to stay as they are."""
 
 import math
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""`projected-1`. Once it is released, nothing here may change what it trains."""
+"""`projected-1`. Stored runs need its networks and their variables to stay as they are."""
 
 import functools
 from collections.abc import Sequence
@@ -61,7 +61,7 @@ class Projected1(Recipe):
 
 
 def _decaying(start: float, steps: int) -> Any:
-    """It knows nothing of the budget, so a longer run passes through every shorter one."""
+    """Inverse square root decay. It ignores the total steps, so a run can be extended."""
     import tensorflow as tf
 
     return gantrain.follow_global_step(

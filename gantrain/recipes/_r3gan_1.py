@@ -1,4 +1,4 @@
-"""`r3gan-1`. Once it is released, nothing here may change what it trains."""
+"""`r3gan-1`. Stored runs need its networks and their variables to stay as they are."""
 
 import math
 from collections.abc import Sequence

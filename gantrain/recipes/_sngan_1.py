@@ -1,4 +1,4 @@
-"""`sngan-1`. Once it is released, nothing here may change what it trains."""
+"""`sngan-1`. Stored runs need its networks and their variables to stay as they are."""
 
 import math
 from collections.abc import Sequence

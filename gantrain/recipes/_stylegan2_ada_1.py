@@ -1,4 +1,4 @@
-"""`stylegan2-ada-1`. Once it is released, nothing here may change what it trains."""
+"""`stylegan2-ada-1`. Stored runs need its networks and their variables to stay as they are."""
 
 import functools
 import math
@@ -26,7 +26,7 @@ PRESETS = {
     "cifar10": Preset(32, 32_768, 2, 64, 0.0025, 0.01, 500_000, full=False),
     "256": Preset(256, 16_384, 8, 64, 0.0025, 1, 20_000),
     "1024": Preset(1024, 32_768, 8, 32, 0.002, 2, 10_000),
-    # Its penalty always follows the size, and its average follows the step.
+    # The R1 weight is computed from the image size, and the EMA decay from the step.
     "small": Preset(0, 32_768, 2, 16, 0.02, 0, 0, width=32, full=False),
 }
 R1_EVERY, PATH_LENGTH_EVERY = 16, 4

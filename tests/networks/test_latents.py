@@ -41,6 +41,13 @@ def test_any_generator_is_truncated_by_its_noise():
     assert_allclose(networks.truncated(linear(), 0.5)(noise), 0.5 * noise @ MATRIX, atol=1e-5)
 
 
+def test_a_stylegan2_inside_another_model_is_not_left_untruncated():
+    inner = networks.stylegan2_generator((16, 16, 1), latent_size=2, style_size=2, width=1)
+    outer = keras.Sequential([keras.Input([2]), inner, keras.layers.Rescaling(0.5, 0.5)])
+    with pytest.raises(ValueError, match="Truncate the StyleGAN2 itself"):
+        networks.truncated(outer, 0.5)
+
+
 def test_mistakes():
     with pytest.raises(TypeError, match="are uint8"):
         networks.project(linear(), np.zeros([1, 8], np.uint8))
