@@ -84,7 +84,17 @@ def _geometry(draws: _Draws, height: int, width: int) -> tf.Tensor:
 
 
 def warp(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
-    """Reads each pixel from where its image's matrix says. The edges are mirrored.
+    """Reads each pixel from where its image's matrix says."""
+    height, width = images.shape[1:3]
+    centre = np.array([height - 1, width - 1], np.float32)[:, None] / 2
+    pixels = np.vstack(
+        [np.indices([height, width]).reshape(2, -1) - centre, np.ones(height * width)]
+    )
+    return resample(images, matrices[:, :2] @ pixels.astype(np.float32) + centre)
+
+
+def resample(images: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
+    """Reads each pixel from its row and column in `[batch, 2, pixels]`. The edges are mirrored.
 
     Linear interpolation alone would blur, and a generator could learn that blur. So the images
     first get a sharp pixel between any two. A move by whole pixels stays exact.
@@ -93,12 +103,8 @@ def warp(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
     fine = tf.einsum("yh,bhwc->bywc", _halfway(height), images)
     fine = tf.einsum("xw,bywc->byxc", _halfway(width), fine)
 
-    centre = np.array([height - 1, width - 1], np.float32)[:, None] / 2
-    pixels = np.vstack(
-        [np.indices([height, width]).reshape(2, -1) - centre, np.ones(height * width)]
-    )
-    last = 4 * centre
-    places = _mirrored(2 * (matrices[:, :2] @ pixels.astype(np.float32) + centre), last)
+    last = 2 * np.array([height - 1, width - 1], np.float32)[:, None]
+    places = _mirrored(2 * places, last)
     before = tf.floor(places)
     corners = tf.cast([before, tf.minimum(before + 1, last)], tf.int32)
     shares = tf.stack([1 - (places - before), places - before])
