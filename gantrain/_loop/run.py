@@ -33,6 +33,8 @@ class Run:
         self.results: dict[int, Any] = {}  # The latest value of each train op, by its `id`.
         # The context of the latest round, and the global step after it.
         self.round: tuple[Any, int] = None, 0
+        self.interrupted = False  # Whether a signal ended the run.
+        self.intervals: list[int] = []  # The rounds between the calls of each `hooks.every`.
         self.last_step: int | None = None
         self.seconds_left: float | None = None
         self.listeners: list[Reader] = []  # They get what `log` is given.
