@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gantrain._base.files import user_cache
 from gantrain._base.images import grid, png, same_pixels, to_uint8
 from gantrain._base.outputs import check_output, mark, output
 from gantrain.cli._arrays import write_array
@@ -20,9 +19,7 @@ from gantrain.cli._runs import (
     require_run,
     settings_of,
 )
-from gantrain.data._decoding import decode
-from gantrain.data._image_set import Options, reason
-from gantrain.data._pillow_settings import pillow_settings
+from gantrain.data._folders import read_picture
 
 _KIND = "projection"
 # Without `--label`, every class is tried if there are at most this many.
@@ -87,11 +84,6 @@ def _search(generator: Any, image: NDArray[Any], labels: Any, steps: int) -> Any
 
 def _read(path: Path, shape: Any) -> NDArray[np.uint8]:
     """Upright, scaled and cropped as training images are."""
-    options = Options((shape[0], shape[1]), user_cache("data"), progress=False)
-    with path.open("rb") as file, pillow_settings:
-        try:
-            pixels = np.concatenate(list(decode(file, path.stat().st_size, options).strips()))
-        except Exception as error:  # Decoders raise all kinds on a damaged file.
-            raise ValueError(f"cannot read the picture {path}: {reason(error)}") from error
+    pixels = read_picture(path, (shape[0], shape[1]))
     coloured = Image.fromarray(np.broadcast_to(pixels, (*shape[:2], 3)))
     return np.asarray(coloured.convert("L" if shape[2] == 1 else "RGB")).reshape(shape)

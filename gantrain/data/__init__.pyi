@@ -4,4 +4,4 @@ from ._inputs import batches as batches
 from ._inputs import noise as noise
 from ._inputs import seed as seed
 from ._load import load as load
-from ._mnist import mnist as mnist
+from ._named import mnist as mnist

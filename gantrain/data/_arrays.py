@@ -1,26 +1,38 @@
 """Stored arrays of any usual type and layout, as uint8 images and integer labels."""
 
+import io
 import math
-from collections.abc import Callable, Iterator
+from functools import partial
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from gantrain._base.images import to_uint8
-from gantrain.data._cache import Notes, cached, check_limit, check_room
-from gantrain.data._image_set import MAX_FILE_BYTES, MAX_PIXELS, ImageSet, Options, Pixels
-from gantrain.data._layouts import Layout
-from gantrain.data._pixels import are_dark, black_and_white, fit, warn_of_dark
-from gantrain.data._stored import Stored
+from gantrain._base.files import digest
+from gantrain.data._array_files import Layout, Stored
+from gantrain.data._cache import Notes, cached, check_room
+from gantrain.data._image_set import (
+    MAX_BYTES,
+    MAX_FILE_BYTES,
+    MAX_PIXELS,
+    ImageSet,
+    Loaded,
+    Options,
+    RefusalError,
+    hashes,
+    identified,
+)
+from gantrain.data._pixels import STRIP_PIXELS, Decoded, check_alpha, render
+from gantrain.data._scale import Range, find_ranges, kind, measure, picked_bands, to_8_bits
 
-_IN_MEMORY_BYTES = 256 * 10**6  # Past this, as stored or as loaded, an array is cached.
+_IN_MEMORY_BYTES = 256 * 10**6  # Past this, as stored or as loaded, the images are cached.
+_MAX_IMAGE_BYTES = 10**9  # As stored. Two may be in memory, beside the copies of one.
 
 
-def from_arrays(layout: Layout, options: Options) -> ImageSet:
+def from_arrays(layout: Layout, options: Options) -> Loaded:
     """Returns the data set in `layout`. All that headers can show is checked first."""
     train, test = layout.images, layout.held_out
+    parts = [train, test] if test else [train]
     count, *shape = _loaded_shape(train, options)
     options.check_sides(train.name, *shape[:2])
     if test and list(_loaded_shape(test, options)[1:]) != shape:
@@ -28,115 +40,134 @@ def from_arrays(layout: Layout, options: Options) -> ImageSet:
             f"{test.name} has shape {test.shape}, which does not go with {train.shape} "
             f"in {train.name}"
         )
-    labels, classes = _labels(layout.labels, count) if layout.labels else (None, ())
-    images = _images(train, options)
-    return ImageSet(images, labels, classes, (), _images(test, options) if test else None)
-
-
-def _images(array: Stored, options: Options) -> Pixels:
-    shape = _loaded_shape(array, options)
-
-    def convert(keep: Callable[[int, Pixels], Any]) -> Notes:
-        ready = array.dtype == np.uint8 and any(piece.max() > 1 for piece in array.pieces())
-        scale, peaks = None if ready else _scale(array), []
-        for index, pixels in enumerate(_converted(array, scale, options)):
-            keep(index, pixels)
-            if scale == (0, 65535):
-                peaks.append(pixels.max())
-        return {"shape": shape, "dark": are_dark(peaks)}
+    whole = (sum(part.shape[0] for part in parts), *shape)
+    check_room(train.name, math.prod(whole))
+    has_labels = layout.labels and options.labels_from != "none"
+    labels, classes = _labels(layout, count) if has_labels else (None, ())
+    ids = _ids(parts)
 
     def write(out: IO[bytes]) -> Notes:
-        check_room(array.name, math.prod(shape), options)
-        return convert(lambda _, pixels: out.write(pixels.tobytes()))
+        check_room(train.name, math.prod(whole), options.cache_dir)
+        _convert(parts, options, out)
+        if not np.array_equal(_ids(parts), ids):
+            raise ValueError(f"{train.name} changed while it was being read; try again")
+        return {"shape": whole}
 
-    if max(array.nbytes, math.prod(shape)) <= _IN_MEMORY_BYTES:
-        images = np.empty(shape, np.uint8)
-        notes = convert(images.__setitem__)
+    if max(sum(part.nbytes for part in parts), math.prod(whole)) <= _IN_MEMORY_BYTES:
+        _convert(parts, options, buffer := io.BytesIO())
+        images: Any = np.frombuffer(buffer.getbuffer(), np.uint8).reshape(whole)
     else:
-        check_limit(array.name, math.prod(shape))  # Before the whole array is read for its stamp.
-        images, notes = cached(array.key, [array.stamp()], lambda: [array.stamp()], options, write)
-    if notes["dark"]:
-        warn_of_dark(array.name)
-    return images
+        content = digest(ids, [(part.shape, part.dtype.str) for part in parts])
+        images, _ = cached(train.key, content, options, write)
+    held_out = images[count:] if test else None
+    return identified(ImageSet(images[:count], labels, classes, layout.skipped, held_out), ids)
 
 
-def _converted(array: Stored, scale: tuple[int, int] | None, options: Options) -> Iterator[Pixels]:
-    """Yields the images one by one, as they are to be loaded."""
-    count, *shape = _loaded_shape(array, options)
-    with options.bar(count) as bar:
-        for piece in array.pieces():
-            images = _channels_last(to_uint8(piece, scale) if scale else piece)
-            if list(images.shape[1:]) == shape:
-                yield from images
-            else:
-                for pixels in images[..., 0] if images.shape[3] == 1 else images:
-                    yield fit(Image.fromarray(pixels), options.size)
-            bar.update(len(piece))
+def _ids(parts: list[Stored]) -> NDArray[np.uint64]:
+    return hashes(image for part in parts for piece in part.pieces() for image in piece)
 
 
-def _channels_last(images: Pixels) -> Pixels:
+def _ranges(parts: list[Stored], options: Options) -> dict[str, Range]:
+    pieces = (_channels_last(piece) for part in parts for piece in part.pieces())
+    return find_ranges(parts[0].name, (measure(piece, options) for piece in pieces), options)
+
+
+def _convert(parts: list[Stored], options: Options, out: IO[bytes]) -> None:
+    ranges = {} if options.lenient else _ranges(parts, options)
+    done, doubts = 0, {}
+    with options.bar(sum(part.shape[0] for part in parts)) as bar:
+        for part in parts:
+            # The releases scaled each part by itself.
+            scale = (ranges or _ranges([part], options))[kind(part.dtype)]
+            _, height, width, channels = _loaded_shape(part, options)
+            for piece in map(_channels_last, part.pieces()):
+                bands = picked_bands(piece.shape[3], options)
+                is_plain = (*piece.shape[1:3], len(bands)) == (height, width, channels)
+                if is_plain and height * width <= STRIP_PIXELS:
+                    out.write(to_8_bits(piece[..., bands], scale).tobytes())
+                else:
+                    for row, values in enumerate(piece, done):
+                        pixels, doubt = render(partial(Decoded, values), scale, options)
+                        out.write(np.broadcast_to(pixels, (height, width, channels)).tobytes())
+                        del pixels  # It may take most of a gigabyte.
+                        if doubt:
+                            doubts[f"image {row}"] = doubt
+                done += len(piece)
+                bar.update(len(piece))
+    check_alpha(parts[0].name, doubts, done, options)
+
+
+def _channels_last(images: NDArray[Any]) -> NDArray[Any]:
+    """The channels are last if they can be, and otherwise on the shorter of two axes."""
     if images.ndim == 3:
         return images[..., np.newaxis]
-    return images if images.shape[3] <= 4 else images.transpose(0, 2, 3, 1)
+    return images if images.shape[3] <= max(4, images.shape[1]) else images.transpose(0, 2, 3, 1)
 
 
 def _loaded_shape(array: Stored, options: Options) -> tuple[int, int, int, int]:
-    array.check()
+    _check(array)
+    described = f"{array.name} has shape {array.shape}"
     if array.dtype.kind not in "buif":
         raise ValueError(f"{array.name} holds {array.dtype}, but pixels must be real numbers")
-    match array.shape:
-        case (_, width, 1 | 3 | 4) if width > 4:
-            raise ValueError(
-                f"{array.name} has shape {array.shape}, which looks like one image; "
-                "it needs [n, height, width, channels]"
-            )
-        case (count, height, width):
-            channels = 1
-        case (count, height, width, 1 | 2 | 3 | 4 as channels):
-            pass
-        case (count, 1 | 3 | 4 as channels, height, width):
-            pass
-        case _:
-            raise ValueError(
-                f"{array.name} has shape {array.shape}, but images need [n, height, width] "
-                "or [n, height, width, channels] with 1 to 4 channels"
-            )
-    if height * width > MAX_PIXELS:
+    if len(array.shape) not in (3, 4):
         raise ValueError(
-            f"{array.name} has shape {array.shape}, "
-            f"over the limit of {MAX_PIXELS:,} pixels an image"
+            f"{described}, but images need [n, height, width] or [n, height, width, channels]"
         )
-    return count, *(options.size or (height, width)), 1 if channels < 3 else 3
-
-
-def _scale(array: Stored) -> tuple[int, int]:
-    """Finds black and white from the whole array: one dark piece says nothing of the scale."""
-    extremes = np.array([(piece.min(), piece.max()) for piece in array.pieces()], float)
+    if len(array.shape) == 3 and array.shape[1] > 4 and array.shape[2] in (1, 3, 4):
+        raise ValueError(
+            f"{described}, which looks like one image; it needs [n, height, width, channels]"
+        )
+    count, height, width, stored = _channels_last(np.broadcast_to(0, array.shape)).shape
+    if height * width > MAX_PIXELS:
+        raise ValueError(f"{described}, over the limit of {MAX_PIXELS:,} pixels an image")
+    if array.nbytes // count > _MAX_IMAGE_BYTES:
+        raise ValueError(f"{described}, over the limit of {_MAX_IMAGE_BYTES / 1e9:.0f} GB an image")
     try:
-        return black_and_white(array.dtype, extremes.min(), extremes.max())
-    except ValueError as error:
-        raise ValueError(f"{array.name}: {error}") from None
+        bands = picked_bands(stored, options)
+    except RefusalError as error:
+        raise ValueError(f"{described}: {error}") from None
+    height, width = options.size or (height, width)
+    return count, height, width, 1 if len(bands) < 3 else 3
 
 
-def _labels(array: Stored, count: int) -> tuple[NDArray[np.int64], tuple[str, ...]]:
-    array.check()
+def _check(array: Stored) -> None:
+    """Refuses what is not to be read at all."""
+    if array.dtype.hasobject:
+        raise ValueError(
+            f"{array.name} holds pickled objects, which are never loaded; "
+            "save one regular array of numbers"
+        )
+    if min((*array.shape, array.dtype.itemsize)) < 1:
+        raise ValueError(f"{array.name} is empty: its shape is {array.shape}")
+    if array.nbytes > MAX_BYTES:
+        raise ValueError(
+            f"{array.name} has shape {array.shape}, over the limit of {MAX_BYTES / 1e9:,.0f} GB"
+        )
+
+
+def _labels(layout: Layout, count: int) -> tuple[NDArray[np.int64], tuple[str, ...]]:
+    array, way_on = layout.labels, "; set `labels_from` to none to load the images alone"
+    assert array
+    _check(array)
+    described = f"{array.name} has shape {array.shape}"
     if array.shape[:1] != (count,) or len(array.shape) > 2:
-        raise ValueError(f"{array.name} has shape {array.shape}, but {count} labels are needed")
+        raise ValueError(f"{described}, but {count} labels are needed{way_on}")
     if array.nbytes > MAX_FILE_BYTES:
-        raise ValueError(f"{array.name} is over the limit of {MAX_FILE_BYTES / 1e9:.0f} GB")
+        raise ValueError(f"{described}, over the limit of {MAX_FILE_BYTES / 1e9:.0f} GB{way_on}")
     rows = np.concatenate(list(array.pieces())).reshape(count, -1)
-    kind = rows.dtype.kind
+    code = rows.dtype.kind
     if rows.shape[1] > 1:
-        if kind not in "buif" or not (np.isin(rows, (0, 1)).all() and (rows.sum(1) == 1).all()):
-            raise ValueError(f"{array.name} has shape {array.shape}, but its rows are not one-hot")
+        if code not in "buif" or not (np.isin(rows, (0, 1)).all() and (rows.sum(1) == 1).all()):
+            raise ValueError(f"{described}, but its rows are not one-hot{way_on}")
         rows = rows.argmax(axis=1)
-    elif kind not in "buifSU" or (kind == "f" and not all(x.is_integer() for x in rows.flat)):
-        raise ValueError(f"{array.name} holds labels that are neither whole numbers nor text")
+    elif code not in "buifSU" or (code == "f" and not all(x.is_integer() for x in rows.flat)):
+        raise ValueError(f"{array.name} holds neither whole numbers nor text{way_on}")
     values, labels = np.unique(rows.ravel(), return_inverse=True)
-    return labels.astype(np.int64), tuple(map(_class_name, values.tolist()))
+    name = layout.class_names.__getitem__ if layout.class_names else _class_name
+    return labels.astype(np.int64), tuple(map(name, values.tolist()))
 
 
-def _class_name(value: bytes | str | float) -> str:
+def _class_name(value: Any) -> str:
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     return value if isinstance(value, str) else str(int(value))

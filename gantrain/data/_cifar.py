@@ -10,13 +10,10 @@ from typing import IO, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._base.faults import fault_in
 from gantrain._base.pickles import read_pickle
-from gantrain.data._arrays import from_arrays
-from gantrain.data._image_set import ImageSet, Options, reason
-from gantrain.data._layouts import Layout
+from gantrain.data._array_files import Layout, as_stored
+from gantrain.data._image_set import reason
 from gantrain.data._listing import is_hidden
-from gantrain.data._stored import in_memory
 
 _TRAIN = re.compile(r"(data_batch_[1-5]|train)(\.bin)?")
 _TEST = re.compile(r"(test_batch|test)(\.bin)?")
@@ -24,7 +21,7 @@ _NAMES = re.compile(r"batches\.meta(\.txt)?|meta|fine_label_names\.txt")
 _MOST_BYTES = 200 * 10**6  # In one member. CIFAR-100's largest has 155 million.
 
 
-def from_cifar(path: Path, options: Options) -> ImageSet | None:
+def cifar_layout(path: Path) -> Layout | None:
     """Returns `None` if `path` is neither a tar file nor a folder that has CIFAR's files."""
     try:
         files = dict(_members(path))
@@ -40,15 +37,15 @@ def from_cifar(path: Path, options: Options) -> ImageSet | None:
             for part in (_TRAIN, _TEST)
         )
         images, labels = map(np.concatenate, zip(*train, strict=True))
-        classes = tuple(names[label] for label in np.unique(labels))
+        if not 0 <= labels.min() <= labels.max() < len(names):
+            raise ValueError("some of its labels have no name")
     except Exception as error:  # A damaged archive or pickle raises all kinds.
-        if fault_in(error) or isinstance(error, MemoryError):
+        if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         raise ValueError(f"cannot read {path} as CIFAR: {reason(error)}") from error
     name = str(path.resolve())
-    held_out = in_memory(f"{name} test", test[0][0]) if test else None
-    layout = Layout(in_memory(name, images), in_memory("labels", labels), held_out)
-    return from_arrays(layout, options)._replace(classes=classes)
+    held_out = as_stored(f"{name} test", test[0][0]) if test else None
+    return Layout(as_stored(name, images), as_stored("labels", labels), held_out, names)
 
 
 def _members(path: Path) -> Iterator[tuple[str, bytes]]:
@@ -63,11 +60,7 @@ def _members(path: Path) -> Iterator[tuple[str, bytes]]:
         if len(inner) == 1 and inner[0].name.lower().startswith("cifar-10"):
             entries = list(inner[0].iterdir())
         for entry in entries:
-            if (
-                wanted(entry.name, 0)
-                and entry.is_file()
-                and wanted(entry.name, entry.stat().st_size)
-            ):
+            if wanted(entry.name, 0) and entry.is_file() and entry.stat().st_size <= _MOST_BYTES:
                 yield entry.name.lower(), entry.read_bytes()
     elif _is_tar(path):
         with tarfile.open(path, "r|*") as archive:

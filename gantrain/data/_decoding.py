@@ -1,119 +1,76 @@
-"""One image file, decoded in bounded memory."""
+"""The frames of an image file, by way of Pillow, tifffile and pillow-heif."""
 
 import math
+import os
 import re
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any, NamedTuple
 
 import numpy as np
-import pi_heif  # type: ignore[import-untyped]
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
-from gantrain.data._footprint import decoder_bytes
-from gantrain.data._image_set import MAX_DECODER_BYTES, MAX_PIXELS, Options, Pixels, Size
-from gantrain.data._pixels import fit, is_grey
-from gantrain.data._profiles import to_srgb
-from gantrain.data._upright import STRIP_PIXELS, Upright
+from gantrain.data._image_set import MAX_PIXELS, Size
+from gantrain.data._pixels import Decoded
+
+MAX_DECODER_BYTES = 3_600_000_000  # For one picture, which keeps all of loading under 4 GB.
 
 # Not all that Pillow knows: it would hand a PostScript file to Ghostscript to run.
-_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM", "JPEG2000", "TGA")
-# A picture of up to this many pixels is converted whole, and a larger one in strips.
-_WHOLE_PIXELS = 2**24
+_FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "PPM", "JPEG2000", "TGA")
+_ANIMATED = ("PNG", "WEBP", "AVIF", "GIF")  # Further pictures in JPEG and HEIC are no frames.
+# The memory that a pixel takes at the worst moment, where that is more than in a plain picture.
+_BYTES_A_PIXEL = {"WEBP": 24, "AVIF": 28, "HEIF": 25, "JPEG2000": 30, "animation": 24}
+_settings_lock = threading.Lock()
 
 
-class Picture(NamedTuple):
-    shape: tuple[int, int, int]  # With 1 channel if it is grey, else 3.
-    strips: Callable[[], Iterable[Pixels]]  # Its rows, from the top.
-    deep: bool  # Whether the file has 16 bits a channel.
-    profile_fault: str | None  # Why its colour profile was not applied.
+class Frame(NamedTuple):
+    """One picture of a file, of which only the header has been read."""
 
+    memory: float  # About what decoding it takes, in bytes.
+    dtype: Any
+    decode: Callable[[], Decoded]
 
-def bytes_to_decode(file: IO[bytes], length: int, options: Options) -> int:
-    """Returns about the most memory that `decode` takes, judged from the header."""
-    size = options.size
-    with _opened(file, options) as image:
-        decoder = _plan(image, length, size)
-        pixels = image.width * image.height
-        copies = 20 * (pixels if pixels <= _WHOLE_PIXELS else STRIP_PIXELS)
-        scaling = 4 * max(size) * max(image.size) + 10 * math.prod(size) if size else 0
-        return decoder + copies + scaling
-
-
-def decode(file: IO[bytes], length: int, options: Options) -> Picture:
-    """Returns the upright picture in `file`, which is `length` bytes long."""
-    size = options.size
-    with _opened(file, options) as image:
-        deep = _is_deep(image)
-        _load(image, _plan(image, length, size), options)
-        try:
-            convert, fault = None if options.first_rules else to_srgb(image), None
-        except ValueError as error:
-            convert, fault = None, str(error)
-        upright = Upright(image, convert, deep)
-        if image.width * image.height <= _WHOLE_PIXELS:
-            pixels = fit(upright.rows(0, upright.height), size)
-        elif size:
-            pixels = upright.fitted(size)
-        else:
-            return Picture(*_trimmed(upright.height, upright.width, upright.strips), deep, fault)
-    height, width, _ = pixels.shape
-    return Picture(*_trimmed(height, width, partial(iter, [pixels])), deep, fault)
-
-
-def _trimmed(
-    height: int, width: int, strips: Callable[[], Any]
-) -> tuple[tuple[int, int, int], Callable[[], Iterable[Pixels]]]:
-    """Returns the shape and the strips, with one channel if all three are alike."""
-    channels = 1 if all(map(is_grey, strips())) else 3
-    return (height, width, channels), lambda: (x[..., :channels] for x in strips())
-
-
-def _plan(image: Image.Image, length: int, size: Size | None) -> int:
-    """Tells the decoder how much detail is needed, and returns the bytes that it will take."""
-    stored = image.size
-    if size and image.format != "HEIF":  # Its draft is a thumbnail, of whatever quality.
-        # JPEG can skip detail as it decodes. Four times the size leaves plenty to filter.
-        image.draft(None, (4 * max(size),) * 2)
-    return decoder_bytes(image, stored, length)
-
-
-def _load(image: Image.Image, needed: int, options: Options) -> None:
-    if needed > MAX_DECODER_BYTES and not options.first_rules:
-        raise ValueError(
-            f"this kind of {image.format} file would take {needed / 1e9:.2f} GB of memory to "
-            f"decode, over the limit of {MAX_DECODER_BYTES / 1e9} GB; save it as PNG, or smaller"
-        )
-    try:
-        image.load()
-    except Exception:
-        # Some decoders report a lack of memory as a damaged file. Allocating as many bytes here
-        # raises `MemoryError` if memory was the cause.
-        image.close()
-        np.empty(needed, np.uint8)
-        raise
-    if options.first_rules:
-        ImageOps.exif_transpose(image, in_place=True)  # This raises if the EXIF data is damaged.
-        image.getexif().pop(ExifTags.Base.Orientation, None)
-
-
-def _is_deep(image: Any) -> bool:
-    """Pillow cuts colour to 8 bits, so its depth shows only in the plan for reading the file."""
-    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):
-        return True
-    return image.mode[0] not in "IF" and bool(re.search(";16[BLN]", str(image.tile[:1])))
+    @property
+    def is_8_bit(self) -> bool:
+        return bool(self.dtype == np.uint8)
 
 
 @contextmanager
-def _opened(file: IO[bytes], options: Options) -> Iterator[Image.Image]:
+def pillow_settings() -> Iterator[None]:
+    """Sets Pillow up for `frames`. Its settings are the process's, so loads take turns."""
+    with _settings_lock, warnings.catch_warnings():
+        Image.init()
+        warnings.filterwarnings("ignore", module=r"(PIL|pillow_heif|numpy|zipfile|gantrain)\b")
+        limit = Image.MAX_IMAGE_PIXELS
+        Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses from twice this, at the header.
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = limit
+
+
+def frames(file: IO[bytes], size: Size | None) -> Iterator[Frame]:
+    """Yields the frames of a file, which is known by its content. `size` is the detail needed."""
+    length = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    start = file.read(64)
+    file.seek(0)
     formats = [name for name in _FORMATS if name in Image.OPEN]  # Not every build has AVIF.
     try:
-        is_heif = not options.first_rules and _is_heif(file)
-        with _open_heif(file) if is_heif else Image.open(file, formats=formats) as image:
-            yield image
+        if re.match(rb"II[*+]\0|MM\0[*+]", start):
+            yield from _tiff_frames(file, length)
+        elif _is_heif(start):
+            from pillow_heif import HeifImageFile  # Not registered: that would change Pillow.
+
+            image = HeifImageFile(file)  # type: ignore[no-untyped-call]
+            yield from _pillow_frames(image, file, length, None)  # Its draft is a thumbnail.
+        else:
+            yield from _pillow_frames(Image.open(file, formats=formats), file, length, size)
     except UnidentifiedImageError:
-        known = ", ".join(formats if options.first_rules else [*formats, "HEIC"])
+        known = ", ".join([*formats, "TIFF", "HEIC"])
         raise ValueError(
             f"not an image in a known format ({known}), or its header is damaged"
         ) from None
@@ -121,23 +78,105 @@ def _opened(file: IO[bytes], options: Options) -> Iterator[Image.Image]:
         raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels an image") from None
 
 
-def _is_heif(file: IO[bytes]) -> bool:
+def _is_heif(start: bytes) -> bool:
     """AVIF has the same container, and may name itself only among the file's later brands."""
-    start = file.read(64)
-    file.seek(0)
     brands = start[8 : int.from_bytes(start[:4])]
-    return pi_heif.is_supported(start) and not re.search(b"avi[fs]", brands)
+    return bool(re.match(b"ftyp(he[iv][cxms]|mif1|msf1)", start[4:])) and b"avi" not in brands
 
 
-def _open_heif(file: IO[bytes]) -> Image.Image:
-    """Opens it without registering the format, which would change the program's own Pillow.
-
-    The decoder turns the picture as the container says, and resets the EXIF tag that repeats it.
-    """
-    try:
-        image: Image.Image = pi_heif.HeifImageFile(file)
-    except SyntaxError:
-        raise UnidentifiedImageError from None
-    if image.width * image.height > MAX_PIXELS:
+def _checked_memory(height: int, width: int, needed: float) -> float:
+    """Returns all the bytes needed for a picture, unless it is past a limit."""
+    if height * width > MAX_PIXELS:
         raise Image.DecompressionBombError
-    return image
+    needed += 128 * (height + width)  # Each row has a pointer, and is converted whole.
+    if needed > MAX_DECODER_BYTES:
+        raise ValueError(
+            f"this kind of file would take {needed / 1e9:.1f} GB of memory to decode, over the "
+            f"limit of {MAX_DECODER_BYTES / 1e9} GB; save it as an 8-bit PNG, or smaller"
+        )
+    return needed
+
+
+def _pillow_frames(image: Any, file: IO[bytes], length: int, size: Size | None) -> Iterator[Frame]:
+    count = image.n_frames if image.format in _ANIMATED else 1
+    pixels = image.width * image.height
+    each = _BYTES_A_PIXEL.get(image.format, _BYTES_A_PIXEL["animation"] if count > 1 else 8)
+    memory = _checked_memory(image.height, image.width, each * pixels + length)
+    if image.format == "PNG" and count == 1 and ";16" in str(image.tile):
+        yield Frame(memory, np.uint16, partial(_decode_16_bit_png, image, file))
+        return
+    if size:  # JPEG can skip detail as it decodes. Four times the size leaves plenty to filter.
+        image.draft(None, (4 * max(size),) * 2)
+    dtype = {"I": np.uint16, "F": np.float32}.get(image.mode[0], np.uint8)
+    for index in range(count):
+        yield Frame(memory, dtype, partial(_decode, image, index))
+
+
+def _decode(image: Any, index: int) -> Decoded:
+    if index:
+        image.seek(index)
+    image.load()
+    values = image
+    if image.mode[0] in "IF":  # Pillow keeps a 16-bit PGM in 32 bits.
+        values = np.atleast_3d(image.convert("I;16") if image.mode == "I" else image)
+    return Decoded(values, image.info.get("icc_profile"), _orientation(image))
+
+
+def _decode_16_bit_png(image: Image.Image, file: IO[bytes]) -> Decoded:
+    """Pillow would cut colour to its upper 8 bits, and so lose most of a 12-bit picture."""
+    import imagecodecs
+
+    file.seek(0)
+    values = np.atleast_3d(imagecodecs.png_decode(file.read()))
+    return Decoded(values, image.info.get("icc_profile"), _orientation(image))
+
+
+def _orientation(image: Image.Image) -> Any:
+    with suppress(Exception):  # Viewers, too, show a picture with damaged EXIF as it is stored.
+        # PNG's own `getexif` would decode the picture.
+        return int(Image.Image.getexif(image)[ExifTags.Base.Orientation])
+    return None
+
+
+def _tiff_frames(file: IO[bytes], length: int) -> Iterator[Frame]:
+    import tifffile
+
+    tiff: Any = tifffile.TiffFile(file, name="picture")  # Closing `file` is enough.
+    if (tiff.imagej_metadata or {}).get("images", 0) > len(tiff.pages):
+        raise ValueError("an ImageJ stack that lists only some of its pages; save it as a sequence")
+    pages = (page.aspage() for page in tiff.pages)
+    found = False
+    for page in (page for page in pages if not page.is_reduced and not page.is_mask):
+        found, (_, depth, height, width, _) = True, page.shaped
+        if page.dtype is None or page.dtype.kind not in "buif":
+            raise ValueError("its samples are not real numbers of a type that can be read")
+        # tifffile gives stored values, and Pillow the colours of a palette, CMYK, YCbCr or Lab.
+        if page.photometric > tifffile.PHOTOMETRIC.RGB or np.max(page.bitspersample) < 8:
+            memory = _checked_memory(height, width, 12 * height * width + length)
+            yield Frame(memory, np.uint8, partial(_decode_tiff_colours, file, page.index))
+            continue
+        # A strip or tile is held packed, unpacked and reordered. Then comes the 8-bit picture.
+        segment = 0 if page.is_contiguous else math.prod(page.chunks) * page.dtype.itemsize
+        memory = _checked_memory(height, width, page.nbytes + max(3 * segment, 4 * height * width))
+        if depth > 1:
+            raise ValueError(f"a volume of {depth} slices in one page; save it as a stack of pages")
+        yield Frame(memory, page.dtype, partial(_decode_tiff_values, page))
+    if not found:
+        raise ValueError("a TIFF that is damaged, or has only thumbnails, as a camera's raw file")
+
+
+def _decode_tiff_colours(file: IO[bytes], index: int) -> Decoded:
+    return _decode(Image.open(file, formats=["TIFF"]), index)  # Pillow turns it as it loads.
+
+
+def _decode_tiff_values(page: Any) -> Decoded:
+    planes = page.asarray(squeeze=False, maxworkers=1, buffersize=2**24)[:, 0]
+    extra = page.extrasamples[:1]  # 0 is a band, 1 premultiplied alpha, and 2 plain alpha.
+    return Decoded(
+        planes[0] if len(planes) == 1 else planes[..., 0].transpose(1, 2, 0),
+        page.iccprofile,
+        page.tags.valueof("Orientation"),
+        may_have_alpha=extra != (0,),
+        premultiplied=extra == (1,),
+        white_is_zero=page.tags.valueof("PhotometricInterpretation") == 0,
+    )

@@ -1,21 +1,26 @@
 """What `load` takes and returns, and its limits."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import hashlib
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple, Never
+from typing import Any, NamedTuple, Never
 
 import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
+from gantrain._base.files import digest
+
 MAX_PIXELS = 250_000_000  # In one image. The largest phone cameras take 200 million.
-MAX_DECODER_BYTES = 1_300_000_000  # For one image, which keeps all of loading under 1.5 GB.
 MAX_FILE_BYTES = 2 * 10**9  # In one image file or array of labels.
 MAX_BYTES = 10**12  # In one zip or array, unpacked, and in one result.
 
+# The keywords of `load` that say how a source is to be read.
+READING_OPTIONS = "value_range", "bands", "frames", "labels_from", "ignore_splits"
+
 Pixels = NDArray[np.uint8]
 Size = tuple[int, int]  # Height, width.
+Skipped = tuple[tuple[str, str], ...]
 
 
 class ImageSet(NamedTuple):
@@ -25,32 +30,68 @@ class ImageSet(NamedTuple):
         images: uint8 `[n, height, width, 1 or 3]`. A read-only `np.memmap` when cached.
         labels: int64 `[n]`, indices into `classes`; `None` if the source has no classes.
         classes: The names of the classes; empty if there are none.
-        skipped: A `(name, reason)` pair for each file that could not be read.
+        skipped: A `(name, reason)` pair for each part of the source that was not loaded.
         held_out: The source's validation or test images, sized like `images`, or `None`.
     """
 
     images: Pixels
     labels: NDArray[np.int64] | None
     classes: tuple[str, ...]
-    skipped: tuple[tuple[str, str], ...]
+    skipped: Skipped
     held_out: Pixels | None
+
+
+class Loaded(NamedTuple):
+    """A data set, with a hash of each image's source bytes, which no decoder or size changes."""
+
+    data: ImageSet
+    ids: NDArray[np.uint64]
+    held_out_ids: NDArray[np.uint64]
+    digest: str  # Of the ids and the labels.
+
+
+def identified(data: ImageSet, ids: NDArray[np.uint64]) -> Loaded:
+    """`ids` are those of the training images, and then those of the held-out images."""
+    parts = ids[: len(data.images)], ids[len(data.images) :]
+    labels = None if data.labels is None else np.asarray(data.labels, np.int64)
+    return Loaded(data, *parts, f"3:{digest(*parts, labels)}")
+
+
+def in_memory(data: ImageSet) -> Loaded:
+    """Identifies images that have no source but their pixels."""
+    parts = [part for part in (data.images, data.held_out) if part is not None]
+    return identified(data, hashes(image for part in parts for image in part))
+
+
+def hashes(contents: Iterable[bytes | NDArray[Any]]) -> NDArray[np.uint64]:
+    """Returns 64 bits of the SHA-256 of each."""
+    buffers = (x if isinstance(x, bytes) else np.ravel(x).view(np.uint8).data for x in contents)
+    return np.frombuffer(b"".join(hashlib.sha256(x).digest()[:8] for x in buffers), "<u8")
 
 
 class NeedsSizeError(ValueError):
     """The images differ in size or are too large, and no size was given."""
 
 
+class RefusalError(ValueError):
+    """A sound file needs an option, so its source is refused, and the file is not skipped."""
+
+
 class Options(NamedTuple):
     """The keywords of `load`, checked and with their defaults filled in."""
 
     size: Size | None
-    cache_dir: Path
-    progress: bool
-    max_side: int | None = None
-    # Reads as the first release did, for the runs that it began: labels come from folders alone,
-    # every link is followed, run folders are data, no folder is a split, colour profiles are
-    # ignored, and HEIC files and images with damaged EXIF are skipped.
-    first_rules: bool = False
+    cache_dir: Path | None  # None for a lone picture, which is not cached.
+    progress: bool = False
+    max_side: int | None = None  # Larger images are refused before they fill the cache.
+    value_range: tuple[float, float] | None = None
+    bands: Sequence[int] | None = None
+    frames: str | None = None
+    labels_from: str | None = None
+    ignore_splits: bool = False
+    # These two serve `_released` alone. A lenient reading guesses where today's refuses.
+    lenient: bool = False
+    files_of_release: int | None = None  # 1 or 2, for the files that that release listed.
 
     def check_sides(self, name: str, height: int, width: int) -> None:
         if self.max_side and max(height, width) > self.max_side:
@@ -59,21 +100,6 @@ class Options(NamedTuple):
     def bar(self, total: int) -> "tqdm[Never]":
         """Returns a progress bar that clears its line, so that an error stands alone."""
         return tqdm(desc="Decoding", total=total, leave=False, disable=not self.progress)
-
-
-@contextmanager
-def naming_memory(name: str) -> Iterator[None]:
-    """Gives words to a `MemoryError`, which often has none. The innermost name stays."""
-    try:
-        yield
-    except MemoryError as error:
-        if str(error).startswith("out of memory"):
-            raise
-        raise MemoryError(f"out of memory while reading {name}") from error
-    except RuntimeError as error:
-        if str(error) != "can't start new thread":  # There was no room for its stack.
-            raise
-        raise MemoryError(f"out of memory or of threads while reading {name}") from error
 
 
 def reason(error: BaseException) -> str:

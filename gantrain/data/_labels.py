@@ -1,62 +1,83 @@
-"""The classes of image files: from a `dataset.json`, or else from their folders."""
+"""The classes of image files: from tables such as `metadata.csv`, or else from their folders."""
 
+import csv
+import io
+import itertools
 import json
 import posixpath
 import re
 import unicodedata
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._base.checks import warn
-from gantrain.data._image_set import Options, naming_memory, reason
-from gantrain.data._listing import File, Listing, wrapper_length
+from gantrain.data._image_set import Options, reason
+from gantrain.data._listing import File, wrapper_length
+from gantrain.data._splits import mark
+
+# What a column or an array of labels may be called, in order of preference.
+LABEL_NAMES = "label", "labels", "class", "classes", "class_name", "category", "target", "targets"
+_TABLE = re.compile(r".*(meta_?data|label|class|train).*\.(csv|tsv|jsonl)")
 
 Labels = tuple[NDArray[np.int64] | None, tuple[str, ...]]
+Pairs = list[tuple[str, Any]]  # An image's name and its label.
+Find = Callable[[str], str | None]  # Gives the image that a table's cell names.
 
 
-class _OtherKindError(Exception):
-    """Many tools write a `dataset.json`, and this one does not label files."""
+class _NoLabelsError(ValueError):
+    """A table is sound, but is not one of these images' classes."""
 
 
-def labelled(
-    source: Path,
-    listing: Listing,
-    names: list[str],
-    others: list[tuple[File, str]],
-    options: Options,
-) -> tuple[NDArray[np.int64] | None, tuple[str, ...], tuple[tuple[str, str], ...]]:
-    """Returns the labels and classes of the images `names`, and which `others` are skipped."""
-    labels: Labels = _by_folder(names) if options.first_rules or not _sharded(names) else (None, ())
-    table = None if options.first_rules else _table(names, [file for file, _ in others])
-    fault = None
-    if table:
+def label_files(
+    source: Path, names: list[str], others: list[File], options: Options
+) -> tuple[NDArray[np.int64] | None, tuple[str, ...], dict[str, str]]:
+    """Returns the labels and classes of the images `names`, and why a table was not used."""
+    column = options.labels_from
+    if column in ("folders", "none"):
+        return *(_by_folder(names) if column == "folders" else (None, ())), {}
+    by_folder = (None, ()) if _are_shards(names) else _by_folder(names)
+    given: dict[str, Any] = {}
+    notes, way_on = {}, "mend it, or set `labels_from` to a column, to folders or to none"
+    for table in _tables(names, others, options):
         try:
-            with naming_memory(f"{table.name} in {source}"):
-                labels = _from_table(listing, table, names)
-        except _OtherKindError:
-            fault = 'it has no "labels" that are pairs of a file and its class'
-        except Exception as error:  # A zip's decompressors raise all kinds.
-            if isinstance(error, MemoryError):
-                raise
-            labels, fault = (None, ()), reason(error)
-            warn(f"{source} loads without labels, since its {table.name} is unusable: {fault}")
-    reasons = ((file.name, fault if file is table else why) for file, why in others)
-    return *labels, tuple((name, why) for name, why in reasons if why)
+            for name, label in _read(table, names, column, are_in_folders=bool(by_folder[1])):
+                if given.setdefault(name, label) != label:
+                    raise ValueError(f"it gives {name} two labels")
+            notes[table.name] = ""
+        except _NoLabelsError as error:
+            notes[table.name] = str(error)
+        except Exception as error:  # The parsers, and a zip's decompressors, raise all kinds.
+            raise ValueError(f"{table.name} in {source}: {reason(error)}; {way_on}") from error
+    used = [name for name, why in notes.items() if not why]
+    if column and not used:
+        raise ValueError(f"`labels_from` is {column!r}, but no table in {source} has that column")
+    if not given:
+        return *((None, ()) if used else by_folder), notes
+    if missing := [name for name in names if name not in given]:
+        raise ValueError(
+            f"{used[0]} in {source}: {len(missing)} of the images have no label, starting with "
+            f"{missing[0]}; {way_on}"
+        )
+    if len(set(map(type, given.values()))) > 1:
+        raise ValueError(f"{used[0]} in {source}: it mixes numbers and text; {way_on}")
+    values = np.array([given[name] for name in names], object)
+    classes, labels = np.unique(values, return_inverse=True)
+    return labels.astype(np.int64), tuple(map(str, classes)), notes
 
 
-def warn_of_alike(source: str, classes: tuple[str, ...]) -> None:
-    """Reports what is likely one class, typed in two ways. "A" and "a" are likely two."""
+def check_distinct(source: str, classes: Sequence[str]) -> None:
+    """Refuses what is likely one class, typed in two ways. "A" and "a" are likely two."""
     seen: dict[str, str] = {}
     for name in classes:
         key = unicodedata.normalize("NFKC", name).replace("\0", "").strip()
         if (first := seen.setdefault(key.casefold() if len(key) > 1 else key, name)) != name:
-            warn(
-                f"{source} has both {first!r} and {name!r} as classes; to merge them, use one name"
+            raise ValueError(
+                f"{source} has both {first!r} and {name!r} as classes; spell them alike if they "
+                "are one, rename one if they are two, or set `labels_from` to none"
             )
-            return
 
 
 def _by_folder(names: list[str]) -> Labels:
@@ -69,71 +90,122 @@ def _by_folder(names: list[str]) -> Labels:
     return np.array(labels, np.int64), tuple(indices)
 
 
-def _sharded(names: list[str]) -> bool:
+def _are_shards(names: list[str]) -> bool:
     """Whether the folders only count thousands, as in `00001/img00001234.png` or `01000/01234`."""
     start = wrapper_length(names)
     found = (re.fullmatch(r"(\d{5})/(?:img)?(\d{2,9})\d{3}\.\w+", name[start:]) for name in names)
     return all(each and int(each[1]) in (int(each[2]), 1000 * int(each[2])) for each in found)
 
 
-def _table(names: list[str], others: list[File]) -> File | None:
-    """Returns the nearest `dataset.json` that has all the images beside or below it."""
-    shared = names[0][: wrapper_length(names)]
-    tables = [
-        file
-        for file in others
-        if posixpath.basename(file.name).lower() == "dataset.json"
-        and shared.startswith(file.name[: -len("dataset.json")])
-    ]
-    return max(tables, key=lambda file: len(file.name), default=None)
+def _tables(names: list[str], others: list[File], options: Options) -> list[File]:
+    """Returns the nearest `dataset.json` above all the images, or else the other tables."""
+    shared, stylegan, tables = names[0][: wrapper_length(names)], [], []
+    for file in others:
+        last = posixpath.basename(file.name)
+        folder = file.name.removesuffix(last)
+        if last.lower() == "dataset.json" and shared.startswith(folder):
+            stylegan.append(file)
+        elif _TABLE.fullmatch(last.lower()) and mark(last) in (None, "train"):
+            tables += [file] if any(name.startswith(folder) for name in names) else []
+    nearest = [] if options.labels_from else sorted(stylegan, key=lambda x: len(x.name))[-1:]
+    return nearest if nearest or options.lenient else tables
 
 
-def _from_table(listing: Listing, table: File, names: list[str]) -> Labels:
-    if table.fault:
-        raise ValueError(table.fault)
-    with listing.open(table.place) as stream:
-        try:
-            content = json.load(stream)
-        except ValueError as error:
-            raise ValueError(f"it is not JSON ({error})") from error
+def _finder(names: list[str], folder: str) -> Find:
+    """A table in `folder` may leave out leading folders and extensions, where that is unique."""
+    paths = {name[len(folder) :]: name for name in names if name.startswith(folder)}
+    short: dict[str, str | None] = {}
+    for path, name in paths.items():
+        parts = path.casefold().split("/")
+        for tail in ("/".join(parts[start:]) for start in range(len(parts))):
+            for key in tail, posixpath.splitext(tail)[0]:
+                short[key] = name if short.get(key, name) == name else None
+
+    def find(cell: str) -> str | None:
+        path = posixpath.normpath(unicodedata.normalize("NFC", cell).replace("\\", "/"))
+        return paths.get(path) or short.get(path.casefold())
+
+    return find
+
+
+def _read(table: File, names: list[str], column: str | None, are_in_folders: bool) -> Pairs:
+    find = _finder(names, table.name[: table.name.rfind("/") + 1])
+    with table.open() as stream:
+        content = stream.read()
+    if table.name.lower().endswith(".json"):
+        return _stylegan_pairs(json.loads(content), find)
+    text = content.decode("utf-8-sig")
+    if table.name.lower().endswith(".jsonl"):
+        records = [json.loads(line) for line in text.split("\n") if line.strip()]
+        keys = list(dict.fromkeys(key for record in records for key in record))
+        rows = [keys, *(["" if x.get(k) is None else str(x[k]) for k in keys] for x in records)]
+    else:  # The separator is the one that sets most images' names apart.
+        rows = max(
+            (_csv_rows(text, separator) for separator in ",;\t|"),
+            key=lambda rows: sum(any(map(find, row)) for row in rows if len(row) > 1),
+        )
+    return _column_pairs(rows, find, column, are_in_folders)
+
+
+def _csv_rows(text: str, separator: str) -> list[list[str]]:
+    lines = io.StringIO(unicodedata.normalize("NFC", text), newline="")
+    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    return [cells for row in rows if any(cells := [cell.strip() for cell in row])]
+
+
+def _column_pairs(
+    rows: list[list[str]], find: Find, column: str | None, are_in_folders: bool
+) -> Pairs:
+    """Takes the column that names most images, and the one that is headed as labels."""
+    columns = list(itertools.zip_longest(*rows, fillvalue=""))
+    # Of equals, the longest cells win, since a column of row numbers can pass for names.
+    files = max(columns, key=lambda x: (len({*map(find, x), None}), len("".join(x))), default=())
+    if not any(names := list(map(find, files))):
+        raise _NoLabelsError("it names none of the images")
+    top = next(index for index, name in enumerate(names) if name)
+    headed = {_heading(cell): cells for cells in columns for cell in cells[:top]}
+    if len(columns) == 2 and not top:  # It has no header.
+        headed = {"label": columns[columns[0] is files]}
+    wanted = [name for name in ([_heading(column)] if column else LABEL_NAMES) if name in headed]
+    if not wanted:
+        why = f"it has no column called {column or 'label'}"
+        if are_in_folders and not column:  # They may be classes, or just parts of a download.
+            raise ValueError(why)
+        raise _NoLabelsError(f"{why}; `labels_from` can name another")
+    pairs = [(name, x) for name, x in zip(names, headed[wanted[0]], strict=True) if name and x]
+    if all(re.fullmatch(r"[-+]?\d+(\.0+)?", cell) for _, cell in pairs) and pairs:
+        return [(name, int(cell.partition(".")[0])) for name, cell in pairs]
+    if all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?|\[.*\]", cell) for _, cell in pairs):
+        raise ValueError("its labels are empty, fractions or lists, and not classes")
+    return pairs
+
+
+def _heading(text: str) -> str:
+    return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
+
+
+def _stylegan_pairs(content: Any, find: Find) -> Pairs:
     fields = {key.lower(): x for key, x in content.items()} if isinstance(content, dict) else {}
     if (pairs := fields.get("labels", "")) in (None, []):
-        return None, ()
-    wanted = [name[len(table.name) - len("dataset.json") :] for name in names]
-    if isinstance(pairs, dict) and not set(wanted).isdisjoint(map(_plain, pairs)):
+        return []
+    if isinstance(pairs, dict) and any(map(find, pairs)):
         pairs = list(map(list, pairs.items()))
     if not isinstance(pairs, list) or not any(isinstance(pair, list) for pair in pairs):
-        raise _OtherKindError
-    given = _classes_by_name(pairs)
-    folded = {name.casefold(): value for name, value in given.items()}
-    values = [given.get(name, folded.get(name.casefold())) for name in wanted]
-    if missing := [name for name, value in zip(wanted, values, strict=True) if value is None]:
-        raise ValueError(f"{len(missing)} of the images have no label, starting with {missing[0]}")
-    if len(set(map(type, values))) > 1:
-        raise ValueError("some of its labels are numbers and others text")
-    classes, labels = np.unique(np.array(values, object), return_inverse=True)
-    return labels.astype(np.int64), tuple(map(str, classes))
+        raise _NoLabelsError('it has no "labels" that are pairs of a file and its class')
+    found = [(name, label) for path, label in map(_stylegan_pair, pairs) if (name := find(path))]
+    if not found:
+        raise ValueError("it names none of the images")
+    return found
 
 
-def _classes_by_name(pairs: list[Any]) -> dict[str, int | str]:
-    given: dict[str, int | str] = {}
-    for pair in pairs:
-        match pair:
-            case [str(name), str(value)] if value:
-                label: int | str = unicodedata.normalize("NFC", value)
-            case [str(name), int(number) | float(number) | [int(number)]] if number % 1 == 0:
-                label = int(number)
-            case [str(name), list(row)] if row.count(1) == 1 == len(row) - row.count(0):
-                label = row.index(1)
-            case _:
-                raise ValueError(
-                    f"{json.dumps(pair):.60} is not a file's name with a whole number, text or "
-                    "a one-hot row"
-                )
-        if given.setdefault(_plain(name), label) != label:
-            raise ValueError(f"it gives {name} two labels")
-    return given
-
-
-def _plain(name: str) -> str:
-    return posixpath.normpath(unicodedata.normalize("NFC", name).replace("\\", "/"))
+def _stylegan_pair(pair: Any) -> tuple[str, int | str]:
+    match pair:
+        case [str(name), str(value)] if value:
+            return name, unicodedata.normalize("NFC", value)
+        case [str(name), int(number) | float(number) | [int(number)]] if number % 1 == 0:
+            return name, int(number)
+        case [str(name), list(row)] if row.count(1) == 1 == len(row) - row.count(0):
+            return name, row.index(1)
+    raise ValueError(
+        f"{json.dumps(pair):.60} is not a file's name with a whole number, text or a one-hot row"
+    )

@@ -67,13 +67,12 @@ def test_other_files_stay(pets, cache, tmp_path):
 
 
 def test_old_and_unfinished_entries_are_cleared(cache, capsys):
-    old = {"pixels": bytes(32), "notes.json": b'{"version": "1f", "shape": [2, 4, 4, 1]}'}
-    write_folder(cache / "data" / ("a" * 32), old)
-    write_folder(cache / "data" / ("b" * 16), {"pixels": bytes(5)})
+    write_folder(cache / "data" / ("a" * 16), {"pixels": bytes(32), "notes.json": b"{}"})
+    write_folder(cache / "data" / ("b" * 16), {".partial.pixels": bytes(5)})
     assert main(["cache", "--clear"]) == 0
     shown = capsys.readouterr().out
-    assert "72B  2 images of 4x4x1 from an earlier release" in shown
-    assert "5B  unfinished or damaged" in shown
+    assert "34B  unfinished, damaged or outdated" in shown
+    assert "5B  unfinished, damaged or outdated" in shown
     assert not list(cache.glob("*/*"))
 
 

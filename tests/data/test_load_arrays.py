@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from gantrain.data import _arrays, _named, _stored, load, mnist
+from gantrain.data import _array_files, _arrays, _named, load, mnist
 
 COLOUR = np.random.RandomState(0).randint(0, 256, (6, 8, 10, 3), np.uint8)
 GREY = COLOUR[..., :1]
@@ -28,7 +28,7 @@ def _sandbox(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "cache")
     monkeypatch.setattr(_named, "_DEBIAN_FASHION", tmp_path / "debian")
-    monkeypatch.setattr(_stored, "_PIECE_BYTES", 400)  # So that small arrays have several pieces.
+    monkeypatch.setattr(_array_files, "_PIECE_BYTES", 400)  # So that arrays have several pieces.
 
 
 def npy(array):
@@ -111,7 +111,8 @@ def test_arrays_are_resized_and_put_on_white_as_files_are():
     for index, pixels in enumerate(images):
         Image.fromarray(pixels).save(f"files/{index}.png")
     path = write("a", npy(images))
-    assert_array_equal(load(path, size=(5, 4)).images, load("files", size=(5, 4)).images)
+    options = {"size": (5, 4), "bands": [0, 1, 2, 3]}
+    assert_array_equal(load(path, **options).images, load("files", **options).images)
 
 
 @pytest.mark.parametrize(
@@ -196,7 +197,7 @@ BAD = {
     "flat": (npy(np.zeros((6, 784))), r"shape \(6, 784\), but images need"),
     "scalar": (npy(3), r"shape \(\), but images need"),
     "video": (npy(COLOUR[np.newaxis]), "but images need"),
-    "five channels": (npy(np.zeros((2, 8, 8, 5))), "1 to 4 channels"),
+    "five channels": (npy(np.zeros((2, 8, 8, 5))), "5 bands.*`bands`"),
     "one image": (npy(COLOUR[0]), "looks like one image"),
     "no images": (npy(COLOUR[:0]), "is empty"),
     "standardised": (npy(GREY / 64 - 2), "values run from -2 to"),
@@ -204,7 +205,7 @@ BAD = {
     "undershoot": (npy(GREY / 255 - 0.1), "values run from -0.1 to"),
     "large integers": (npy(GREY.astype(int) + 200), "int64 values run from 200 to"),
     "negative integers": (npy(GREY.astype(np.int8)), "int8 values run from -1"),
-    "nan": (npy(np.where(GREY[-1, -1, -1] == GREY, np.nan, 0.5)), "nan"),
+    "nan": (npy(np.where(GREY[-1, -1, -1] == GREY, np.nan, 0.5)), "NaN"),
     "complex": (npy(GREY * 1j), "must be real numbers"),
     "empty file": (b"", "empty or truncated"),
     "cut npy": (npy(COLOUR)[:-1], "truncated"),

@@ -1,8 +1,8 @@
 """The cache changes no result, and touches nothing but its own entries."""
 
 import errno
+import itertools
 import os
-import warnings
 
 import numpy as np
 import pytest
@@ -10,7 +10,7 @@ from PIL import Image, PngImagePlugin
 
 from gantrain.data import _arrays, _cache, _folders, load
 from gantrain.data._image_set import NeedsSizeError
-from gantrain.data._load import load_fitting
+from gantrain.data._load import load_source
 from tests.data.test_load_folders import PETS, assert_pets, picture, shades, write_folder, write_zip
 
 
@@ -24,38 +24,21 @@ def cache(tmp_path):
     return tmp_path / "cache"
 
 
-@pytest.mark.parametrize("name", ["pixels", "notes.json"])
-def test_any_flipped_bit_is_mended(pets, cache, name):
+def test_an_entry_that_is_cut_anywhere_is_mended(pets, cache):
     expected = load(pets, cache_dir=cache).skipped
-    path, random = next(cache.rglob(name)), np.random.RandomState(0)
-    for _ in range(40):
-        content = bytearray(path.read_bytes())
-        content[random.randint(len(content))] ^= 1 << random.randint(8)
-        path.write_bytes(content)
+    path = next(cache.rglob("pixels"))
+    whole = path.read_bytes()
+    for damaged in [*(whole[:end] for end in range(0, len(whole), 13)), whole[1:], b"x" + whole]:
+        path.write_bytes(damaged)
         assert_pets(data := load(pets, cache_dir=cache))
         assert data.skipped == expected
 
 
-def test_damage_at_the_end_of_a_long_entry_is_mended(tmp_path, cache):
-    folder = write_folder(tmp_path / "set", {"a.bmp": picture(7, 3000)})
-    load(folder, cache_dir=cache)
-    np.memmap(next(cache.rglob("pixels")))[-1] = 0
-    assert load(folder, cache_dir=cache).images.min() == 7
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "[]",
-        "null",
-        pytest.param("[" * 10**5, id="deep"),
-        '{"version": "1f", "shape": [1, 4, 4, 1]}',
-    ],
-)
-def test_notes_of_another_form_are_replaced(pets, cache, text):
-    load(pets, cache_dir=cache)
-    next(cache.rglob("notes.json")).write_text(text)
-    assert_pets(load(pets, cache_dir=cache))
+def test_each_way_of_reading_has_its_own_entry(pets, cache):
+    for _ in range(2):
+        assert shades(load(pets, cache_dir=cache, value_range=(0, 51))) == [5, 10, 15, 20, 25, 30]
+        assert shades(load(pets, cache_dir=cache, bands=[3])) == [255] * 6
+        assert_pets(load(pets, cache_dir=cache))
 
 
 def test_a_change_that_no_date_shows_is_noticed(tmp_path, cache, monkeypatch):
@@ -77,45 +60,29 @@ def test_a_zip_that_is_damaged_later_loses_that_member(tmp_path, cache):
 
 
 def test_a_passing_fault_is_not_remembered(pets, cache, monkeypatch):
-    decode = _folders.decode
+    frames, opened = _folders.frames, itertools.count()
 
     def failing(stream, *args):
-        if stream.name.endswith("z.png"):
+        if stream.name.endswith("z.png") and next(opened):  # Its header is read, and no more.
             raise OSError(errno.EIO, "Input/output error")
-        return decode(stream, *args)
+        return frames(stream, *args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(_folders, "decode", failing)
-        assert ("cats/z.png", "Input/output error") in load(pets, cache_dir=cache).skipped
+        patch.setattr(_folders, "frames", failing)
+        with pytest.raises(ValueError, match=r"cats/z\.png in .*: Input/output error"):
+            load(pets, cache_dir=cache)
     assert_pets(load(pets, cache_dir=cache))
 
 
 def test_cached_images_can_still_be_too_large(pets, cache):
     load(pets, cache_dir=cache)
     with pytest.raises(NeedsSizeError, match="4x4"):
-        load_fitting(pets, None, cache, False, max_side=3)
-
-
-@pytest.mark.parametrize("source", ["scans", "scans.npy"])
-@pytest.mark.parametrize(("bits", "count"), [(10, 1), (12, 1), (14, 1), (16, 0)])
-def test_shallow_scans_warn_each_time(tmp_path, cache, monkeypatch, source, bits, count):
-    monkeypatch.setattr(_arrays, "_IN_MEMORY_BYTES", 0)
-    scans = np.random.RandomState(0).randint(0, 2**bits, (3, 8, 8), np.uint16)
-    scans[0, 0, 0] = 65535  # One hot pixel does not hide the rest.
-    np.save(tmp_path / "scans.npy", scans)
-    (tmp_path / "scans").mkdir()
-    for index, scan in enumerate(scans):
-        Image.fromarray(scan).save(tmp_path / "scans" / f"{index}.png")
-    for _ in range(2):
-        with warnings.catch_warnings(record=True, action="always") as caught:
-            images = load(tmp_path / source, cache_dir=cache).images
-        assert sum("nearly black" in str(each.message) for each in caught) == count
-        np.testing.assert_array_equal(images[..., 0], np.round(scans / 257))
+        load_source(pets, cache_dir=cache, max_side=3)
 
 
 @pytest.mark.parametrize("place", [".", "cats"])
 def test_the_cache_may_share_a_folder_with_the_images(pets, cache, place):
-    write_folder(pets, {f"{'ab' * 16}/{name}": b"old" for name in ["pixels", "notes.json"]})
+    write_folder(pets, {f"{'ab' * 8}/{name}": b"old" for name in ["pixels", "notes.json"]})
     before = {path: path.read_bytes() for path in pets.rglob("*") if path.is_file()}
     for cache_dir in pets / place, pets / place, cache:
         assert_pets(load(pets, cache_dir=cache_dir))
@@ -157,7 +124,7 @@ def test_a_lack_of_memory_names_the_file(tmp_path, cache, monkeypatch):
 def test_a_change_during_decoding_is_not_remembered(tmp_path, cache, monkeypatch, source):
     monkeypatch.setattr(_arrays, "_IN_MEMORY_BYTES", 0)
     (tmp_path / "set").mkdir()
-    replace = _cache._replace
+    lock = _cache.FileLock
 
     def save(shade):
         (tmp_path / "set/a.bmp").write_bytes(picture(shade))
@@ -165,7 +132,8 @@ def test_a_change_during_decoding_is_not_remembered(tmp_path, cache, monkeypatch
 
     save(7)
     with monkeypatch.context() as patch:
-        patch.setattr(_cache, "_replace", lambda *args: save(9) or replace(*args))
-        assert shades(load(tmp_path / source, cache_dir=cache)) == [9]
+        patch.setattr(_cache, "FileLock", lambda path: save(9) or lock(path))
+        with pytest.raises(ValueError, match="changed while it was being read"):
+            load(tmp_path / source, cache_dir=cache)
     save(7)
     assert shades(load(tmp_path / source, cache_dir=cache)) == [7]

@@ -2,14 +2,15 @@
 
 import shutil
 import struct
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
-from gantrain.data import _decoding, _upright, load
-from gantrain.data._load import load_fitting
+from gantrain.data import _pixels, load
 from tests.data.test_load_folders import write_zip
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -55,20 +56,14 @@ def in_srgb(pixels):
     return 255 * np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
 
 
-def by_first_rules(folder):
-    return load_fitting(folder, None, None, False, first_rules=True)
-
-
-@pytest.mark.parametrize("whole_pixels", [0, 10**6])
+@pytest.mark.parametrize("strip_pixels", [100, 10**6])
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.webp", "a.jpg"])
-def test_a_profile_is_applied_but_not_by_the_first_rules(tmp_path, monkeypatch, name, whole_pixels):
-    monkeypatch.setattr(_decoding, "_WHOLE_PIXELS", whole_pixels)
-    monkeypatch.setattr(_upright, "STRIP_PIXELS", 100)
+def test_a_profile_is_applied(tmp_path, monkeypatch, name, strip_pixels):
+    monkeypatch.setattr(_pixels, "STRIP_PIXELS", strip_pixels)
     Image.fromarray(COLOURS).save(tmp_path / name, icc_profile=profile())
     with Image.open(tmp_path / name) as image:
         stored = np.asarray(image)
     np.testing.assert_allclose(load(tmp_path).images[0], in_srgb(stored), atol=2)
-    np.testing.assert_array_equal(by_first_rules(tmp_path).images[0], stored)
 
 
 @pytest.mark.parametrize("space", [b"GRAY", b"RGB "])
@@ -96,15 +91,20 @@ def test_a_profile_of_srgb_changes_nothing(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("content", "why"),
-    [(b"rubbish", "damaged"), (profile()[:200], "damaged"), (profile(b"CMYK"), "for CMYK pixels")],
-    ids=["rubbish", "cut", "other"],
+    "content",
+    [b"rubbish", profile()[:200], profile(b"CMYK"), profile(b"GRAY")],
+    ids=["rubbish", "cut", "CMYK", "grey"],
 )
-def test_an_unusable_profile_warns_each_time_and_loses_no_image(tmp_path, content, why):
+def test_an_unusable_profile_leaves_the_colours_as_stored(tmp_path, content):
     Image.fromarray(COLOURS).save(tmp_path / "a.png", icc_profile=content)
-    for _ in range(2):
-        with pytest.warns(UserWarning, match=rf"1 of the images .* a\.png: it is {why}"):
-            np.testing.assert_array_equal(load(tmp_path).images[0], COLOURS)
+    np.testing.assert_array_equal(load(tmp_path).images[0], COLOURS)
+
+
+def test_other_decoders_are_imported_only_for_their_files(tmp_path):
+    Image.fromarray(COLOURS).save(tmp_path / "a.jpg")
+    code = "import sys, gantrain; gantrain.data.load(sys.argv[1]); print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code, tmp_path], text=True).split()
+    assert {"PIL", "pillow_heif", "tifffile", "imagecodecs"} & set(modules) == {"PIL"}
 
 
 @pytest.mark.parametrize("zipped", [False, True])
@@ -117,13 +117,12 @@ def test_heic_is_upright_and_in_srgb(tmp_path, zipped):
     assert "HEIF" not in Image.OPEN  # The program's own Pillow is as it was.
 
 
-def test_heic_is_skipped_if_damaged_and_by_the_first_rules(tmp_path):
+def test_heic_is_skipped_if_damaged(tmp_path):
     content = Path(shutil.copy(HEIC / "turned.heic", tmp_path)).read_bytes()
     (tmp_path / "cut.heic").write_bytes(content[:-40])
     (tmp_path / "header.heic").write_bytes(content[:100])
     Image.new("RGB", (64, 48)).save(tmp_path / "plain.png")
     assert [name for name, _ in load(tmp_path).skipped] == ["cut.heic", "header.heic"]
-    assert len(by_first_rules(tmp_path).images) == 1
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
@@ -133,8 +132,7 @@ def test_a_large_picture_under_a_white_sky_keeps_its_colours(tmp_path, monkeypat
     pixels[:3] = pixels[:, :3] = 255
     Image.fromarray(pixels).convert(mode).save(tmp_path / "set.png", icc_profile=profile())
     whole = load(tmp_path, size=size, cache_dir=tmp_path / ".whole").images
-    monkeypatch.setattr(_decoding, "_WHOLE_PIXELS", 0)
-    monkeypatch.setattr(_upright, "STRIP_PIXELS", 100)
+    monkeypatch.setattr(_pixels, "STRIP_PIXELS", 100)
     in_strips = load(tmp_path, size=size).images
     assert in_strips.shape == whole.shape
     assert whole.shape[3] == 3

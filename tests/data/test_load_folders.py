@@ -15,7 +15,7 @@ import platformdirs
 import pytest
 from PIL import Image
 
-from gantrain.data import _cache, _folders, _listing, _parallel, load
+from gantrain.data import _folders, _listing, load
 
 
 def picture(shade, side=4):
@@ -77,8 +77,8 @@ def pets(tmp_path):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    calls, decode = [], _folders.decode
-    monkeypatch.setattr(_folders, "decode", lambda *args: calls.append(args) or decode(*args))
+    calls, decode = [], _folders.render
+    monkeypatch.setattr(_folders, "render", lambda *args: calls.append(args) or decode(*args))
     return calls
 
 
@@ -134,7 +134,7 @@ def test_links_are_followed_but_not_in_circles(pets, tmp_path):
 def test_zip_members_are_never_written_out(tmp_path):
     (tmp_path / "in").mkdir()
     files = {"../a.png": picture(1), f"{tmp_path}/b.png": picture(2)}
-    assert len(load(write_zip(tmp_path / "in" / "a.zip", files)).images) == 2
+    assert len(load(write_zip(tmp_path / "in" / "a.zip", files), ignore_splits=True).images) == 2
     assert not list(tmp_path.rglob("*.png"))
 
 
@@ -181,14 +181,14 @@ def test_a_truncated_zip(tmp_path):
         load(path)
 
 
-def test_a_second_load_tries_only_the_skipped_files_again(pets, decoded, monkeypatch):
+def test_a_second_load_decodes_nothing(pets, decoded, monkeypatch):
     load(pets)
     load(pets, size=2)
     decoded.clear()
     monkeypatch.chdir(pets)
     assert_pets(load("."))
     assert not load(".", size=2).images.flags.writeable
-    assert [stream.name for stream, *_ in decoded] == ["only text/a.txt", "README"] * 2
+    assert not decoded
 
 
 def test_changed_files_are_noticed_and_replace_the_old_entry(pets, cache):
@@ -209,13 +209,6 @@ def test_a_changed_zip_is_noticed(tmp_path):
         assert shades(load(path)) == [shade]
 
 
-@pytest.mark.parametrize("name", ["pixels", "notes.json"])
-def test_a_damaged_cache_is_rebuilt(pets, cache, name):
-    load(pets)
-    os.truncate(next(cache.rglob(name)), 20)
-    assert_pets(load(pets))
-
-
 def test_the_cache_may_be_inside_the_folder(pets, cache):
     for _ in range(2):
         assert_pets(load(pets, cache_dir=pets / "decoded"))
@@ -231,13 +224,13 @@ LOADER = """
 import os, signal, sys
 from gantrain.data import _folders, load
 
-def decode(*args, calls=[], decode=_folders.decode):
+def decode(*args, calls=[], decode=_folders.render):
     calls.append(args)
     if len(calls) == int(sys.argv[3]):
         os.kill(os.getpid(), signal.SIGKILL)
     return decode(*args)
 
-_folders.decode = decode
+_folders.render = decode
 print(load(sys.argv[1], cache_dir=sys.argv[2]).images.sum(), len(decode.__kwdefaults__["calls"]))
 assert not {"tensorflow", "keras"} & set(sys.modules)
 """
@@ -265,8 +258,8 @@ def test_processes_at_once_decode_once_and_without_tensorflow(tmp_path, cache):
 
 
 def test_memory_does_not_hold_the_images(tmp_path, pets, monkeypatch):
-    for module in _parallel, _cache:
-        monkeypatch.setattr(module, "cores", lambda: 2)  # Each core holds a few.
+    monkeypatch.setattr(_folders, "cores", lambda: 2)
+    monkeypatch.setattr(_folders, "_BATCH_FILES", 4)
     load(pets)  # So that imports are not counted.
     files = {f"{i}.pgm": b"P5 256 256 255 " + bytes([i]) * 256**2 for i in range(200)}
     folder = write_folder(tmp_path / "set", files)

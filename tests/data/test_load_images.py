@@ -6,9 +6,10 @@ import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from gantrain.data import load
+from gantrain.data import _decoding, _pixels, load
+from gantrain.data._folders import read_picture
 
 RED, WHITE = (255, 0, 0), (255, 255, 255)
 
@@ -58,28 +59,14 @@ def test_a_transparent_colour_becomes_white(folder, read, name, mode):
     if mode == "P":
         image.putpalette([0, 0, 0, 9, 9, 9])
     image.save(folder / name, transparency=1)
-    assert read().images.ravel().tolist() == [0, 255]
+    options = {"value_range": (0, 65535)} if mode == "I;16" else {}
+    assert read(**options).images.ravel().tolist() == [0, 255]
 
 
 @pytest.mark.parametrize("name", ["ramp.png", "ramp.tif", "ramp.pgm"])
 def test_a_16_bit_ramp_keeps_its_full_range(folder, read, name):
     Image.fromarray(np.linspace(0, 65535, 256).astype(np.uint16)[np.newaxis]).save(folder / name)
     assert read().images.ravel().tolist() == list(range(256))
-
-
-def test_a_dark_16_bit_image_stays_dark(folder, read):
-    Image.fromarray(np.array([[0, 255]], np.uint16)).save(folder / "dark.png")
-    with pytest.warns(UserWarning, match="nearly black"):
-        assert read().images.ravel().tolist() == [0, 1]
-
-
-def test_a_float_image_is_scaled_or_named(folder, read):
-    Image.fromarray(np.array([[0, 0.2, 1]], np.float32)).save(folder / "a.tif")
-    Image.fromarray(np.array([[0, 0.2, 900]], np.float32)).save(folder / "b.tif")
-    data = read()
-    assert data.images.ravel().tolist() == [0, 51, 255]
-    assert data.skipped[0][0] == "b.tif"
-    assert "from 0 to 900" in data.skipped[0][1]
 
 
 @pytest.mark.parametrize("name", ["a.jpg", "a.png", "a.tif", "a.webp"])
@@ -186,3 +173,57 @@ def test_unreadable_files_are_listed_with_the_reason(folder, read, capfd):
 def test_a_200_megapixel_photo_is_within_the_limit(folder, read):
     Image.new("L", (16320, 12240), 90).save(folder / "phone.jpg")
     assert (read(size=16).images == 90).all()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P", "1", "I;16"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_strips_change_no_pixel(folder, read, monkeypatch, mode, orientation):
+    monkeypatch.setattr(_pixels, "STRIP_PIXELS", 500)
+    values = noise(*np.random.RandomState(orientation).randint(20, 100, 2), 4)
+    values[::4, :, 3], values[1::4, :, 3], values[2::4, :, 3] = 0, 255, 255
+    image = Image.fromarray(values).convert("L" if mode == "I;16" else mode)
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    saved = Image.fromarray(np.uint16(image) * 257) if mode == "I;16" else image
+    saved.save(folder / "a.png", exif=exif)
+    image.info["exif"] = exif.tobytes()
+    upright = ImageOps.exif_transpose(image).convert("RGBA")
+    whole = Image.alpha_composite(Image.new("RGBA", upright.size, "white"), upright).convert("RGB")
+    for size in None, (7, 31):
+        expected = ImageOps.fit(whole, size[::-1], Image.Resampling.LANCZOS) if size else whole
+        assert (read(size=size).images[0] == np.asarray(expected)).all()
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.jpg", "a.webp"])
+@pytest.mark.parametrize(
+    "exif", [b"Exif\0\0rubbish!", b"Exif\0\0II*\0\xff\xff\xff\x7f", b"Exif\0\0I"]
+)
+def test_damaged_exif_is_passed_over(folder, read, name, exif):
+    Image.new("L", (8, 6), 255).save(folder / name, exif=exif)
+    np.testing.assert_array_equal(read().images, np.full((1, 6, 8, 1), 255))
+
+
+def test_a_file_whose_decoder_needs_too_much_is_skipped(folder, read, monkeypatch):
+    monkeypatch.setattr(_decoding, "MAX_DECODER_BYTES", 12 * 500**2)
+    for name in "a.png", "b.webp":
+        Image.new("RGB", (500, 500)).save(folder / name)
+    ((name, why),) = read().skipped
+    assert (name, "of memory to decode" in why) == ("b.webp", True)
+
+
+def test_a_folder_of_truncated_files_is_refused_each_time(folder, read):
+    Image.fromarray(noise(64, 64, 3)).save(buffer := io.BytesIO(), "JPEG")
+    (folder / "cut.jpg").write_bytes(buffer.getvalue()[:1500])
+    for _ in range(2):
+        with pytest.raises(ValueError, match=r"no readable images.*cut\.jpg.*truncated"):
+            read()
+
+
+def test_one_picture_is_read_as_its_folder_is(folder, read):
+    Image.fromarray(np.uint16(noise(20, 30)) * 16).save(path := folder / "a.png")
+    expected = read(size=(8, 9), value_range=[0, 4095]).images[0]
+    found = read_picture(path, (8, 9), value_range=[0, 4095])
+    np.testing.assert_array_equal(found, expected, strict=True)
+    path.write_bytes(path.read_bytes()[:200])
+    with pytest.raises(ValueError, match=r"cannot read the picture .*a\.png"):
+        read_picture(path, (8, 9))

@@ -1,4 +1,4 @@
-"""What a folder's layout means: `dataset.json`, shards, links and run folders."""
+"""What a folder's layout means: tables, shards, links and run folders."""
 
 import itertools
 import json
@@ -46,19 +46,85 @@ def test_null_labels_are_none(tmp_path):
 @pytest.mark.parametrize(
     ("table", "why"),
     [
-        (b'{"labels": [', "not JSON"),
+        (b'{"labels": [', "Expecting value"),
         (b"", "empty file"),
         (pairs([1, 0]), "no label, starting with b/3.png"),
         (pairs([[0.3, 0.1]] * 3), "whole number"),
-        (pairs([1, "cat", 1]), "numbers and others text"),
+        (pairs([1, "cat", 1]), "numbers and text"),
         (pairs([1, 0, 1, 0], [*NAMES, "a/1.png"]), "two labels"),
     ],
 )
-def test_an_unusable_dataset_json_gives_no_labels_and_says_why(tmp_path, table, why):
-    with pytest.warns(UserWarning, match=f"without labels.*dataset.json.*{why}"):
-        data = with_table(tmp_path, table)
-    assert (len(data.images), data.labels) == (3, None)
-    assert why in dict(data.skipped)["dataset.json"]
+def test_an_unusable_dataset_json_is_refused_with_the_way_on(tmp_path, table, why):
+    with pytest.raises(ValueError, match=f"dataset.json in .*{why}.*`labels_from`"):
+        with_table(tmp_path, table)
+    assert load(tmp_path / "set", labels_from="folders").classes == ("a", "b")
+    assert load(tmp_path / "set", labels_from="none").labels is None
+
+
+def with_csv(folder, text, name="metadata.csv", **options):
+    files = {name: picture(index) for index, name in enumerate(NAMES)}
+    return load(write_folder(folder, files | {name: text.encode()}), **options)
+
+
+CSV = "file_name,label\na/1.png,oak\na/é.png,ash\nb/3.png,oak\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("metadata.csv", CSV),
+        ("Metadata.CSV", "\ufeff" + CSV.replace("\n", "\r\n").replace("label", "Label")),
+        ("labels.csv", CSV.replace(",", ";")),
+        ("labels.tsv", CSV.replace(",", "\t")),
+        ("train.csv", CSV.replace(",", " , ").replace("/", "\\").replace("\n", "\n,\n\n")),
+        ("labels.csv", "Trees of 2024\n\n" + CSV + "gone.png,elm\n"),
+        ("labels.csv", CSV.partition("\n")[2]),
+        ("trainLabels.csv", "id,class\n1,oak\né,ash\n3,oak"),
+        ("metadata.csv", ',label,note,path\n1,oak,"a, b",1.PNG\n2,ash,,é.png\n3,oak,,3.png'),
+        (
+            "metadata.jsonl",
+            "\n".join(
+                json.dumps({"file_name": name, "label": label})
+                for name, label in zip(NAMES, ["oak", "ash", "oak"], strict=True)
+            ),
+        ),
+    ],
+)
+def test_labels_come_from_a_table_as_people_save_it(tmp_path, name, text):
+    data = with_csv(tmp_path, text, name)
+    assert (data.labels.tolist(), data.classes, data.skipped) == ([1, 0, 1], ("ash", "oak"), ())
+
+
+def test_a_table_s_numbers_sort_as_numbers(tmp_path):
+    assert with_csv(tmp_path, CSV.replace("oak", "10.0").replace("ash", "2")).classes == ("2", "10")
+
+
+@pytest.mark.parametrize(
+    ("text", "why"),
+    [
+        (CSV.replace("ash", ""), "no label, starting with a/é.png"),
+        (CSV + "a/1.png,elm", "two labels"),
+        (CSV.replace("oak", "0.5").replace("ash", "1"), "fractions"),
+        (CSV.replace("label", "species"), "no column called label"),
+        (CSV.replace("3.png,oak", "3.png,Oak"), "both 'Oak' and 'oak'"),
+    ],
+)
+def test_a_doubtful_table_is_refused(tmp_path, text, why):
+    with pytest.raises(ValueError, match=f"{why}.*`labels_from`"):
+        with_csv(tmp_path, text)
+
+
+def test_another_column_can_be_named(tmp_path):
+    text = CSV.replace("label", "Tree species")
+    assert with_csv(tmp_path, text, labels_from="tree_species").classes == ("ash", "oak")
+    with pytest.raises(ValueError, match=r"'genus', but no table"):
+        load(tmp_path, labels_from="genus")
+
+
+def test_a_table_of_captions_is_listed(tmp_path):
+    files = {"a.png": picture(1), "metadata.csv": b"file_name,text\na.png,A grey square"}
+    data = load(write_folder(tmp_path, files))
+    assert (data.labels, "`labels_from`" in dict(data.skipped)["metadata.csv"]) == (None, True)
 
 
 @pytest.mark.parametrize("table", [{"title": "Pets"}, {"labels": {"background": 0}}, [1]])
@@ -105,7 +171,12 @@ def test_links_to_above_the_data_or_to_themselves_lead_nowhere(tmp_path):
 
 @pytest.mark.parametrize("place", [".", "runs/a", "cats"])
 def test_what_a_run_writes_is_not_data(tmp_path, place):
-    written = ["gantrain.json", "model.ckpt-0.index", "samples/latest.png", "projector/a/1.png"]
+    written = [
+        "gantrain.json",
+        "model.ckpt-0.index",
+        "samples/latest.png",
+        "projector/a/1/sprite.png",
+    ]
     write_folder(tmp_path / place, dict.fromkeys(written, picture(9)))
     write_folder(tmp_path, dict.fromkeys(["runs/compare.json", "runs/compare.png"], picture(9)))
     assert_pets(load(write_folder(tmp_path, PETS)))
@@ -124,6 +195,15 @@ def test_the_encoding_of_an_accent_makes_no_class_but_a_capital_does(tmp_path):
 
 
 @pytest.mark.parametrize("other", ["CAT", " cat ", "cat\0"])
-def test_a_class_that_is_typed_in_two_ways_is_reported(tmp_path, other):
-    with pytest.warns(UserWarning, match="has both .*'cat'"):
-        assert set(labelled_as(tmp_path, ["cat", other]).classes) == {"cat", other}
+def test_a_class_that_is_typed_in_two_ways_is_refused(tmp_path, other):
+    with pytest.raises(ValueError, match=r"has both .*'cat'"):
+        labelled_as(tmp_path, ["cat", other])
+
+
+@pytest.mark.parametrize("write", [write_folder, write_zip])
+def test_a_run_hides_none_of_the_user_s_pictures(tmp_path, write):
+    mine = ["damaged/1.png", "projector/1.png", "recordings/1.png", "samples/1.png"]
+    its = ["gantrain.json", "damaged/model.ckpt-5.index", "samples/0000005.png"]
+    data = load(write(tmp_path / "set", dict.fromkeys(mine + its, picture(1))))
+    assert (data.classes, data.skipped) == (("damaged", "projector", "recordings", "samples"), ())
+    assert len(data.images) == 4

@@ -5,7 +5,6 @@ import json
 import pytest
 
 from gantrain.data import load
-from gantrain.data._load import load_fitting
 from tests.data.test_load_folders import picture, shades, write_folder, write_zip
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -29,6 +28,13 @@ def held(data):
         ("train", "validation"),
         ("training", "testing"),
         ("Training", "Test"),
+        ("training_set", "test_set"),
+        ("seg_train", "seg_test"),
+        ("train2017", "val2017"),
+        ("TrainImages", "TestImages"),
+        ("trainset", "hold-out"),
+        ("training data/train", "training data/eval"),
+        ("my_test/train", "my_test/val"),
     ],
 )
 def test_the_other_part_is_held_out(tmp_path, write, train, other):
@@ -44,7 +50,7 @@ def test_the_other_part_is_held_out(tmp_path, write, train, other):
 def test_of_three_parts_the_test_images_are_left_alone(tmp_path):
     data = load(write_folder(tmp_path, files("train/a.png", "valid/a.png", "test/a.png")))
     assert (shades(data), held(data), data.labels) == ([0], [1], None)
-    assert data.skipped == (("test", "unused, as valid/ is held out"),)
+    assert data.skipped == (("test", "unused, as the validation images are held out"),)
 
 
 @pytest.mark.parametrize(
@@ -63,29 +69,48 @@ def test_trains_may_be_a_class(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("names", "why"),
+    ("names", "classes"),
     [
-        (["train/a.png", "test/a.png", "extra/a.png"], "extra/ lies beside test/ and train/"),
-        (["train/a.png", "test/a.png", "cover.png"], "cover.png lies beside"),
-        (["train/a.png", "val/a.png", "valid/a.png"], "both val/ and valid/"),
-        (["test/a.png", "valid/a.png"], "no images in a train/"),
-        (["cats/train/a.png", "cats/test/a.png", "dogs/train/a.png"], "inside the classes"),
+        (["cats/train/a.png", "dogs/train/a.png", "cats/test/a.png"], ("cats", "dogs")),
+        (["trainA/a.png", "trainB/a.png", "testA/a.png"], ("trainA", "trainB")),
+        (["train/invalid/a.png", "train/valid/a.png", "test/valid/a.png"], ("invalid", "valid")),
+        (["train/contest/a.png", "train/valley/a.png", "val/a.png"], ("contest", "valley")),
     ],
 )
-def test_an_unclear_split_is_all_data_and_says_so(tmp_path, names, why):
-    with pytest.warns(UserWarning, match=why):
-        data = load(write_folder(tmp_path, files(*names)))
+def test_classes_around_a_split(tmp_path, names, classes):
+    data = load(write_folder(tmp_path, files(*names)))
+    assert (shades(data), held(data), data.classes) == ([0, 1], [2], classes)
+
+
+def test_a_loose_picture_beside_the_parts_is_listed_and_needs_no_size(tmp_path):
+    data = load(write_folder(tmp_path, files("train/a", "test/a") | {"cover.png": picture(9, 7)}))
+    assert (shades(data), held(data), list(dict(data.skipped))) == ([0], [1], ["cover.png"])
+
+
+@pytest.mark.parametrize(
+    ("names", "why"),
+    [
+        (["train/a.png", "test/a.png", "extra/a.png"], "extra/ beside its training"),
+        (["test/a.png", "valid/a.png"], "test/, which is named as test"),
+        (["a.png", "test_images/a.png"], "test_images/, which is named as test"),
+        (["cats/a.png", "cats/val/a.png", "dogs/a.png"], "cats/val/, which"),
+        (["train/a.png", "train/val/a.png", "test/a.png"], "train/val/, which"),
+    ],
+)
+def test_an_unclear_split_is_refused_unless_splits_are_ignored(tmp_path, names, why):
+    with pytest.raises(ValueError, match=f"{why}.*`ignore_splits`"):
+        load(write_folder(tmp_path, files(*names)))
+    data = load(tmp_path, ignore_splits=True)
     assert (len(data.images), data.held_out) == (len(names), None)
 
 
-def test_the_first_rules_know_no_split(tmp_path):
-    load(write_folder(tmp_path, files("train/a.png", "test/a.png")))
-    data = load_fitting(tmp_path, None, None, False, first_rules=True)
-    assert (shades(data), data.classes, data.held_out) == ([1, 0], ("test", "train"), None)
+def test_test_images_load_when_they_are_all_there_is(tmp_path):
+    write_folder(tmp_path, files("test/a.png") | {"README": b"text", "tests/a.py": b"pass"})
+    assert shades(load(tmp_path)) == shades(load(tmp_path / "test")) == [0]
 
 
 @pytest.mark.parametrize("above", ["", "all/"])
 def test_the_test_images_never_stand_in_for_unreadable_training_images(tmp_path, above):
     contents = files(f"{above}test/cats/a.png") | {f"{above}Train/cats/b.png": b"no", "a.txt": b"x"}
-    with pytest.raises(ValueError, match="readable images in test/, but none in Train/"):
+    with pytest.raises(ValueError, match="no readable training images"):
         load(write_folder(tmp_path, contents))
