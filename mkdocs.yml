@@ -66,6 +66,7 @@ nav:
           - cli.md
           - datasets.md
           - runs.md
+          - exports.md
           - evaluation.md
           - tensorboard.md
           - recording.md

@@ -23,7 +23,8 @@ FORMAT = 1
 def replacing(path: Path, suffix: str = "") -> Iterator[Path]:
     """Yields a hidden path to write, which is flushed and then takes the place of `path`.
 
-    It is for names that are gantrain's own. `outputs` guards those that the user chooses.
+    It is for the state of a run or a cache, whose lock the caller holds. The hidden name is always
+    the same, so the next write clears what a killed one left. Results go through `outputs`.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     # Libraries choose a format by the suffix, and know it only in lower case.

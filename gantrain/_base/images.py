@@ -2,7 +2,6 @@
 
 import io
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,14 +45,3 @@ def png(picture: Image.Image, software: str = "") -> bytes:
         notes.add_text("Software", software)
     picture.save(file, "PNG", pnginfo=notes)
     return file.getvalue()
-
-
-def is_bare_png(path: Path, size: tuple[int, ...] | None = None) -> bool:
-    """Whether a file is as gantrain wrote pictures before it marked them: with no notes at all."""
-    with Image.open(path, formats=["PNG"]) as picture:
-        return not picture.info and size in (None, picture.size)
-
-
-def same_pixels(first: Path, second: Path) -> bool:
-    with Image.open(first) as a, Image.open(second) as b:
-        return is_bare_png(first, b.size) and np.array_equal(np.asarray(a), np.asarray(b))

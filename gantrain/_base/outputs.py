@@ -1,57 +1,247 @@
-"""Writing where the user chose, in place of nothing but earlier output of the same kind.
+"""Writing results, in place of nothing but files that gantrain wrote and that are unchanged since.
 
-Each such file carries `mark(kind)` where its format has room for a comment, so the proof of whose
-it is travels with it, and no list is kept beside it.
+The writer puts `mark(kind)` where the format has room for a comment. The mark's zeros are then
+replaced by the SHA-256 of the rest of the file, which *seals* it. The seal travels with the file,
+and any edit breaks it. Files whose format has no comments are listed, with their SHA-256, in a
+sealed `record` beside them.
 """
 
 import contextlib
+import hashlib
 import os
-from collections.abc import Callable, Iterator
+import re
+import secrets
+import shutil
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import BinaryIO
+
+import filelock
 
 from gantrain._base.faults import naming
-from gantrain._base.files import replacing
+from gantrain._base.files import digest, put_in_place
 
+_RECORD = "gantrain.sha256"  # The record of an output that is a folder.
 _REACH = 1024  # The mark is within this many bytes of either end.
+_DIGITS = 64
+_STAGE = ".partial.gantrain."
+_MOST_FLUSHED = 100  # Flushing each of a million samples would take hours.
 
 
 def mark(kind: str) -> str:
-    return f"Written by gantrain ({kind})"
+    return f"Written by gantrain ({kind}), SHA-256 {'0' * _DIGITS}"
 
 
-def may_replace(path: Path, kind: str, known: Callable[[Path], bool] | None = None) -> bool:
-    """Whether nothing is at `path`, or a file with the mark, or one that `known` recognises."""
+def is_own(path: Path, kind: str, record: Path | None = None) -> bool:
+    """Whether `path` is a `kind` of file that gantrain wrote, and is unchanged since."""
     if not path.is_file():
-        return not path.exists()
-    with naming(path), path.open("rb") as file:
-        start = file.read(_REACH)
-        file.seek(max(path.stat().st_size - _REACH, 0))
-        if mark(kind).encode() in start + file.read():
-            return True
-    try:
-        return known is not None and known(path)
-    except Exception:  # The file may hold anything, and one that cannot be parsed is not ours.
         return False
+    with naming(path), path.open("rb") as file:
+        if (start := _find_digits(file, kind)) is not None:
+            file.seek(start)
+            return file.read(_DIGITS) == _checksum(file, start)
+    return bool(record and is_own(record, kind) and _sha256(path) in record.read_bytes())
 
 
-def check_output(path: Path, kind: str, known: Callable[[Path], bool] | None = None) -> None:
-    if not may_replace(path, kind, known):
+def check_output(path: Path, kind: str, record: Path | None = None) -> None:
+    if path.exists() and not is_own(path, kind, record):
         raise FileExistsError(
-            f"{path} exists, and is not an earlier {kind} of gantrain's. Move it, or choose "
-            "another path."
+            f"{path} exists, and is not an earlier {kind} that gantrain knows to be its own and "
+            "unchanged. Move it, or choose another path."
         )
 
 
 @contextlib.contextmanager
-def output(path: Path, kind: str, same: Callable[[Path, Path], bool]) -> Iterator[Path]:
-    """As `replacing`, if the old file has the mark or `same(old, new)` says that nothing is lost.
+def output(path: Path, kind: str, *, expendable: bool = False) -> Iterator[Path]:
+    """Yields a hidden path to write, which is sealed and then takes the place of `path`.
 
-    A link stays, and the file that it leads to is written.
+    A link stays, and the file that it leads to is written. `expendable` says that the caller has
+    found that nothing is lost with the old file, although it has no seal.
     """
-    with replacing(followed(path), path.suffix) as partial:
-        yield partial
-        check_output(path, kind, lambda old: same(old, partial))
+    with _stage(target := followed(path)) as stage:
+        # Libraries choose a format by the suffix, and know it only in lower case.
+        yield (new := stage / "new" / f"output{path.suffix.lower()}")
+        _seal(new, kind)
+        if not expendable:
+            check_output(path, kind)
+        put_in_place(new, target)
+
+
+@contextlib.contextmanager
+def outputs(paths: Sequence[Path], kind: str, record: Path | None = None) -> Iterator[list[Path]]:
+    """As `output`, for files that belong together: all are replaced, or none."""
+    with contextlib.ExitStack() as stack:
+        places = [*filter(None, [record]), *paths]
+        stages = {path: stack.enter_context(_stage(followed(path))) for path in places}
+        new = {path: stage / "new" / path.name for path, stage in stages.items()}
+        yield [new[path] for path in paths]
+        unsealed = {path.name: new[path] for path in paths if not _seal(new[path], kind)}
+        if record:
+            _write_record(new[record], unsealed, kind)
+        for path in places:
+            check_output(path, kind, record)
+        _exchange(
+            {followed(path): stages[path] / "old" for path in places if path.exists()},
+            {followed(path): new[path] for path in places},
+        )
+
+
+def check_folder(folder: Path, kind: str) -> list[Path]:
+    """Refuses a folder that holds more than earlier output and hidden files. Returns the output."""
+    if folder.exists() and not folder.is_dir():
+        raise FileExistsError(f"{folder} exists, and is not a folder. Choose another path.")
+    found = []
+    for path in _visible(folder):
+        if path.is_symlink():
+            raise FileExistsError(f"{folder} holds the link {path.name}. Choose another path.")
+        check_output(path, kind, folder / _RECORD)
+        found.append(path)
+    return found
+
+
+@contextlib.contextmanager
+def output_folder(folder: Path, kind: str) -> Iterator[Path]:
+    """Yields a hidden folder to fill, whose files then take the place of all those in `folder`."""
+    check_folder(folder, kind)
+    with _stage(followed(folder) / _RECORD, folder) as stage:
+        yield (new := stage / "new")
+        files = {file.relative_to(new).as_posix(): file for file in _visible(new)}
+        if unsealed := {name: file for name, file in files.items() if not _seal(file, kind)}:
+            _write_record(new / _RECORD, unsealed, kind)
+            files = {_RECORD: new / _RECORD} | files
+        old = sorted(check_folder(folder, kind), key=lambda path: path.name != _RECORD)
+        _exchange(
+            {path: stage / f"old_{number}" for number, path in enumerate(old)},
+            {folder / name: file for name, file in files.items()},
+        )
+
+
+def remove_folder(folder: Path, kind: str) -> None:
+    """Removes what `output_folder` wrote, if all of it is unchanged. Hidden files stay."""
+    with output_folder(folder, kind):
+        pass
+    with contextlib.suppress(OSError):
+        folder.rmdir()
 
 
 def followed(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
+
+
+def _visible(folder: Path) -> Iterator[Path]:
+    """All that a folder holds at any depth, apart from folders and what is hidden."""
+    for path in sorted(folder.iterdir()) if folder.exists() else ():
+        if not path.name.startswith("."):
+            yield from _visible(path) if path.is_dir() and not path.is_symlink() else [path]
+
+
+@contextlib.contextmanager
+def _stage(target: Path, blamed: Path | None = None) -> Iterator[Path]:
+    """A hidden folder beside `target` that is this writer's alone, with an empty `new` in it.
+
+    A writer holds its stage's lock. So a stage that can be locked was left by a killed writer, and
+    is removed. One for the same target that cannot be locked is a rival, and is an error.
+    """
+    prefix = f"{_STAGE}{digest(target.name.casefold())}{target.suffix[:8]}."
+    with naming(blamed or target), contextlib.ExitStack() as stack:
+        (stage := target.with_name(prefix + secrets.token_hex(8))).mkdir(parents=True)
+        stack.callback(shutil.rmtree, stage, ignore_errors=True)
+        stack.enter_context(filelock.FileLock(stage / "lock"))
+        (stage / "new").mkdir()  # Other writers leave a stage alone until it has this.
+        for other in set(target.parent.glob(f"{_STAGE}*")) - {stage}:
+            if not _remove_if_abandoned(other) and other.name.startswith(prefix):
+                raise FileExistsError(
+                    f"Another command is writing {blamed or target}. Wait for it, or choose "
+                    "another path."
+                )
+        yield stage
+
+
+def _remove_if_abandoned(stage: Path) -> bool:
+    """Returns False if the stage's writer is still at work."""
+    try:
+        if (stage / "new").is_dir() and not stage.is_symlink():
+            filelock.FileLock(stage / "lock").acquire(blocking=False).lock.release()
+            shutil.rmtree(stage, ignore_errors=True)
+    except filelock.Timeout:
+        return False
+    except OSError:  # It is another user's, or has just gone.
+        pass
+    return True
+
+
+def _exchange(old: Mapping[Path, Path], new: Mapping[Path, Path]) -> None:
+    """Moves the `old` files to where they map, then puts the `new` ones in place, or undoes it all.
+
+    Even a kill leaves no mixture of the two. The first of each, the record, is the last to go and
+    the first to come.
+    """
+    move = put_in_place if len(new) <= _MOST_FLUSHED else Path.replace
+    try:
+        for path in reversed(list(old)):
+            path.replace(old[path])
+        for path, file in new.items():
+            path.parent.mkdir(exist_ok=True)
+            move(file, path)
+    except BaseException:
+        for path, file in new.items():
+            if not file.exists():
+                path.unlink()
+        for path, aside in old.items():
+            if aside.exists():
+                aside.replace(path)
+        raise
+
+
+def _write_record(record: Path, files: Mapping[str, Path], kind: str) -> None:
+    """In the format that `sha256sum --check` reads."""
+    lines = (b"%s  %s\n" % (_sha256(f), n.encode()) for n, f in files.items())
+    record.write_bytes(f"# {mark(kind)}\n".encode() + b"".join(lines))
+    _seal(record, kind)
+
+
+def _seal(path: Path, kind: str) -> bool:
+    """Fills in the file's mark, and returns whether it has one."""
+    with path.open("r+b") as file:
+        if (start := _find_digits(file, kind)) is None:
+            return False
+        digits = _checksum(file, start)
+        if _is_png(file):
+            chunk = b"tEXtSoftware\0" + mark(kind).encode()[:-_DIGITS] + digits
+            digits += zlib.crc32(chunk).to_bytes(4, "big")
+        file.seek(start)
+        file.write(digits)
+    return True
+
+
+def _find_digits(file: BinaryIO, kind: str) -> int | None:
+    pattern = re.escape(mark(kind).encode()[:-_DIGITS]) + rb"([0-9a-f]{64})"
+    for offset in 0, max(file.seek(0, os.SEEK_END) - _REACH, 0):
+        file.seek(offset)
+        if found := re.search(pattern, file.read(_REACH)):
+            return offset + found.start(1)
+    return None
+
+
+def _checksum(file: BinaryIO, start: int) -> bytes:
+    """Of all but the digits at `start`, and in a PNG the four bytes of their chunk's CRC."""
+    end = start + _DIGITS + 4 * _is_png(file)
+    file.seek(0)
+    sha = hashlib.sha256()
+    while block := file.read(min(start - file.tell(), 2**20)):
+        sha.update(block)
+    file.seek(end)
+    while block := file.read(2**20):
+        sha.update(block)
+    return sha.hexdigest().encode()
+
+
+def _is_png(file: BinaryIO) -> bool:
+    file.seek(0)
+    return file.read(4) == b"\x89PNG"
+
+
+def _sha256(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest().encode()

@@ -3,10 +3,9 @@
 import json
 import os
 import re
-import shutil
 import tempfile
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,25 +13,20 @@ import keras
 import tensorflow as tf
 
 from gantrain import features, networks  # noqa: F401  These register the library's layers.
-from gantrain._base.checks import warn
-from gantrain._base.outputs import mark, output
+from gantrain._base.outputs import check_output, output
 from gantrain._base.roles import Role
+from gantrain._graph.network import Network
 from gantrain._keras.mirrors import is_pretrained, make_eager, outside_graph, positional_name
-from gantrain._store import saved_model
+from gantrain._keras.saving import safe_mode
+from gantrain._store import keras_files, saved_model
 from gantrain._store.checkpoints import check_fit
 from gantrain._store.folder import RunFolder
-from gantrain._store.keras_files import (
-    same_weights,
-    uncompiled,
-    without_compilation,
-    without_later_defaults,
-)
 
 PathLike = str | os.PathLike[str]
 
 
 class Loaded(NamedTuple):
-    model: keras.Model
+    model: Any  # A Keras model, or the user's function around some.
     inputs: Any  # The `KerasTensor`s that it was trained on.
     step: int
 
@@ -77,22 +71,29 @@ def restore(
 
 
 def load_generator(
-    logdir: PathLike, generator: keras.Model | None = None, *, scope: str | None = None
-) -> keras.Model:
+    logdir: PathLike,
+    generator: Callable[..., Any] | None = None,
+    *,
+    scope: str | None = None,
+    model_only: bool = False,
+) -> Any:
     """Returns a run's generator at its newest checkpoint: the averaged one, where there is one.
 
     Args:
         logdir: The run folder.
-        generator: A model to fill, where Keras cannot rebuild it from its configuration.
+        generator: A model to fill, where Keras cannot rebuild it from its configuration. Where the
+            generator was a function around Keras models, that function. Its models are filled.
         scope: Which generator, where the run has two, as in `"ModelX2Y/Generator"`.
+        model_only: Where the generator was a function around one Keras model, return that model,
+            without what the function did to its inputs and outputs.
     """
-    return load(logdir, generator, scope).model
+    return load(logdir, generator, scope, model_only).model
 
 
 def export(
     logdir: PathLike,
     path: PathLike,
-    generator: keras.Model | None = None,
+    generator: Callable[..., Any] | None = None,
     *,
     scope: str | None = None,
 ) -> None:
@@ -102,41 +103,46 @@ def export(
         logdir: The run folder.
         path: One that ends in `.keras` gets a Keras file. Any other becomes a SavedModel folder,
             whose `serve` function runs the generator in inference mode, on any batch size. Only an
-            earlier export is ever replaced.
-        generator: A model to fill, where Keras cannot rebuild it from its configuration.
+            earlier export that is unchanged is ever replaced.
+        generator: As for `load_generator`. Only a SavedModel can hold a function.
         scope: Which generator, where the run has two, as in `"ModelX2Y/Generator"`.
     """
     path = Path(path).expanduser()
     model, inputs, _ = load(logdir, generator, scope)
-    with uncompiled(model):
-        if path.suffix.lower() == ".keras":
-            with output(path, "export", same_weights) as partial:
-                model.save(partial)
-                with zipfile.ZipFile(partial, "a") as archive:
-                    archive.comment = mark("export").encode()
-        else:
-            saved_model.write(model, inputs, path)
+    if path.suffix.lower() == ".keras":
+        if not isinstance(model, keras.Model):
+            raise ValueError(
+                "A .keras file holds a Keras model, and not a function. For a SavedModel, give a "
+                "path that does not end in .keras."
+            )
+        check_output(path, saved_model.KIND)
+        with output(path, saved_model.KIND) as partial:
+            keras_files.save(model, partial, saved_model.KIND)
+    else:
+        saved_model.write(model, inputs, path)
 
 
-def load(logdir: PathLike, model: Any = None, scope: str | None = None) -> Loaded:
+def load(
+    logdir: PathLike, model: Any = None, scope: str | None = None, model_only: bool = False
+) -> Loaded:
     folder = RunFolder(logdir)
     step, saved = folder.read()
     scopes = _scopes(folder, "generator")
     if scope not in scopes and (scope is not None or len(scopes) > 1):
         raise ValueError(f"`scope` must be one of this run's generators, {scopes}, not {scope!r}.")
     scope = scope or scopes[0]
+    if model is not None and not isinstance(model, keras.Layer):
+        inputs = _function_inputs(folder, scope)
+        _fill_function(model, inputs, scope, folder, saved)
+        return Loaded(model, inputs, step)
     with outside_graph():
         stored, inputs = _description(folder, scope)
+        if not model_only:
+            _check_not_wrapped(folder, stored)
         if model is None:
             model = _rebuild(stored.get("config"))
         make_eager(model.variables)
         model(*keras.tree.map_structure(_example, inputs), training=False)  # Builds it.
-    if stored.get("wrapped"):
-        warn(
-            f"The generator in {folder.path} was a function around the Keras model "
-            f"{model.name!r}. This is that model alone, without what the function does to its "
-            "inputs or outputs. Apply that yourself, or make it layers of the model."
-        )
     if any(name.startswith(f"{Role.AVERAGE}{scope}/") for name in saved):
         scope = Role.AVERAGE + scope
     _set_weights(model, _weights_for(model, scope, folder, saved))
@@ -145,29 +151,84 @@ def load(logdir: PathLike, model: Any = None, scope: str | None = None) -> Loade
 
 def load_best(path: Path) -> tuple[keras.Model, int]:
     """What `hooks.KeepBest` saved, and its step. One read, since the run may replace the file."""
-    with tempfile.TemporaryDirectory() as folder:
-        copy = shutil.copy(path, folder)
+    folder = RunFolder(path.parent)
+    for stored in folder.manifest.get("models", {}).values():
+        _check_not_wrapped(folder, stored)
+    with tempfile.TemporaryDirectory() as temporary, safe_mode():
+        copy = Path(temporary, "best.keras")
         try:
-            with zipfile.ZipFile(copy) as archive:
+            with zipfile.ZipFile(path) as archive, zipfile.ZipFile(copy, "w") as readable:
                 step = json.loads(archive.read("score.json"))["step"]
+                config = keras_files.readable(json.loads(archive.read("config.json")))
+                readable.writestr("config.json", json.dumps(config))
+                for name in set(archive.namelist()) - {"config.json"}:
+                    readable.writestr(name, archive.read(name))
         except (zipfile.BadZipFile, KeyError, ValueError) as error:
             raise ValueError(f"{path} is damaged, or was not saved by `KeepBest`.") from error
-        return keras.saving.load_model(copy, compile=False), step
+        try:
+            return keras.saving.load_model(copy, compile=False), step
+        except TypeError as error:
+            raise ValueError(
+                f"{path} needs classes of your own. In Python, open it with Keras after defining "
+                "them."
+            ) from error
+
+
+def _check_not_wrapped(folder: RunFolder, stored: dict[str, Any]) -> None:
+    if stored.get("wrapped"):
+        raise ValueError(
+            f"The generator in {folder.path} was a function around a Keras model, and a run stores "
+            "no code. In Python, pass that function as `generator` to `load_generator` or "
+            "`export`. `load_generator(..., model_only=True)` gives the model without it."
+        )
+
+
+def _function_inputs(folder: RunFolder, scope: str) -> list[Any]:
+    """A run of an earlier release has only the inputs of the model inside the function."""
+    if (stored := folder.manifest.get("inputs", {}).get(scope)) is None:
+        return _description(folder, scope)[1]
+    return [*_deserialized(stored)]
+
+
+def _fill_function(
+    function: Any, inputs: list[Any], scope: str, folder: RunFolder, saved: dict[str, Any]
+) -> None:
+    """Traces the function as training did, so that the weights it uses get the same names."""
+    with tf.Graph().as_default():
+        network = Network(function, scope, training=False)
+        network(*keras.tree.map_structure(_example, inputs))
+    weights = {m.variable.op.name: m.source for m in network.weights.mirrors.values()}
+    if len(network.own_variables) > len(weights):
+        raise ValueError("For a `get_variable` network, use `GANEstimator.export_saved_model`.")
+    weights = {name: weight for name, weight in weights.items() if not is_pretrained(weight)}
+    pattern = re.compile(rf"{re.escape(scope)}/\d+/\d+_\w*")
+    values = {k: saved.get(Role.AVERAGE + k, x) for k, x in saved.items() if pattern.fullmatch(k)}
+    check_fit(folder, values, {name: weight.shape for name, weight in weights.items()})
+    with outside_graph():
+        for name, weight in weights.items():
+            weight.assign(values[name])
+
+
+def _deserialized(config: Any) -> Any:
+    with safe_mode():
+        return keras.saving.deserialize_keras_object(config)
 
 
 def _description(folder: RunFolder, scope: str) -> tuple[dict[str, Any], list[Any]]:
     """What the manifest has on a generator, and its inputs."""
     try:
         if (stored := folder.manifest["models"].get(scope)) is not None:
-            return stored, [*keras.saving.deserialize_keras_object(stored["inputs"])]
+            return stored, [*_deserialized(stored["inputs"])]
     except (AttributeError, KeyError, TypeError, ValueError) as error:
         raise ValueError(
             f"{folder.path / 'gantrain.json'} does not describe the inputs of {scope!r} under "
             '"models". Use `gantrain.restore`, which needs no description.'
         ) from error
     raise ValueError(
-        f"The generator in {folder.path} was not one Keras model. Use `gantrain.restore` with "
-        "`others`, or for `get_variable` networks, `GANEstimator.export_saved_model`."
+        f"The generator in {folder.path} was not one Keras model. Pass its function as "
+        "`generator`, which for a run of an earlier release needs one resume first. Or use "
+        "`gantrain.restore` with `others`, or for `get_variable` networks, "
+        "`GANEstimator.export_saved_model`."
     )
 
 
@@ -176,8 +237,7 @@ def _rebuild(config: Any) -> keras.Model:
     if config is None:
         raise ValueError(f"Keras could not serialize this run's generator. {fix}")
     try:
-        config = without_later_defaults(without_compilation(config))
-        model = keras.saving.deserialize_keras_object(config, safe_mode=True)
+        model = _deserialized(keras_files.readable(config))
         if not isinstance(model, keras.Layer):
             raise TypeError(f"The configuration is of a {type(model).__name__}.")
     except (TypeError, ValueError, LookupError, AttributeError) as error:
@@ -190,9 +250,8 @@ def _rebuild(config: Any) -> keras.Model:
 def _example(spec: Any) -> Any:
     if not isinstance(spec, keras.KerasTensor):
         return spec
-    return tf.zeros(
-        [size or (64 if axis else 1) for axis, size in enumerate(spec.shape)], spec.dtype
-    )
+    shape = [size or (64 if axis else 1) for axis, size in enumerate(spec.shape)]
+    return tf.zeros(shape, spec.dtype)
 
 
 def _scopes(folder: RunFolder, player: str) -> list[str]:

@@ -5,12 +5,13 @@ from collections.abc import Iterable
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from gantrain._base.graphs import per_graph
 from gantrain._graph.network import Network, Networks
 from gantrain._steps.train_op import Player
-from gantrain._store.keras_files import uncompiled
+from gantrain._store.keras_files import portable
 
 
 def describe(players: Iterable[Player]) -> dict[str, Any]:
@@ -25,12 +26,24 @@ def describe(players: Iterable[Player]) -> dict[str, Any]:
         if network.scope.name in scopes.get("generator", ()) and len(network.weights.models) == 1:
             (model,) = network.weights.models
             if inputs := network.inputs_of(model):
-                with uncompiled(model):
+                with portable(model, keep_registered=True):
                     entry = {"config": _serialized(model), "inputs": _serialized(_specs(inputs[0]))}
                 if _is_wrapped(network, model, tuples):
                     entry["wrapped"] = True
                 models.setdefault(network.scope.name, entry)
-    return {"scopes": scopes, "models": models}
+    arguments = {
+        gan.generator_scope.name: _serialized(_specs(_arguments(gan)))
+        for gan in tuples
+        if gan.generator_scope
+    }
+    return {"scopes": scopes, "models": models, "inputs": arguments}
+
+
+def _arguments(gan: Any) -> list[Any]:
+    """What a model tuple's generator was called with."""
+    if hasattr(gan, "generator_inputs"):
+        return [gan.generator_inputs]
+    return [gan.input_data, gan.generated_data_domain_target]
 
 
 def _is_wrapped(network: Network, model: Any, tuples: list[Any]) -> bool:
@@ -75,8 +88,10 @@ def _scopes(player: Player) -> list[str]:
 
 def _specs(args: Any) -> Any:
     def spec(value: Any) -> Any:
-        if not tf.is_tensor(value):
+        if not (tf.is_tensor(value) or isinstance(value, np.ndarray)):
             return value
+        if tf.is_tensor(value) and value.shape.rank is None:
+            return None
         return keras.KerasTensor((None, *value.shape[1:]) if value.shape else (), value.dtype)
 
     return keras.tree.map_structure(spec, list(args))

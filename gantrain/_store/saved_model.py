@@ -1,8 +1,10 @@
 """A generator as a SavedModel folder."""
 
 import contextlib
+import functools
 import shutil
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -10,70 +12,59 @@ import keras
 import tensorflow as tf
 
 from gantrain._base.faults import naming
-from gantrain._base.files import replacing
-from gantrain._base.outputs import followed
+from gantrain._base.outputs import output_folder
+from gantrain._keras.mirrors import outside_graph
 from gantrain._store.bundles import check_written
+from gantrain._store.keras_files import portable
+from gantrain.networks._mixture import without_training_state
 
-# A SavedModel has no room for a comment, so the name of its function is the mark.
-_MARK = b"__inference_gantrain_serve_"
-_FIRST = b"__inference_signature_wrapper_<lambda>_"  # What exports had before the mark.
-_PARTS = {"saved_model.pb", "fingerprint.pb", "variables", "assets"}
-
-
-def _check_folder(path: Path, new: Path) -> None:
-    """Accepts a folder that is new, holds only hidden files, or holds an earlier export."""
-    names = _visible(path)
-    if (path / "variables").is_dir() and not _visible(path / "variables"):
-        names.remove("variables")  # A first export that failed leaves it.
-    if path.exists() and not (path.is_dir() and (not names or _is_earlier(path, names, new))):
-        raise FileExistsError(f"{path} exists, and is not an earlier export. Choose another path.")
+KIND = "export"
 
 
-def _visible(folder: Path) -> set[str]:
-    return {p.name for p in folder.iterdir() if p.name[0] != "."} if folder.is_dir() else set()
-
-
-def _is_earlier(path: Path, names: set[str], new: Path) -> bool:
-    if "saved_model.pb" not in names or not names <= _PARTS:
-        return False
-    program = (path / "saved_model.pb").read_bytes()
-    if _MARK in program:
-        return True
-    # An export of the first release has no mark, and other programs export lambdas too. So its
-    # variables must also be this generator's.
-    with contextlib.suppress(tf.errors.OpError, ValueError):
-        shapes = [tf.train.list_variables(str(p / "variables" / "variables")) for p in (path, new)]
-        return _FIRST in program and shapes[0] == shapes[1]
-    return False
-
-
-def write(model: keras.Model, inputs: Any, path: Path) -> None:
-    """Replaces the SavedModel's own files, once all are written, and removes none."""
-
-    def gantrain_serve(*args: Any) -> Any:
-        return model(*args, training=False)
-
-    archive = keras.export.ExportArchive()
-    archive.track(model)
-    archive.add_endpoint("serve", gantrain_serve, _signature(model, inputs))
-    # TensorFlow writes elsewhere first, since it misreads some paths.
-    with tempfile.TemporaryDirectory() as temporary, contextlib.ExitStack() as stack:
+def write(generator: Callable[..., Any], inputs: Any, path: Path) -> None:
+    """Saves a Keras model, or a function around some, as the function `serve`."""
+    with outside_graph(), contextlib.ExitStack() as stack:
+        archive, signature = keras.export.ExportArchive(), _signature(generator, inputs)
+        # Of a function, Keras saves only the variables that it reads.
+        if isinstance(generator, keras.Layer):
+            stack.enter_context(portable(generator))
+            archive.track(model := without_training_state(generator))
+            generator = functools.partial(model, training=False)
+        serve = archive.add_endpoint("serve", lambda *args: generator(*args), signature)
+        check_servable(serve.get_concrete_function().graph.as_graph_def())
+        # TensorFlow writes elsewhere first, since it misreads some paths.
+        temporary = stack.enter_context(tempfile.TemporaryDirectory())
         with naming(temporary):
             archive.write_out(temporary, verbose=False)
-            check_written(f"{temporary}/variables/variables")
-        _check_folder(path, Path(temporary))
-        # In this order, the file with the mark is the first to take its place.
-        for file in sorted(Path(temporary).rglob("*"), key=lambda f: f.name == "saved_model.pb"):
-            if file.is_file():
-                target = followed(followed(path) / file.relative_to(temporary))
-                shutil.copyfile(file, stack.enter_context(replacing(target)))
+        publish(temporary, path)
 
 
-def _signature(model: keras.Model, inputs: Any) -> Any:
+def check_servable(graph: tf.compat.v1.GraphDef) -> None:
+    """Refuses a graph that calls back into Python, which works only in the process that made it."""
+    nodes = [*graph.node, *(node for part in graph.library.function for node in part.node_def)]
+    if any("PyFunc" in node.op for node in nodes):
+        raise ValueError(
+            "The generator calls Python code through `tf.py_function` or `tf.numpy_function`, "
+            "which a SavedModel cannot hold. Write that part with TensorFlow's ops."
+        )
+
+
+def publish(saved: str, path: Path) -> None:
+    """Opens the SavedModel in the folder `saved`, and then puts a copy of it at `path`."""
+    with naming(saved), outside_graph():
+        check_written(f"{saved}/variables/variables")
+        tf.saved_model.load(saved)
+    with output_folder(path, KIND) as new:
+        for file in filter(Path.is_file, Path(saved).rglob("*")):
+            (copy := new / file.relative_to(saved)).parent.mkdir(exist_ok=True)
+            shutil.copyfile(file, copy)
+
+
+def _signature(generator: Any, inputs: Any) -> Any:
     """The shapes of training, but open wherever the model's own `Input`s are."""
     specs = keras.tree.flatten(inputs)
     shapes = [tf.TensorShape(spec.shape) for spec in specs]
-    declared = [tf.TensorShape(x.shape) for x in getattr(model, "inputs", None) or ()]
+    declared = [tf.TensorShape(x.shape) for x in getattr(generator, "inputs", None) or ()]
     if len(declared) == len(shapes):
         shapes = [
             shape.most_specific_compatible_shape(own) if shape.is_compatible_with(own) else shape

@@ -1,39 +1,46 @@
 """The report's charts of a run's losses and metrics."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 Curve = list[tuple[int, float]]
-_SHARED = "loss", "logits"
+_SHARED = {"loss": ("generator", "discriminator"), "logits": ("real", "generated")}
+_LAST = "loss_terms/", "learning_rate/", "steps_per_second"
 
 
 def charts(logdir: Path) -> list[dict[str, Any]]:
     """Each chart's title, its least and greatest step and value, and its lines by name."""
     found = _curves(logdir)
-    titles = sorted(found, key=lambda title: (title not in _SHARED, title.startswith("loss_terms")))
+    titles = sorted(found, key=lambda title: (title not in _SHARED, title.startswith(_LAST)))
     return [_chart(title, found[title]) for title in titles]
 
 
 def _curves(logdir: Path) -> dict[str, dict[str, Curve]]:
-    """Both players' losses share a chart, as do the logits. Each term and metric has its own."""
-    from gantrain._store import events  # These import TensorFlow.
-    from gantrain.recipes import _judging
-
+    """Both players' losses share a chart, as do the logits. Every other scalar has its own."""
     groups: dict[str, dict[str, Curve]] = {}
-    for event in events.read(logdir, lambda _: True):
-        for value in event.summary.value:
-            group, _, line = value.tag.partition("/")
-            is_shared = group in _SHARED
-            is_shown = is_shared or group in ("loss_terms", "mnist", "raw", _judging.NAME)
-            if value.tag.startswith("loss_terms/lazy_") and not value.simple_value:
-                continue  # This step skipped the penalty.
-            if is_shown and value.HasField("simple_value") and np.isfinite(value.simple_value):
-                title, line = (group, line) if is_shared else (value.tag, "")
-                point = event.step, value.simple_value
-                groups.setdefault(title, {}).setdefault(line, []).append(point)
+    for tag, step, value in _scalars(logdir):
+        # A lazy penalty is 0 on the steps that skip it.
+        if np.isfinite(value) and (value or not tag.startswith("loss_terms/lazy_")):
+            group, _, line = tag.partition("/")
+            is_shared = group in _SHARED and line.partition("_")[0] in _SHARED[group]
+            title, line = (group, line) if is_shared else (tag, "")
+            groups.setdefault(title, {}).setdefault(line, []).append((step, value))
     return groups
+
+
+def _scalars(logdir: Path) -> Iterator[tuple[str, int, float]]:
+    """Those of training and of the estimator's evaluations. The diagnosis covers `health/`."""
+    from gantrain._store import events  # This imports TensorFlow.
+
+    for folder in logdir, *sorted(logdir.glob("eval*/")):
+        prefix = "" if folder == logdir else f"{folder.name}: "
+        for event in events.read(folder, lambda _: True):
+            for tag, value in events.scalars_in(event.summary).items():
+                if not tag.startswith(events.HEALTH):
+                    yield prefix + tag, event.step, value
 
 
 def _chart(title: str, curves: dict[str, Curve]) -> dict[str, Any]:

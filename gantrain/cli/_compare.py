@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import json
-import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -11,9 +10,8 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw
 
-from gantrain._base.files import replacing
-from gantrain._base.images import grid, is_bare_png, png
-from gantrain._base.outputs import check_output, followed, mark
+from gantrain._base.images import grid, png
+from gantrain._base.outputs import check_output, mark, outputs
 from gantrain.cli._console import say, show, start_tensorflow
 from gantrain.cli._evaluate import as_json, extractor_of
 from gantrain.cli._runs import load_generator, plan
@@ -28,7 +26,10 @@ _KIND = "comparison"
 
 def run(args: Namespace) -> None:
     seeds = range(args.seed or 0, (args.seed or 0) + args.seeds)
-    _check_outputs(args.logdir)
+    paths = [args.logdir / f"compare.{suffix}" for suffix in ("png", "md", "json")]
+    record = args.logdir / "compare.sha256"
+    for path in *paths, record:
+        check_output(path, _KIND, record)
     plans = {}
     for seed, loss in itertools.product(seeds, args.losses):
         options = {**vars(args), "loss": loss, "seed": seed}
@@ -54,34 +55,12 @@ def run(args: Namespace) -> None:
     pictures["real"] = grid(dataset.images[dataset.some(_SHOWN)])
 
     table = _table(runs)
-    _check_outputs(args.logdir)
-    for name, content in [
-        ("compare.png", png(_side_by_side(pictures), mark(_KIND))),
-        ("compare.md", f"{table}\n".encode()),
-        ("compare.json", f"{json.dumps(runs, indent=1)}\n".encode()),
-    ]:
-        with replacing(followed(args.logdir / name)) as partial:
-            partial.write_bytes(content)
+    with outputs(paths, _KIND, record) as (picture_file, table_file, numbers_file):
+        picture_file.write_bytes(png(_side_by_side(pictures), mark(_KIND)))
+        table_file.write_bytes(f"{table}\n".encode())
+        numbers_file.write_bytes(f"{json.dumps(runs, indent=1)}\n".encode())
     show(json.dumps(runs, indent=1) if args.json else table)
     say(f"the samples are side by side in {args.logdir / 'compare.png'}")
-
-
-def _check_outputs(logdir: Path) -> None:
-    """The table and the numbers are known by their form, and a picture with no mark by them."""
-
-    def is_table(path: Path) -> bool:
-        form = r"(\| .* \|\n)+\nMean ± standard deviation over .* training images\.\n"
-        return bool(re.fullmatch(form, path.read_text("utf-8")))
-
-    def is_numbers(path: Path) -> bool:
-        runs = [run for runs in json.loads(path.read_bytes()).values() for run in runs]
-        return bool(runs) and all({"seed", "metrics", "protocol"} <= run.keys() for run in runs)
-
-    def is_picture(path: Path) -> bool:
-        return is_bare_png(path) and is_numbers(path.with_suffix(".json"))
-
-    for suffix, known in [("md", is_table), ("json", is_numbers), ("png", is_picture)]:
-        check_output(logdir / f"compare.{suffix}", _KIND, known)
 
 
 def _check_alike(logdir: Path, plans: list[Recipe]) -> None:

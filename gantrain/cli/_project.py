@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from gantrain._base.images import grid, png, same_pixels, to_uint8
-from gantrain._base.outputs import check_output, mark, output
-from gantrain.cli._arrays import write_array
+from gantrain._base.images import grid, png, to_uint8
+from gantrain._base.outputs import check_output, mark, outputs
+from gantrain.cli._arrays import npy_header
 from gantrain.cli._console import plain, show
 from gantrain.cli._runs import (
     check_outside,
@@ -19,6 +19,7 @@ from gantrain.cli._runs import (
     require_run,
     settings_of,
 )
+from gantrain.cli._value_range import value_range
 from gantrain.data._folders import read_picture
 
 _KIND = "projection"
@@ -46,16 +47,17 @@ def run(args: Namespace) -> None:
     labels = np.array(range(len(classes)) if number is None else [number]) if classes else None
     generator = image_generator(args, bool(classes))
     picture = _read(args.image, generator.outputs[0].shape[1:])
-    found = _search(generator, picture[None] / 127.5 - 1, labels, args.steps)
+    black, white = value_range(args, settings, generator)
+    found = _search(generator, black + picture[None] / 255 * (white - black), labels, args.steps)
 
     best = int(np.argmin(found.distances))
-    with output(out, _KIND, same_pixels) as partial:
-        both = np.stack([picture, to_uint8(found.images[best], (-1, 1))])
-        partial.write_bytes(png(grid(both, 2), mark(_KIND)))
-    latent = found.latents[best : best + 1]
-    write_array(out.with_suffix(".npy"), _KIND, latent.shape, iter([latent]), "<f4")
+    both = np.stack([picture, to_uint8(found.images[best], (black, white))])
+    latent = found.latents[best : best + 1].astype("<f4")
+    with outputs([out, out.with_suffix(".npy")], _KIND) as (picture_file, latent_file):
+        picture_file.write_bytes(png(grid(both, 2), mark(_KIND)))
+        latent_file.write_bytes(npy_header(_KIND, latent.shape, "<f4") + latent.tobytes())
     label = "" if labels is None else f", as class {classes[labels[best]]},"
-    error = 127.5 * np.sqrt(found.distances[best])
+    error = 255 / abs(white - black) * np.sqrt(found.distances[best])
     show(
         plain(
             f"Wrote {out} and its latent, {out.with_suffix('.npy').name}. "

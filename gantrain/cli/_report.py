@@ -11,15 +11,16 @@ import jinja2
 import numpy as np
 
 import gantrain
-from gantrain._base.files import replacing
 from gantrain._base.images import grid, png
-from gantrain._base.outputs import check_output, followed
+from gantrain._base.outputs import check_output, mark, output
 from gantrain.cli._charts import charts
 from gantrain.cli._console import plain, say, show
 from gantrain.cli._runs import load_generator, newest_step, prepare, require_run, settings_of
 from gantrain.recipes._catalogue import read
 from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._sampling import fitting, typical
+
+_KIND = "report"
 
 
 def run(args: Namespace) -> None:
@@ -28,7 +29,7 @@ def run(args: Namespace) -> None:
         raise ValueError(f"--out {out} must be an .html file")
     require_run(args.logdir)
     settings = settings_of(args.logdir)
-    check_output(out, "report", _is_report)
+    check_output(out, _KIND)
     step, pictures, no_pictures = newest_step(args.logdir), {}, None
     if settings:
         try:
@@ -44,6 +45,7 @@ def run(args: Namespace) -> None:
 
     template = (resources.files(__package__) / "report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
+        mark=mark(_KIND),
         name=args.logdir.absolute().name,
         step=step,
         settings={k: v for k, v in stored.items() if v not in (None, [])},
@@ -53,15 +55,9 @@ def run(args: Namespace) -> None:
         no_pictures=no_pictures,
         diagnosis=gantrain.debug.diagnose(args.logdir),
     )
-    with replacing(followed(out)) as partial:
+    with output(out, _KIND) as partial:
         partial.write_text(page, "utf-8", "backslashreplace")
     show(plain(f"Wrote {out}"))
-
-
-def _is_report(path: Path) -> bool:
-    """The end of the title has always marked a report."""
-    with path.open("rb") as file:
-        return b": gantrain report</title>" in file.read(4096)
 
 
 def _embedded(picture: bytes) -> str:

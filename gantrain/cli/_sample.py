@@ -4,16 +4,14 @@ import itertools
 import math
 import re
 from argparse import Namespace
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._base.faults import naming
-from gantrain._base.images import grid, is_bare_png, png, same_pixels
-from gantrain._base.outputs import check_output, mark, output
+from gantrain._base.images import grid, png
+from gantrain._base.outputs import check_output, mark, output, output_folder
 from gantrain.cli._arrays import write_array
 from gantrain.cli._console import plain, show
 from gantrain.cli._runs import (
@@ -23,6 +21,7 @@ from gantrain.cli._runs import (
     require_run,
     settings_of,
 )
+from gantrain.cli._value_range import value_range
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._sampling import generate
 
@@ -38,6 +37,7 @@ def run(args: Namespace) -> None:
     labels = _labels(args, settings)
     generator = image_generator(args, labels is not None)
     latents = _latents(args, generator.inputs[0].shape[1:])
+    black_and_white = value_range(args, settings, generator)
     from gantrain.networks._latents import mixing, truncated
 
     if args.mix:
@@ -47,7 +47,7 @@ def run(args: Namespace) -> None:
         latents = latents[np.stack(places, 1)]
     elif args.truncation != 1:
         generator = truncated(generator, args.truncation)
-    batches = generate(generator, latents, labels)
+    batches = generate(generator, latents, labels, black_and_white)
     shape = (args.count, *generator.outputs[0].shape[1:])
 
     if args.out.suffix.lower() == ".npy":
@@ -55,47 +55,25 @@ def run(args: Namespace) -> None:
     elif args.out.suffix.lower() == ".png":
         if np.prod(shape[:3]) > _MAX_GRID_PIXELS:
             raise ValueError(f"--count {args.count} is too many for one picture; write a folder")
-        with output(args.out, _KIND, same_pixels) as partial:
+        with output(args.out, _KIND) as partial:
             partial.write_bytes(png(grid(np.concatenate(list(batches))), mark(_KIND)))
     else:
-        _write_folder(args.out, (shape[2], shape[1]), batches)
+        with output_folder(args.out, _KIND) as folder:
+            for number, image in enumerate(itertools.chain.from_iterable(batches)):
+                picture = png(grid(image[None]), mark(_KIND))
+                (folder / f"sample_{number:06}.png").write_bytes(picture)
     show(plain(f"Wrote {args.count:,} sample{'s' * (args.count != 1)} to {args.out}"))
-
-
-def _write_folder(
-    folder: Path, size: tuple[int, int], batches: Iterator[NDArray[np.uint8]]
-) -> None:
-    old = sorted(folder.glob("sample_*.png"))
-    # The first release did not mark its samples. They are recognised as an unbroken series of
-    # pictures of the generator's size.
-    is_series = all(file.name == _name(number) for number, file in enumerate(old))
-    for file in old:
-        check_output(file, _KIND, lambda file: is_series and is_bare_png(file, size))
-    folder.mkdir(parents=True, exist_ok=True)
-    for file in reversed(old):
-        file.unlink()
-    # Not `replacing`, whose two flushes for each file would take hours for a million.
-    partial = folder / ".partial.sample.png"
-    try:
-        for number, image in enumerate(itertools.chain.from_iterable(batches)):
-            with naming(folder / _name(number)):
-                partial.write_bytes(png(grid(image[None]), mark(_KIND)))
-                partial.replace(folder / _name(number))
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def _name(number: int) -> str:
-    return f"sample_{number:06}.png"
 
 
 def _check_out(out: Path) -> None:
     if out.suffix.lower() in (".npy", ".png"):
         if out.is_dir():
             raise IsADirectoryError(f"--out {out} is a folder")
+        check_output(out, _KIND)
     elif out.is_dir():
         files = [path for path in out.iterdir() if not path.name.startswith(".")]
-        if any(f.is_symlink() or not re.fullmatch(r"sample_\d{6}\.png", f.name) for f in files):
+        # A sample that the user has renamed is unchanged, and yet is to stay.
+        if any(not re.fullmatch(r"sample_\d{6}\.png", f.name) for f in files):
             raise FileExistsError(f"--out {out} holds other files; choose a new or empty folder")
     elif out.exists() or out.suffix[1:].isalpha():
         raise ValueError(f"--out {out} must be a .npy file, a .png file or a folder")

@@ -1,6 +1,7 @@
 """The embedding projector's files. `docs/tensorboard.md` describes the layout."""
 
 import contextlib
+import itertools
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -14,11 +15,11 @@ from tensorboard.plugins.projector import ProjectorConfig
 
 from gantrain._base.files import replacing
 from gantrain._base.images import grid
-from gantrain._base.outputs import followed
+from gantrain._base.outputs import followed, output_folder, remove_folder
 
 _SPRITE_SIDE = 8192  # The most that the viewer loads.
 _THUMBNAIL_SIDE = 64
-_FILES = "tensors.tsv", "metadata.tsv", "sprite.png"
+_KIND = "projector entry"
 
 
 class Embeddings:
@@ -35,14 +36,11 @@ class Embeddings:
         columns: Mapping[str, Sequence[Any]],
         pixels: NDArray[np.uint8] | None,
     ) -> None:
-        folder = self._folder / f"{step:09}"
-        with replacing(folder / "tensors.tsv") as partial:
-            np.savetxt(partial, features, "%.6g", "\t")
         rows = [list(columns), *zip(*columns.values(), strict=True)]
         table = "".join("\t".join(map(_cell, row)) + "\n" for row in rows)
-        with replacing(folder / "metadata.tsv") as partial:
-            partial.write_bytes(table.encode())
-
+        # An earlier session's entry of this step is still there if the user has changed it.
+        names = (f"{step:09}" + (f"-{again}" if again else "") for again in itertools.count())
+        folder = next(self._folder / name for name in names if not (self._folder / name).exists())
         path = folder.relative_to(self._config.parent).as_posix()
         entry: dict[str, Any] = {
             "tensor_name": f"{self._name} at step {step}",
@@ -50,17 +48,21 @@ class Embeddings:
             "tensor_path": f"{path}/tensors.tsv",
             "metadata_path": f"{path}/metadata.tsv",
         }
-        if pixels is not None:
-            picture, side = sprite(pixels)
-            with replacing(folder / "sprite.png") as partial:
-                picture.save(partial)
-            entry["sprite"] = {"image_path": f"{path}/sprite.png", "single_image_dim": [side, side]}
+        with output_folder(folder, _KIND) as new:
+            np.savetxt(new / "tensors.tsv", features, "%.6g", "\t")
+            (new / "metadata.tsv").write_bytes(table.encode())
+            if pixels is not None:
+                picture, side = sprite(pixels)
+                picture.save(new / "sprite.png")
+                sheet = {"image_path": f"{path}/sprite.png", "single_image_dim": [side, side]}
+                entry["sprite"] = sheet
         # The entry is listed after its files are written, so that the viewer never meets half of
         # one. It goes at the top, since the viewer opens the first.
         self._write(_as_text(entry) + self._read())
 
     def remove_after(self, step: int) -> None:
-        stale = [path for path in self._folder.glob("[0-9]" * 9) if int(path.name) > step]
+        """Takes later entries off the list, and removes those that the user has not changed."""
+        stale = [path for path in self._folder.glob("[0-9]" * 9 + "*") if int(path.name[:9]) > step]
         if stale:
             text = self._read()
             for entry in text_format.Parse(text, ProjectorConfig()).embeddings:
@@ -68,10 +70,8 @@ class Embeddings:
                     text = text.replace(_as_text(entry), b"")
             self._write(text)
         for path in stale:
-            for name in _FILES:
-                (path / name).unlink(missing_ok=True)
-            with contextlib.suppress(OSError):  # It stays if the user has put files there.
-                path.rmdir()
+            with contextlib.suppress(FileExistsError):
+                remove_folder(path, _KIND)
 
     def _read(self) -> bytes:
         """The list is edited as text, so that the user's own lines and comments stay."""

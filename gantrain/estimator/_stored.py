@@ -1,14 +1,16 @@
 """The checkpoints that the estimator reads, and the SavedModel that it writes."""
 
 import os
+import tempfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from gantrain._base.faults import naming
-from gantrain._base.graphs import v1
-from gantrain._store import bundles
+from gantrain._base.graphs import upstream, v1
+from gantrain._store import bundles, saved_model
 from gantrain._store.folder import RunFolder
 from gantrain.estimator._config import check_path
 
@@ -46,13 +48,31 @@ def write_saved_model(folder: str, session: v1.Session, inputs: Any, outputs: An
         {f"{side}_{i}": tensor for i, tensor in enumerate(tf.nest.flatten(nest))}
         for side, nest in [("input", inputs), ("output", outputs)]
     ]
+    used = upstream(outputs)
+    saved_model.check_servable(v1.GraphDef(node=[op.node_def for op in used]))
+    # What only training reads, such as a `Mixture`'s axes, may tell of the training data.
+    for variable in v1.global_variables():
+        if variable.op not in used and variable.dtype.is_floating:
+            zeros = np.zeros_like(session.run(variable))
+            session.run(variable.initializer, {variable.initializer.inputs[1]: zeros})
     session.graph._unsafe_unfinalize()  # Saving adds ops.
     signature = v1.saved_model.predict_signature_def(*named)
-    with naming(folder):
-        builder = v1.saved_model.Builder(folder)
-        try:
+    with tempfile.TemporaryDirectory() as temporary:
+        with naming(temporary):
+            builder = v1.saved_model.Builder(temporary)
             builder.add_meta_graph_and_variables(session, ["serve"], {"serving_default": signature})
             builder.save()
-        except BaseException:
-            tf.io.gfile.rmtree(folder)  # It is new, and what is left would block the next try.
-            raise
+        if "://" in folder:
+            _upload(Path(temporary), folder)
+        else:
+            saved_model.publish(temporary, Path(folder))
+
+
+def _upload(saved: Path, url: str) -> None:
+    """`saved_model.pb` goes last, so that a partial upload never looks like a SavedModel."""
+    for path in sorted(saved.rglob("*"), key=lambda path: path.name == "saved_model.pb"):
+        target = f"{url}/{path.relative_to(saved).as_posix()}"
+        if path.is_dir():
+            tf.io.gfile.makedirs(target)
+        else:
+            tf.io.gfile.copy(str(path), target)

@@ -19,6 +19,7 @@ from gantrain.eval._statistics import Statistics
 
 _NAMES = "mu", "sigma"
 KIND = "file of statistics"
+_MADE_WITH = f"Written by gantrain ({KIND}) "  # The extractor follows it in the zip's comment.
 
 
 def is_published(real: Any) -> bool:
@@ -52,27 +53,24 @@ def check_width(real: Statistics, extractor: Extractor, samples: Source) -> None
 def write(path: Path, real: Statistics, extractor: Extractor) -> None:
     """As the field publishes them. The zip's comment says which extractor they are for."""
     moments = moments_of(real)
-    with output(path, KIND, lambda *_: False) as partial:
+    with output(path, KIND) as partial:
         with partial.open("wb") as file:
             np.savez(file, mu=moments.mean, sigma=moments.covariance)
         with ZipFile(partial, "a") as archive:
-            archive.comment = _comment(extractor)
+            archive.comment = f"{_MADE_WITH}{_described(extractor)}\n{mark(KIND)}".encode()
 
 
 def check_extractor(real: Any, extractor: Extractor) -> None:
     if isinstance(real, str | os.PathLike):
         with ZipFile(Path(real).expanduser()) as archive:
-            theirs, ours = archive.comment, _comment(extractor)
-        if theirs.startswith(mark(KIND).encode()) and theirs != ours:
-            made, used = (
-                text.decode(errors="replace")[len(mark(KIND)) :] for text in (theirs, ours)
-            )
-            raise ValueError(f"{real} was made with the extractor{made}, and this one is{used}.")
+            line = archive.comment.decode(errors="replace").partition("\n")[0]
+        made, used = line.removeprefix(_MADE_WITH), _described(extractor)
+        if line.startswith(_MADE_WITH) and made != used:
+            raise ValueError(f"{real} was made with the extractor {made}, and this one is {used}.")
 
 
-def _comment(extractor: Extractor) -> bytes:
-    described = json.dumps([extractor.name, extractor.version, extractor._resize])
-    return f"{mark(KIND)} {described}".encode()
+def _described(extractor: Extractor) -> str:
+    return json.dumps([extractor.name, extractor.version, extractor._resize])
 
 
 def _arrays(real: Any) -> list[Array]:

@@ -4,19 +4,23 @@ import contextlib
 import json
 import math
 import os
+import tempfile
 import zipfile
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any, Literal
 
 import keras
 
 from gantrain._base.checks import check_count, warn
-from gantrain._base.files import replacing
-from gantrain._base.outputs import followed
+from gantrain._base.outputs import check_output, output
 from gantrain._keras.mirrors import sync
 from gantrain._loop.hook import Memory, RoundHook
-from gantrain._store.keras_files import uncompiled
+from gantrain._store import keras_files
+from gantrain._store.events import HEALTH
 from gantrain.hooks._checks import check_number
+
+_KIND = "best generator"
 
 
 class _MetricHook(RoundHook):
@@ -30,29 +34,42 @@ class _MetricHook(RoundHook):
 
     def build(self) -> None:
         self._logged: set[str] = set()
+        self._heard: Mapping[str, float] | None = None
+        # Only readers get the summaries, and only listeners the estimator's evaluation.
+        self.run.readers.append(self._hear)
         self.run.listeners.append(self._hear)
 
+    def after_create_session(self, session: Any, coord: Any) -> None:
+        super().after_create_session(session, coord)
+        self._first_step = self.step
+
     def _hear(self, step: int, scalars: Mapping[str, float]) -> None:
-        self._logged |= scalars.keys()
-        if self.metric in scalars:
+        if scalars is not self._heard and self.metric in scalars:
             self.observe(step, scalars[self.metric])
+        self._heard = scalars
+        self._logged |= scalars.keys()
 
     def observe(self, step: int, value: float) -> None:
         raise NotImplementedError
 
+    def has_observed(self) -> bool:
+        """Whether the metric came in an earlier session."""
+        raise NotImplementedError
+
     def end(self, session: Any) -> None:
-        if self.run.results and self.run.is_chief and self.metric not in self._logged:
-            warn(
-                f"{type(self).__name__} never saw the metric {self.metric!r}, only "
-                f"{sorted(self._logged)}. Return it from a function given to `hooks.every`."
-            )
+        run, name = self.run, type(self).__name__
+        if not (run.results and run.is_chief) or self.metric in self._logged or self.has_observed():
+            return
+        logged = sorted(tag for tag in self._logged if not tag.startswith(HEALTH))
+        warn(f"{name} never saw the metric {self.metric!r}, only {logged}.")
 
 
 class KeepBest(_MetricHook):
     """Saves the generator as `best.keras` in the run folder whenever a metric is strictly better.
 
     NaN never wins. The score is stored inside the file, as `score.json`, so that the two cannot
-    part, and no worse model replaces it after a resume.
+    part, and no worse model replaces it after a resume. A generator that Keras could not open again
+    is refused at the start.
 
     Args:
         generator: The Keras model to save, which may be an averaged one.
@@ -81,34 +98,46 @@ class KeepBest(_MetricHook):
     def build(self) -> None:
         super().build()
         self._path = self.run.folder(self._given_path, "best.keras")
-        self._best = self._stored_best()
+        if not _predates_seals(self._stored_score()):
+            check_output(self._path, _KIND)
 
-    def _stored_best(self) -> float:
+    def start(self) -> None:
+        if self.run.is_chief and self._generator.built:
+            with tempfile.TemporaryDirectory() as folder:
+                keras_files.save(self._generator, Path(folder, "trial.keras"), _KIND)
+
+    def has_observed(self) -> bool:
+        return self._path.exists()
+
+    def _stored_score(self) -> dict[str, Any]:
         """The score of the file that is there, which must be an earlier one of this hook's."""
         if not self._path.exists():
-            return self.sign * math.inf
+            return {"value": self.sign * math.inf}
         with (
             contextlib.suppress(zipfile.BadZipFile, KeyError, TypeError, ValueError),
             zipfile.ZipFile(self._path) as archive,
         ):
             score = json.loads(archive.read("score.json"))
             if (score["metric"], score["mode"]) == (self.metric, self.mode):
-                return float(score["value"])
+                return {**score, "value": float(score["value"])}
         raise ValueError(
             f"{self._path} was not chosen by the {self.mode} of {self.metric!r}. Move it, or give "
             "`KeepBest` another `path`."
         )
 
     def observe(self, step: int, value: float) -> None:
-        if self.run.is_chief and self.sign * value < self.sign * self._best:
-            self._stored_best()  # Another file may have taken the name since the start.
-            self._best = value
+        # The file is read each time, since another run may share it.
+        if self.run.is_chief and self.sign * value < self.sign * self._stored_score()["value"]:
             score = {"metric": self.metric, "mode": self.mode, "value": value, "step": step}
             sync(self.session)
-            with uncompiled(self._generator), replacing(followed(self._path), ".keras") as partial:
-                self._generator.save(partial)
-                with zipfile.ZipFile(partial, "a") as archive:
-                    archive.writestr("score.json", json.dumps(score))
+            expendable = _predates_seals(self._stored_score())
+            with output(self._path, _KIND, expendable=expendable) as partial:
+                keras_files.save(self._generator, partial, _KIND, score=score | {"sealed": True})
+
+
+def _predates_seals(score: dict[str, Any]) -> bool:
+    """A migration. An earlier release's file is known by its score, which saving it anew drops."""
+    return "step" in score and "sealed" not in score
 
 
 class EarlyStopping(_MetricHook):
@@ -140,6 +169,9 @@ class EarlyStopping(_MetricHook):
         super().build()
         name = f"early_stopping/{self.mode}_{self.metric.encode().hex()}"
         self._memory = Memory(name, [math.inf, 0])
+
+    def has_observed(self) -> bool:
+        return list(self._memory.get(self.session)) != [math.inf, 0]
 
     def start(self) -> None:
         if self._memory.get(self.session)[1] >= self._patience:

@@ -1,8 +1,9 @@
 """Pictures of the generator's samples, as training goes on."""
 
+import contextlib
 import filecmp
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count, warn
-from gantrain._base.files import replacing, unless_in_use
-from gantrain._base.images import grid, is_bare_png, png, to_uint8
-from gantrain._base.outputs import followed, mark, may_replace
+from gantrain._base.files import unless_in_use
+from gantrain._base.images import grid, png, to_uint8
+from gantrain._base.outputs import is_own, mark, output
+from gantrain._loop.value_range import Range, ValueRange, range_of_samples
 from gantrain.hooks._periodic import _Every
 
 _KIND = "sample grid"
@@ -23,13 +25,14 @@ class SampleGrid(_Every):
     """Saves the generator's samples for fixed inputs as a PNG file, every `steps` and at the end.
 
     The files are `samples/<step>.png` in the run folder, and `samples/latest.png`. A picture of
-    your own under such a name stays, with a warning.
+    your own under such a name stays, with a warning, and so does one that you have edited.
 
     Args:
         generator: A Keras model, which runs in inference mode, or a function of the inputs.
         inputs: The fixed inputs, as NumPy arrays. By default 100 normal latents of seed 0.
         steps: Rounds between pictures.
-        value_range: The values of black and white.
+        value_range: The values of black and white. By default those of the real data. A function
+            needs it unless they are -1 and 1, or it returns uint8.
         columns: Images in a row. By default the grid is square.
         folder: Another place for the files.
     """
@@ -40,7 +43,7 @@ class SampleGrid(_Every):
         inputs: Any = None,
         *,
         steps: int = 500,
-        value_range: tuple[float, float] = (-1, 1),
+        value_range: Sequence[float] = (),
         columns: int | None = None,
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
@@ -51,11 +54,11 @@ class SampleGrid(_Every):
             raise TypeError(f"`folder` must be a path, not {folder!r}.")
         if columns is not None:
             check_count("columns", columns)
-        _check_range(value_range)
+        self._given_range = _checked_range(value_range) if np.size(value_range) else None
         if any(map(tf.is_symbolic_tensor, tf.nest.flatten(inputs))):
             raise TypeError("`inputs` must be fixed NumPy arrays, not tensors of the graph.")
         self._generator, self._inputs, self._given_folder = generator, inputs, folder
-        self._value_range, self._columns = value_range, columns
+        self._columns = columns
 
     def build(self) -> None:
         self._folder = self.run.folder(self._given_folder, "samples")
@@ -65,43 +68,75 @@ class SampleGrid(_Every):
             if not isinstance(shape, tuple) or not all(isinstance(n, int) for n in shape[1:]):
                 raise ValueError("This generator does not take one latent array. Give `inputs`.")
             self._inputs = np.random.RandomState(0).randn(100, *shape[1:]).astype(np.float32)
+        self._range = self.run.shared(ValueRange)
+        self._looks_at_data = self.run.is_chief
+        # A function may do anything to the generator's values, so its range says nothing of them.
+        if self._given_range and isinstance(self._generator, keras.Layer):
+            self._range.given = self._given_range
+
+    def before_run(self, run_context: Any) -> None:
+        if self._looks_at_data:
+            self._range.ask()
+
+    def after_round(self) -> None:
+        if self._looks_at_data:
+            self._looks_at_data = False  # After the first round, the summaries do.
+            self._range.update()
+            if self._lacks_range():  # This fails now, and not after hundreds of rounds.
+                self._range_for(np.asarray(self.calling(self._generator, self._inputs)))
+        super().after_round()
 
     def _save(self, step: int) -> None:
         if self.run.is_chief:
             options = {"training": False} if isinstance(self._generator, keras.Layer) else {}
-            samples = self._generator(self._inputs, **options)
-            picture = grid(to_uint8(samples, self._value_range), self._columns)
-            numbered, latest = self._folder / f"{step:07}.png", self._folder / "latest.png"
-            # The first release did not mark its pictures. Its numbered ones are recognised by their
-            # size.
-            allowed = {
-                numbered: may_replace(numbered, _KIND, lambda old: is_bare_png(old, picture.size)),
-                latest: may_replace(latest, _KIND, _has_numbered_twin),
-            }
-            content = png(picture, mark(_KIND))
-            for path, is_allowed in allowed.items():
-                if is_allowed:
-                    with unless_in_use(), replacing(followed(path)) as partial:
-                        partial.write_bytes(content)
-                else:
-                    warn(f"{path} is not one of gantrain's pictures, so it is not replaced.")
+            samples = np.asarray(self._generator(self._inputs, **options))
+            pixels = to_uint8(samples, self._given_range or self._range_for(samples))
+            content = png(grid(pixels, self._columns), mark(_KIND))
+            for name in "latest", f"{step:07}":
+                _write(self._folder / f"{name}.png", content)
         self._saved = step
+
+    def _lacks_range(self) -> bool:
+        """Whether a function's samples could be in the real data's range, or scaled to [-1, 1]."""
+        is_known = self._given_range or isinstance(self._generator, keras.Layer)
+        return not is_known and self._range.get() not in (None, (-1, 1))
+
+    def _range_for(self, samples: Any) -> Range:
+        if samples.dtype == np.uint8:
+            return 0, 255
+        real = self._range.get()
+        if self._lacks_range():
+            raise ValueError(
+                f"The real data's range is {real}, and a function may return another. Give "
+                "`SampleGrid` the `value_range` of its pictures: the values of black and white."
+            )
+        return real or range_of_samples(samples) or (-1, 1)
 
     def end(self, session: Any) -> None:
         if self._saved != self.step:
             self.call()
 
 
-def _has_numbered_twin(latest: Path) -> bool:
-    numbered = sorted(latest.parent.glob("[0-9]" * 7 + "*.png"), reverse=True)
-    return any(filecmp.cmp(latest, other, shallow=False) for other in numbered)
-
-
-def _check_range(value_range: Any) -> None:
+def _write(path: Path, content: bytes) -> None:
+    expendable = not is_own(path, _KIND) and _is_copy_of_numbered(path)
     try:
+        with unless_in_use(), output(path, _KIND, expendable=expendable) as partial:
+            partial.write_bytes(content)
+    except FileExistsError as error:
+        warn(f"A sample grid was not saved. {error}")
+
+
+def _is_copy_of_numbered(path: Path) -> bool:
+    """A migration. An earlier release's `latest.png` has no seal, but a twin that will stay."""
+    if path.name != "latest.png" or not path.is_file():
+        return False
+    numbered = sorted(path.parent.glob("[0-9]" * 7 + "*.png"), reverse=True)
+    return any(filecmp.cmp(path, other, shallow=False) for other in numbered)
+
+
+def _checked_range(value_range: Any) -> Range:
+    with contextlib.suppress(TypeError, ValueError):
         black, white = value_range
-        fits = 0 < abs(white - black) < np.inf
-    except (TypeError, ValueError):
-        fits = False
-    if not fits:
-        raise ValueError(f"`value_range` must be two different numbers, not {value_range!r}.")
+        if 0 < abs(white - black) < np.inf:
+            return float(black), float(white)
+    raise ValueError(f"`value_range` must be two different numbers, not {value_range!r}.")

@@ -8,6 +8,8 @@ from numpy.typing import NDArray
 
 from gantrain._base.images import to_uint8
 
+RANGE = -1.0, 1.0  # Black and white in every recipe.
+
 
 def inputs_for(latents: NDArray[Any], labels: NDArray[Any] | None) -> Any:
     latents = latents.astype(np.float32)
@@ -20,14 +22,17 @@ def fitting(shape: Sequence[int | None], most: int) -> int:
 
 
 def generate(
-    generator: Any, latents: NDArray[Any], labels: NDArray[Any] | None
+    generator: Any,
+    latents: NDArray[Any],
+    labels: NDArray[Any] | None,
+    value_range: tuple[float, float] = RANGE,
 ) -> Iterator[NDArray[np.uint8]]:
     """Yields batches. All have one size, so that a sample does not depend on the count."""
     size = fitting(generator.outputs[0].shape[1:], 64)
     for start in range(0, len(latents), size):
         rows = np.arange(start, start + size).clip(max=len(latents) - 1)
         inputs = inputs_for(latents[rows], None if labels is None else labels[rows])
-        yield to_uint8(generator(inputs, training=False), (-1, 1))[: len(latents) - start]
+        yield to_uint8(generator(inputs, training=False), value_range)[: len(latents) - start]
 
 
 class Samples:

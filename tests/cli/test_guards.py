@@ -11,6 +11,7 @@ from PIL import Image
 
 import gantrain
 from gantrain.cli import main
+from tests.store.limits import size_limit
 
 TINY = "--width 1 --batch-size 4 --no-augment"
 
@@ -73,11 +74,36 @@ def test_earlier_samples_are_replaced(out):
         assert len(np.load(out) if out == "a.npy" else list(Path(out).iterdir())) == 4
 
 
-def test_output_without_a_mark_is_replaced_only_by_its_equal(capsys):
-    assert command("sample run --count 2 --out a.npy") == 0
-    np.save("a.npy", np.load("a.npy"))
-    assert "not an earlier sample" in refused("sample run --count 3 --out a.npy", capsys)
-    assert command("sample run --count 2 --out a.npy") == 0
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("sample run --count 2 --out a.npy", "a.npy"),
+        ("sample run --count 2 --out a", "a/sample_000001.png"),
+        ("project run picture.png --steps 0", "run/projection.npy"),
+        ("report run", "run/report.html"),
+    ],
+)
+def test_output_is_replaced_until_it_is_edited(text, name, capsys):
+    Image.new("L", (16, 16)).save("picture.png")
+    assert (command(text), command(text)) == (0, 0)
+    edited = Path(name).read_bytes()[:-1] + b"!"
+    Path(name).write_bytes(edited)
+    assert name in refused(text, capsys)
+    assert Path(name).read_bytes() == edited
+
+
+def test_a_renamed_sample_stays(capsys):
+    assert command("sample run --count 1 --out a") == 0
+    Path("a/sample_000000.png").rename("a/favourite.png")
+    assert "holds other files" in refused("sample run --out a", capsys)
+
+
+def test_a_failed_command_leaves_the_earlier_samples(capsys):
+    assert command("sample run --count 3 --out a") == 0
+    before = {path: path.read_bytes() for path in Path("a").iterdir()}
+    with size_limit(100):
+        assert "a: File too large" in refused("sample run --seed 1 --out a", capsys)
+    assert {path: path.read_bytes() for path in Path("a").iterdir()} == before
 
 
 def test_samples_stay_out_of_the_data(trained, capsys):

@@ -1,12 +1,13 @@
 """The user's files stay, and a fault of the machine is named."""
 
-import contextlib
 import errno
+import filecmp
 import os
-import resource
 import shutil
+import zipfile
 from pathlib import Path
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -14,10 +15,14 @@ from PIL import Image
 
 import gantrain
 from gantrain import debug, hooks, recipes
+from gantrain._base.images import png
 from gantrain._store import events
 from gantrain._store.folder import RunFolder
 from gantrain.debug._embeddings import Embeddings
 from tests.debug.runs import Toy
+from tests.store import released
+from tests.store.limits import size_limit
+from tests.store.released import RELEASED
 
 DATA = "data-00000-of-00001"
 
@@ -48,16 +53,6 @@ def put(*paths):
 
 def intact(paths):
     return all(path.read_text() == "mine" for path in paths)
-
-
-@contextlib.contextmanager
-def size_limit(size):
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_rotation_takes_only_its_own_two_files(toy, logdir):
@@ -131,7 +126,7 @@ def _write_events(logdir):
         (_write_events, "events.out"),
         (lambda logdir: gantrain.export(logdir, logdir / "g.keras"), "g.keras"),
         (lambda logdir: gantrain.export(logdir, logdir / "saved"), ""),
-        (lambda logdir: Embeddings(logdir, "a").add(1, np.ones([99, 99]), {}, None), "tensors.tsv"),
+        (lambda logdir: Embeddings(logdir, "a").add(1, np.ones([99, 99]), {}, None), "projector"),
     ],
 )
 def test_a_size_limit_is_named_and_is_not_the_end_of_the_data(logdir, write, name):
@@ -140,29 +135,71 @@ def test_a_size_limit_is_named_and_is_not_the_end_of_the_data(logdir, write, nam
     assert not list(logdir.rglob(".partial*"))
 
 
-def test_removing_projector_entries_keeps_the_users_files_and_comments(tmp_path):
+@pytest.mark.parametrize("name", ["bookmarks.txt", "metadata.tsv"])
+def test_projector_entries_that_the_user_changed_stay_and_so_do_comments(tmp_path, name):
     config = tmp_path / "projector_config.pbtxt"
     config.write_text(own := '# Mine.\nembeddings { tensor_name: "words" }\n')
-    entries = Embeddings(tmp_path, "a")
-    entries.add(5, np.ones([1, 2]), {"source": ["real"]}, None)
-    mine = put(tmp_path / "projector" / "a" / "000000005" / "bookmarks.txt")
+    entries, folder = Embeddings(tmp_path, "a"), tmp_path / "projector" / "a"
+    for step in 5, 6:
+        entries.add(step, np.ones([1, 2]), {"source": ["real"]}, None)
+    mine = put(folder / "000000005" / name)
     entries.remove_after(4)
-    assert config.read_text() == own
-    assert tuple(mine[0].parent.iterdir()) == mine
+    assert (config.read_text(), os.listdir(folder)) == (own, ["000000005"])  # noqa: PTH208
+    entries.add(5, np.ones([1, 2]), {"source": ["real"]}, None)
+    assert "000000005-1/metadata.tsv" in config.read_text()
+    assert intact(mine)
 
 
-def test_a_sample_grid_replaces_its_own_pictures_only(toy, logdir):
-    latest = logdir / "samples" / "latest.png"
-    latest.parent.mkdir()
-    Image.new("L", (40, 40)).save(latest)
-    before, grid = latest.read_bytes(), hooks.SampleGrid(toy.generator)
-    with pytest.warns(UserWarning, match="latest.png is not one of gantrain's"):
-        toy.train(logdir, 2, grid, save_summaries_steps=None)
-    assert latest.read_bytes() == before
-    # With a twin, it is what a run wrote before pictures had a mark.
-    shutil.copy(latest, latest.with_name("0000001.png"))
+def retouch(path):
+    """As an editor that keeps a picture's text would."""
+    with Image.open(path) as picture:
+        picture.putpixel((0, 0), 255 - picture.getpixel((0, 0)))
+        path.write_bytes(png(picture, picture.info["Software"]))
+    return path.read_bytes()
+
+
+def test_a_sample_grid_replaces_its_own_unchanged_pictures_only_wherever_the_run_is(toy, logdir):
+    grid = hooks.SampleGrid(toy.generator)
     toy.train(logdir, 2, grid, save_summaries_steps=None)
-    assert latest.read_bytes() == latest.with_name("0000002.png").read_bytes() != before
+    logdir = shutil.copytree(logdir, logdir.with_name("copy"), ignore=shutil.ignore_patterns(".*"))
+    toy.train(logdir, 3, grid, save_summaries_steps=None)
+    latest = logdir / "samples" / "latest.png"
+    assert latest.read_bytes() == latest.with_name("0000003.png").read_bytes()
+    edited = retouch(latest)
+    with pytest.warns(UserWarning, match="latest.png exists, and is not an earlier sample grid"):
+        toy.train(logdir, 4, grid, save_summaries_steps=None)
+    assert latest.read_bytes() == edited
+    assert latest.with_name("0000004.png").exists()
+
+
+def test_a_released_run_goes_on_drawing_and_keeping_its_best(tmp_path):
+    logdir = shutil.copytree(RELEASED / "run", tmp_path / "run")
+    old = (logdir / "samples" / "0000001.png").read_bytes()
+    generator = released.train(logdir, 2)
+    assert (logdir / "samples" / "0000001.png").read_bytes() == old
+    assert filecmp.cmp(logdir / "samples/latest.png", logdir / "samples/0000002.png", shallow=False)
+    best = keras.models.load_model(logdir / "best.keras")
+    np.testing.assert_equal(best.get_weights(), generator.get_weights())
+
+
+def test_keep_best_leaves_its_file_once_that_is_edited(toy, logdir):
+    watching = hooks.every(1, lambda step: {"score": -step}), hooks.KeepBest(toy.generator, "score")
+    toy.train(logdir, 3, *watching, save_summaries_steps=None)
+    with zipfile.ZipFile(logdir / "best.keras", "a") as archive:
+        archive.writestr("notes.txt", "mine")
+    with pytest.raises(FileExistsError, match=r"best\.keras"):
+        toy.train(logdir, 4, *watching, save_summaries_steps=None)
+    assert zipfile.Path(logdir / "best.keras", "notes.txt").read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["g.keras", "saved/variables/variables.index", "saved/notes.md"])
+def test_a_changed_export_stays(logdir, tmp_path, name):
+    gantrain.export(logdir, out := tmp_path / Path(name).parts[0])
+    with (tmp_path / name).open("ab") as file:
+        file.write(b"!")
+    with pytest.raises(FileExistsError, match=Path(name).name):
+        gantrain.export(logdir, out)
+    assert (tmp_path / name).read_bytes().endswith(b"!")
 
 
 def test_keep_best_leaves_a_file_that_it_did_not_write(toy, logdir):

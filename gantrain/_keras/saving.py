@@ -1,0 +1,25 @@
+"""What saving and loading a model need of Keras's private names."""
+
+from contextlib import AbstractContextManager
+from typing import Any
+
+import keras
+from keras.src.saving.serialization_lib import SafeModeScope
+
+
+def all_layers(model: keras.Layer) -> list[keras.Layer]:
+    """The model, and its layers at any depth."""
+    return list(model._flatten_layers())
+
+
+def compiled_state(layer: keras.Layer) -> dict[str, Any]:
+    """The attributes that `compile` has set, each with a value that holds nothing."""
+    if not getattr(layer, "compiled", False):
+        return {}
+    names = "optimizer", "loss", "_compile_loss", "_compile_metrics", "_loss_tracker"
+    return {"compiled": False} | dict.fromkeys(vars(layer).keys() & names)
+
+
+def safe_mode() -> AbstractContextManager[Any]:
+    """Refuses stored code, even in a process that has enabled unsafe deserialization."""
+    return SafeModeScope(True)  # type: ignore[no-any-return]

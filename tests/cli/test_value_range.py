@@ -1,0 +1,78 @@
+"""Black is black, whatever the range that a script's generator draws in."""
+
+import shutil
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+import gantrain
+from gantrain import hooks
+from gantrain.cli import main
+from tests.store import released
+
+# A quarter, a half and three quarters of the way from black to white, and white.
+SHARES = np.float32([0.25, 0.5, 0.75, 1])
+PIXELS = [[64, 128], [191, 255]]
+
+
+def train(logdir, black, white, grid=hooks.SampleGrid, data=(0, 1), summaries=None):
+    start = keras.initializers.Constant(black + SHARES * (white - black))
+    pixels = keras.layers.Dense(4, kernel_initializer="zeros", bias_initializer=start)
+    generator = keras.Sequential([keras.Input([1]), pixels, keras.layers.Reshape([2, 2, 1])])
+    critic = keras.Sequential([keras.layers.Flatten(), keras.layers.Dense(1)])
+    images = black + np.linspace(*data, 8, dtype="f").reshape(2, 2, 2, 1) * (white - black)
+    with tf.Graph().as_default():
+        real, noise = gantrain.data.batches(images, 2, seed=0), gantrain.data.noise([2, 1], seed=0)
+        model = gantrain.gan_model(generator, critic, real, noise)
+        optimizers = keras.optimizers.SGD(0.0), keras.optimizers.SGD(0.0)
+        ops = gantrain.gan_train_ops(model, gantrain.gan_loss(model), *optimizers)
+        watching = [hooks.StopAtStepHook(last_step=1), *([grid(generator)] if grid else [])]
+        gantrain.gan_train(ops, logdir, hooks=watching, save_summaries_steps=summaries)
+
+
+def sample(logdir, *flags):
+    assert main(["sample", str(logdir), "--out", str(logdir / "a.npy"), *flags]) == 0
+    return np.load(logdir / "a.npy")[..., 0]
+
+
+def drawn(logdir):
+    return np.array(Image.open(logdir / "samples" / "latest.png"))[:2, :2].tolist()
+
+
+@pytest.mark.parametrize(
+    ("black", "white", "data"),
+    [(0, 1, (0.1, 0.8)), (-1, 1, (0.1, 0.8)), (0, 255, (0.1, 0.8)), (-2, 3, (0, 1))],
+)
+def test_grids_samples_and_projections_follow_the_real_data(tmp_path, black, white, data, capsys):
+    train(tmp_path, black, white, data=data)
+    assert drawn(tmp_path) == sample(tmp_path)[0].tolist() == PIXELS
+    Image.fromarray(np.uint8(PIXELS) - 10).save(tmp_path / "darker.png")
+    assert main(["project", str(tmp_path), str(tmp_path / "darker.png"), "--steps", "0"]) == 0
+    assert np.array(Image.open(tmp_path / "projection.png"))[:, 2:].tolist() == PIXELS
+    assert "off by 9.9 of 255" in capsys.readouterr().out
+
+
+def test_a_grids_given_range_settles_it_for_bright_data(tmp_path):
+    train(tmp_path, -1, 1, lambda model: hooks.SampleGrid(model, value_range=(-1, 1)), (0.6, 1))
+    assert drawn(tmp_path) == sample(tmp_path)[0].tolist() == PIXELS
+
+
+def test_a_function_must_say_which_range_it_draws_in(tmp_path):
+    with pytest.raises(ValueError, match="Give `SampleGrid` the `value_range`"):
+        train(tmp_path, 0, 1, lambda model: hooks.SampleGrid(lambda z: model(z), np.ones([1, 1])))
+
+
+def test_a_range_that_was_not_recorded_is_asked_for(tmp_path, capsys):
+    train(tmp_path, -1, 1, grid=None)
+    assert main(["sample", str(tmp_path), "--out", str(tmp_path / "a.npy")]) == 1
+    assert "--value-range -1,1" in capsys.readouterr().err
+    assert sample(tmp_path, "--value-range", "-1,1")[0].tolist() == PIXELS
+
+
+def test_a_released_runs_range_is_that_which_its_samples_span(tmp_path):
+    logdir = shutil.copytree(released.RELEASED / "run", tmp_path / "run")
+    expected = np.load(released.RELEASED / "samples.npz")["run"][..., 0]
+    np.testing.assert_allclose(sample(logdir)[:4], 255 * expected, atol=0.51)
