@@ -90,7 +90,7 @@ def check(args):
     *_, (_, _, file) = keeping.kept_by(args.folder / f"{recipe.name}_{args.seed}")
     judge, samples = gantrain.eval.Extractor.dinov2(image_size=112), np.load(file)
     real, generated = (judge.extract(x, progress=False).features for x in (dataset.images, samples))
-    train, held_out = real[dataset.rows], real[dataset.spare]
+    train, held_out = real[dataset.rows], judge.extract(dataset.unseen, progress=False).features
     print(gantrain.eval.memorization(train=train, held_out=held_out, generated=generated))
     nearest = dataset.rows[gantrain.eval.nearest_neighbors(generated, train)[1][:, 0]]
     for label, name in enumerate(recipe.classes):

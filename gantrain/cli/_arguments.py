@@ -4,12 +4,13 @@ import argparse
 import contextlib
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NoReturn
 
 from gantrain.cli._console import plain
 from gantrain.cli._runs import DEFAULT_RECIPE, flags
+from gantrain.data._image_set import READING_OPTIONS
 from gantrain.recipes._catalogue import catalogue
 from gantrain.recipes._options import Option
 from gantrain.recipes._recipe import DATA, options_of
@@ -110,7 +111,13 @@ def _add_training(command: argparse.ArgumentParser, without: str = "") -> None:
     add = command.add_argument
     add("--logdir", type=_run_folder, required=True, metavar="DIR", help=_RUN)
     add("--recipe", metavar="NAME", help=f"{', '.join(catalogue())} (default: {DEFAULT_RECIPE})")
-    for name, recipes in flags().items():
+    _add_settings(command, [name for name in flags() if name != without])
+
+
+def _add_settings(command: argparse.ArgumentParser, names: Iterable[str]) -> None:
+    add, takers = command.add_argument, flags()
+    for name in names:
+        recipes = takers[name]
         options = [options_of(recipe)[name] for recipe in recipes]
         kind, text = options[0].kind, options[0].help.replace("%", "%%")
         if choices := dict.fromkeys(choice for option in options for choice in option.choices):
@@ -122,7 +129,7 @@ def _add_training(command: argparse.ArgumentParser, without: str = "") -> None:
             text += f"; for {', '.join(recipe.name for recipe in recipes)}"
         if kind is bool:
             add(_flag(name), action=argparse.BooleanOptionalAction, help=text)
-        elif name != without:
+        else:
             add(_flag(name), type=_parsed(*options), metavar=_METAVARS[kind], help=text)
 
 
@@ -211,6 +218,7 @@ def parser() -> argparse.ArgumentParser:
     add("fake", metavar="FAKE", nargs="?", help="the images to score")
     _add_scoring(score, of_run=False)
     add("--size", type=size, metavar="N|HxW", help="scale and crop both sets first")
+    _add_settings(score, READING_OPTIONS)
     add(
         "--metrics",
         type=lambda text: text.split(","),
@@ -232,9 +240,11 @@ def parser() -> argparse.ArgumentParser:
     add("--losses", type=_losses, required=True, metavar="A,B,C", help="as for train's --loss")
     add("--seeds", **_number(1, 1000), default=3, help="runs of each loss (default: 3)")
 
-    add = command("data", "Show what the loader makes of a data set.").add_argument
+    data = command("data", "Show what the loader makes of a data set.")
+    add = data.add_argument
     add("data", metavar="PATH", help=DATA)
     add("--size", type=size, metavar="N|HxW", help="scale and crop the images")
+    _add_settings(data, READING_OPTIONS)
     add("--out", **out("FILE.npy", False), help="write them as one uint8 array")
 
     command("check", "Test training on this machine's best device, and describe the machine.")

@@ -7,7 +7,7 @@ import numpy as np
 from gantrain.cli._arrays import write_array
 from gantrain.cli._console import plain, show
 from gantrain.cli._runs import before_loading, check_outside
-from gantrain.recipes._dataset import load
+from gantrain.recipes._dataset import load, reading_options
 
 
 def run(args: Namespace) -> None:
@@ -16,7 +16,7 @@ def run(args: Namespace) -> None:
     if args.out:
         check_outside(args.out, args.data)
     before_loading(args.data)
-    images, labels, classes, skipped, held_out = load(args.data, args.size)
+    images, labels, classes, skipped, held_out = load(args.data, args.size, **reading_options(args))
     lines = [f"images: {len(images)}", f"shape: {'x'.join(map(str, images.shape[1:]))}"]
     lines += [] if held_out is None else [f"held out: {len(held_out)}"]
     lines.append(f"classes: {len(classes)}")

@@ -16,7 +16,7 @@ def run(args: Namespace) -> None:
     settings = stored_basics(args.logdir)
     if saved := statistics_path(args):
         check_outside(saved, settings.data, "--save-statistics")
-    dataset, _ = prepare(settings)
+    dataset, _ = prepare(settings, args.logdir)
     start_tensorflow()
     generator, step = load_generator(args.logdir, args.best)
     options = {"real": args.real} if args.real else {}

@@ -27,8 +27,13 @@ def flags() -> dict[str, list[type[Recipe]]]:
     return {name: [recipe for recipe in recipes if name in options_of(recipe)] for name in names}
 
 
-def plan(logdir: Path, options: dict[str, Any]) -> tuple[_dataset.Dataset, Recipe]:
-    """The data, and the run folder's recipe or a new one, with the options that were given."""
+def plan(
+    logdir: Path, options: dict[str, Any], like: Recipe | None = None
+) -> tuple[_dataset.Dataset, Recipe]:
+    """The data, and the run folder's recipe or a new one, with the options that were given.
+
+    A new run must have the data of the run that it is `like`, and takes that run's split.
+    """
     given = {name: options[name] for name in flags() if options.get(name) is not None}
     name, base = options["recipe"], None
     if any((logdir / file).exists() for file in ("settings.json", "checkpoint")):
@@ -44,9 +49,14 @@ def plan(logdir: Path, options: dict[str, Any]) -> tuple[_dataset.Dataset, Recip
         old = _catalogue.stored(source)
         if not name or _catalogue.is_named(old.name, name):
             base = type(old)(**{k: getattr(old, k) for k in _ARCHITECTURE if hasattr(old, k)})
-    if base or name:
-        return prepare(_with(base or _catalogue.get(name)(), given, logdir))
-    return _by_default(given, logdir)
+    if not (base or (name := name or (like and like.name))):
+        return _by_default(given, logdir)
+    recipe = _with(base or _catalogue.get(name)(), given, logdir)
+    if like and recipe.fingerprint is None:
+        names = *_dataset.FOUND, "distortion"
+        shared = {k: getattr(like, k) for k in names if getattr(recipe, k) is None}
+        recipe = dataclasses.replace(recipe, **shared)
+    return prepare(recipe, logdir)
 
 
 def _with(recipe: Recipe, given: dict[str, Any], logdir: Path) -> Recipe:
@@ -79,14 +89,14 @@ def _by_default(given: dict[str, Any], logdir: Path) -> tuple[_dataset.Dataset, 
     return dataset, dataclasses.replace(other, **{k: getattr(recipe, k) for k in _dataset.FOUND})
 
 
-def prepare(recipe: Recipe) -> tuple[_dataset.Dataset, Recipe]:
+def prepare(recipe: Recipe, logdir: Path | None = None) -> tuple[_dataset.Dataset, Recipe]:
     if recipe.data is None:
         raise ValueError(
             'settings.json has no "data", as for a run on arrays in memory; only a script or '
             "`train` with `data` can give them"
         )
     before_loading(recipe.data)
-    return _dataset.prepare(recipe)
+    return _dataset.prepare(recipe, logdir)
 
 
 def before_loading(source: Any) -> None:

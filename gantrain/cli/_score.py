@@ -12,6 +12,7 @@ from gantrain.cli._console import plain, say, show, start_tensorflow
 from gantrain.cli._evaluate import as_json, extractor_of, statistics_path
 from gantrain.cli._runs import before_loading, check_outside
 from gantrain.data._image_set import NeedsSizeError
+from gantrain.recipes._dataset import reading_options
 
 _METRICS = "frechet", "kernel", "classes", "precision_recall"
 
@@ -29,8 +30,8 @@ def run(args: Namespace) -> None:
     for source in args.real, args.fake:
         if saved := statistics_path(args):
             check_outside(saved, source, "--save-statistics")
-    real = args.real if _holds_statistics(args.real) else _images(args.real, args.size)
-    fake = real[:2] if args.fake is None else _images(args.fake, args.size)
+    real = args.real if _holds_statistics(args.real) else _images(args.real, args)
+    fake = real[:2] if args.fake is None else _images(args.fake, args)
     if isinstance(fake, str):
         raise ValueError(f"{args.real} holds statistics already")
     if not isinstance(real, str) and real.shape[1:3] != fake.shape[1:3]:
@@ -76,11 +77,11 @@ def _holds_statistics(source: str, alone: bool = False) -> bool:
     return names == {"mu.npy", "sigma.npy"} if alone else "mu.npy" in names
 
 
-def _images(source: str, size: list[int] | None) -> Any:
+def _images(source: str, args: Namespace) -> Any:
     before_loading(source)
     try:
         found = gantrain.data.load(
-            source, size=(size[0], size[1]) if size else None, progress=sys.stderr.isatty()
+            source, size=args.size, progress=sys.stderr.isatty(), **reading_options(args)
         )
     except NeedsSizeError as error:
         raise ValueError(str(error).replace("give a size", "give a `size`")) from error

@@ -156,17 +156,3 @@ def _numbers(given: Any, kinds: str) -> tuple[Any, ...]:
     """Returns Python's numbers, or none unless `given` is a row of one of NumPy's `kinds`."""
     row = np.atleast_1d(given)
     return tuple(row.tolist()) if row.ndim == 1 and row.dtype.kind in kinds else ()
-
-
-def load_fitting(
-    source: str,
-    size: Any,
-    cache_dir: Any,
-    progress: bool,
-    max_side: int | None = None,
-    first_rules: bool = False,
-) -> ImageSet:
-    """`load_source`, as the recipes call it."""
-    first = {"lenient": True, "files_of_release": 1, "ignore_splits": True, "frames": "first"}
-    rules = {**first, "labels_from": "folders"} if first_rules else {}
-    return load_source(source, size=size, progress=progress, max_side=max_side, **rules).data

@@ -12,15 +12,16 @@ from gantrain._base.files import read_versioned, write_versioned
 from gantrain._store.remote import local
 from gantrain.data._named import is_named as is_named_data
 from gantrain.recipes._recipe import Recipe
+from gantrain.recipes._split import from_settings
 
 # What a folder means that was written before there were these fields.
 _AT_FIRST = {
     "recipe": "dcgan-1",
-    "mirror": False,
-    "warm_start": None,
-    "deterministic": False,
     "distortion": 0.0,
+    **dict.fromkeys(["mirror", "deterministic", "ignore_splits"], False),
+    **dict.fromkeys(["warm_start", "split", "value_range", "bands", "frames", "labels_from"]),
 }
+OF_THE_DATA = "classes", "fingerprint", "split"  # A run fills these in, and keeps them.
 # The fingerprint guards the data.
 _MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps", "deterministic", "keeps_best"
 _DESCRIBING: dict[str, Any] = {
@@ -111,6 +112,12 @@ def read(logdir: Path) -> dict[str, Any]:
         if not isinstance(value, kind) or value == "" or not all(isinstance(p, str) for p in parts):
             found = "missing" if value is ... else f"{value!r}"
             raise ValueError(f'{path} is damaged, or is not gantrain\'s: "{name}" is {found}')
+    # A run with one of today's fingerprints lists its split, which cannot be chosen again.
+    if fields["fingerprint"].startswith(("3:", "released:")):
+        try:
+            from_settings(fields["split"])
+        except (ValueError, TypeError, KeyError, AttributeError, OverflowError) as error:
+            raise ValueError(f'{path} is damaged: "split" does not list rows') from error
     return fields
 
 
@@ -183,13 +190,13 @@ def resuming(recipe: Recipe, logdir: Path) -> Recipe:
     here = as_json(recipe)
     conflicts = [
         f"`{name}` is {there[name]} there, not {here[name]}"
-        for name in sorted(here.keys() & there.keys() - {*_MAY_CHANGE, "classes", "fingerprint"})
+        for name in sorted(here.keys() & there.keys() - {*_MAY_CHANGE, *OF_THE_DATA})
         if here[name] not in (None, there[name])
     ]
     if conflicts:
         raise ValueError(f"{logdir} holds another run ({'; '.join(conflicts)}); use a new `logdir`")
-    if not there:  # Settings that were copied from another run are free to meet other data.
-        recipe = dataclasses.replace(recipe, classes=None, fingerprint=None)
+    # Settings that were copied from another run are free to meet other data.
+    recipe = dataclasses.replace(recipe, **dict.fromkeys(OF_THE_DATA))
     chosen = {name: x for name, x in there.items() if getattr(recipe, name, 0) is None}
     if (recipe.steps, recipe.seconds) != (None, None):  # A new budget replaces all of the old.
         chosen |= {"steps": recipe.steps, "seconds": recipe.seconds}

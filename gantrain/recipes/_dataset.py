@@ -2,28 +2,37 @@
 
 import contextlib
 import dataclasses
-import hashlib
+import functools
 import logging
 import os
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain import data
 from gantrain._base.images import is_images
-from gantrain.data._image_set import NeedsSizeError
-from gantrain.data._load import load_fitting
+from gantrain.data._image_set import (
+    READING_OPTIONS,
+    ImageSet,
+    Loaded,
+    NeedsSizeError,
+    hashes,
+    in_memory,
+)
+from gantrain.data._load import load_source
 from gantrain.data._named import is_named
+from gantrain.data._released import load_as_released
 from gantrain.data._rows import Rows
+from gantrain.recipes import _catalogue, _split
 from gantrain.recipes._recipe import Recipe, options_of
+from gantrain.recipes._split import Seen
 
 DEFAULT_SIZE = 64
-FOUND = "data", "size", "held_out", "classes", "fingerprint"  # What `prepare` sets for any recipe.
+FOUND = "data", "size", "held_out", *_catalogue.OF_THE_DATA  # What `prepare` sets for any recipe.
 _OWN_SIZE = 128  # Larger images get the default size, unless one is asked for.
-_CHANGES = "other rules for dataset.json, shards, links, run folders, damaged EXIF and huge files"
 log = logging.getLogger("gantrain")
 
 
@@ -31,142 +40,215 @@ class Dataset(NamedTuple):
     images: NDArray[np.uint8]  # Perhaps mapped from disk.
     labels: NDArray[np.int64] | None
     rows: NDArray[np.int64]  # Those that training uses.
-    spare: NDArray[np.int64]  # Those that are held out.
-    split: NDArray[np.uint8] | None  # The data's own test images, which serve if none are.
+    unseen: Any  # The images that are held out, or else the data's own test images.
+    seen: Callable[[], Seen]  # Makes the run's record, which takes a pass over the images.
 
-    def held_out(self, most: int) -> NDArray[np.uint8]:
-        """Images that training never sees. There may be none."""
-        if self.split is None or len(self.spare):
-            return self.images[self.spare[:most]]
-        return self.split[:most]
+    def held_out(self, most: int) -> Rows:
+        """A random sample of the images that training never sees. There may be none."""
+        return Rows(self.unseen, _sample(np.arange(len(self.unseen)), most))
 
     def some(self, count: int) -> NDArray[np.int64]:
-        """Training rows, at most `count`, the same each time."""
-        return np.sort(np.random.RandomState(0).permutation(self.rows)[:count])
+        """A random sample of the training rows."""
+        return _sample(self.rows, count)
 
     def shuffled(self, seed: int) -> Rows:
         """All training images."""
         return Rows(self.images, np.random.RandomState(seed).permutation(self.rows))
 
 
-def load(source: str, size: list[int] | None, max_side: int | None = None) -> data.ImageSet:
+def _sample(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
+    """At most so many of the rows, the same each time."""
+    return np.sort(np.random.RandomState(0).permutation(rows)[:most])
+
+
+def reading_options(settings: Any) -> dict[str, Any]:
+    """The keywords of `data.load` in a recipe, or in a command's arguments."""
+    return {name: x for name in READING_OPTIONS if (x := getattr(settings, name)) is not None}
+
+
+def load(source: str, size: list[int] | None, **options: Any) -> ImageSet:
     """As `data.load`, but images that have no one size that fits get the default size."""
-    progress = sys.stderr.isatty()
+    return _load(source, size, None, options).data
+
+
+def _load(source: str, size: Any, max_side: int | None, options: dict[str, Any]) -> Loaded:
+    read = functools.partial(load_source, source, progress=sys.stderr.isatty(), **options)
     if size:
-        return data.load(source, size=(size[0], size[1]), progress=progress)
+        return read(size=size)
     with contextlib.suppress(NeedsSizeError):
-        return load_fitting(source, None, None, progress, max_side)
+        return read(max_side=max_side)
     log.warning("scaling the images to %dx%d; `size` chooses another size", *[DEFAULT_SIZE] * 2)
-    return data.load(source, size=DEFAULT_SIZE, progress=progress)
+    return read(size=DEFAULT_SIZE)
 
 
-def prepare(recipe: Recipe) -> tuple[Dataset, Recipe]:
-    """Loads the data, and makes the choices that depend on it."""
+def prepare(
+    recipe: Recipe, logdir: Path | None = None, later: tuple[Path, ...] = ()
+) -> tuple[Dataset, Recipe]:
+    """Loads the data, and makes the choices that depend on it. A stored run keeps its own.
+
+    Args:
+        recipe: The settings.
+        logdir: The run's folder, if the settings may be a stored run's.
+        later: The runs that were warm-started from this one, while their record is being made.
+    """
     source, sides = recipe.data, options_of(type(recipe))["size"]
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "`data`"
-    loaded, fingerprint = _as_trained_on(recipe, name, int(min(sides.high, _OWN_SIZE)))
+    if recipe.fingerprint is None or recipe.fingerprint.startswith("3:"):
+        loaded = _read(recipe, int(min(sides.high, _OWN_SIZE)))
+    else:
+        loaded = _read_as_released(recipe, logdir)
     if isinstance(source, str | os.PathLike) and not is_named(source):
         source = str(Path(source).expanduser().absolute())
-    for skipped in loaded.skipped:
+    for skipped in loaded.data.skipped:
         log.warning("skipped %s: %s", *skipped)
-    images, labels = loaded.images, loaded.labels
-    count, height, width, _ = images.shape
+    _, height, width, _ = loaded.data.images.shape
     if not sides.low <= min(height, width) <= max(height, width) <= sides.high:
         raise ValueError(
             f"the images in {name} are {height}x{width}; give a `size` from {sides.low} to "
             f"{sides.high}"
         )
-    if recipe.conditional and labels is None:
+    if recipe.conditional and loaded.data.labels is None:
         raise ValueError(
             f"`conditional` needs labels, and {name} has none; in a folder, put every image in "
-            "a sub-folder for its class, or list them in a dataset.json"
+            "a sub-folder for its class, or list them in a metadata.csv or dataset.json"
         )
-    held_out = recipe.held_out
-    if held_out is None:
-        held_out = min(count // 10, 2000) if loaded.held_out is None and count >= 200 else 0
-    if held_out >= count:
-        raise ValueError(f"`held_out` {held_out} leaves none of the {count} images to train on")
-    spare, rows = map(np.sort, np.split(np.random.RandomState(0).permutation(count), [held_out]))
+    dataset, recipe = _parted(loaded, recipe, later)
     recipe = dataclasses.replace(
-        recipe.fitted(images.shape[1:], len(rows)),
+        recipe.fitted(dataset.images.shape[1:], len(dataset.rows)),
         data=source,
         size=[height, width],
-        held_out=held_out,
-        classes=list(loaded.classes),
-        fingerprint=fingerprint,
+        classes=list(loaded.data.classes),
+        fingerprint=loaded.digest,
     )
-    return Dataset(images, labels, rows, spare, loaded.held_out), recipe
+    return dataset, recipe
 
 
-def _as_trained_on(recipe: Recipe, name: str, max_side: int) -> tuple[data.ImageSet, str]:
-    """Returns the data and its fingerprint, if it is what the recipe's fingerprint stands for.
+def _read(recipe: Recipe, max_side: int) -> Loaded:
+    """Returns the data, with the run's fingerprint as its digest.
 
-    A fingerprint starts with the rules that the data is read by: "2:" for today's and "1:" for
-    the first release's. That release's own fingerprints have no prefix, and may fit either.
+    A fingerprint has a digest of the source's bytes and one of the pixels, and either must match.
+    So a new decoder is no change to the data, and nor is another container for the same pixels.
     """
-    stored, is_path = recipe.fingerprint, isinstance(recipe.data, str | os.PathLike)
-    is_old = stored is not None and ":" not in str(stored)
-    choices = [2, 1] if is_old else [1] if str(stored).startswith("1:") else [2]
-    for rules in choices:
-        try:
-            if not is_path:
-                loaded = _in_memory(recipe.data, recipe.size)
-            elif rules == 1:
-                size = recipe.size and (recipe.size[0], recipe.size[1])
-                loaded = load_fitting(name, size, None, sys.stderr.isatty(), first_rules=True)
-            else:
-                loaded = load(name, recipe.size, max_side)
-        except ValueError:
-            if rules == choices[-1]:
-                raise
-            continue
-        fingerprint = f"{rules}:{_fingerprint(loaded)}"
-        if stored in (None, _first_fingerprint(loaded) if is_old else fingerprint):
-            if rules == 1 and is_path:
-                log.warning("reading %s as when this run began; a new run has %s", name, _CHANGES)
-            return loaded, fingerprint
-    hint = ""
-    if 1 in choices and not is_path:
-        hint = f"; if it is from `load`, which now has {_CHANGES}, give the path instead"
-    elif is_old and _holds_runs(name):
-        hint = "; if another run's pictures were among them, move this run out of that folder"
-    raise ValueError(
-        f"`data` {name if is_path else 'in memory'} does not hold the images and labels that this "
-        f"run was trained on{hint}"
+    if isinstance(recipe.data, str | os.PathLike):
+        loaded = _load(os.fspath(recipe.data), recipe.size, max_side, reading_options(recipe))
+    else:
+        loaded = in_memory(_image_set(recipe))
+    if recipe.fingerprint is None:
+        return loaded._replace(digest=f"{loaded.digest} {in_memory(loaded.data).digest}")
+    digests = recipe.fingerprint.split()
+    if loaded.digest not in digests and in_memory(loaded.data).digest not in digests:
+        raise _other_data(recipe)
+    return loaded._replace(digest=recipe.fingerprint)
+
+
+def _read_as_released(recipe: Recipe, logdir: Path | None) -> Loaded:
+    """Migrates a fingerprint of decoded pixels alone, which a new decoder would no longer match.
+
+    Where the pixels differ, the files count as the same if they lie where they did, and none has
+    been written since the run last checked them.
+    """
+    source = recipe.data if isinstance(recipe.data, str | os.PathLike) else _image_set(recipe)
+    loaded, matches = load_as_released(
+        source, recipe.size, recipe.classes, str(recipe.fingerprint), sys.stderr.isatty()
+    )
+    if matches:
+        return loaded
+    if logdir is None or is_named(recipe.data):
+        raise _other_data(recipe)
+    path, settings = Path(recipe.data).expanduser().resolve(), logdir / "settings.json"
+    then = Path(_catalogue.read(logdir)["data"] or settings).resolve()
+    written = max(each.stat().st_mtime for each in [path, *path.rglob("[!.]*")] if each.exists())
+    if then != path or written > settings.stat().st_mtime:
+        raise _other_data(
+            recipe,
+            f'. If the files were only moved or copied, save their path as "data" in {settings}',
+        )
+    log.warning(
+        "%s decodes to other pixels than when this run began; none of its files is newer than the "
+        "run, so a newer decoder is taken to be the cause",
+        recipe.data,
+    )
+    return loaded
+
+
+def _other_data(recipe: Recipe, hint: str = "") -> ValueError:
+    name = recipe.data if isinstance(recipe.data, str | os.PathLike) else "in memory"
+    return ValueError(
+        f"`data` {name} does not hold the images and labels that this run was trained on; to "
+        f"train on other data, give the run as `warm_start` in a new `logdir`{hint}"
     )
 
 
-def _holds_runs(name: str) -> bool:
-    return not is_named(name) and any(Path(name).expanduser().rglob("gantrain.json"))
-
-
-def _in_memory(given: Any, size: list[int] | None) -> data.ImageSet:
-    loaded = given if isinstance(given, data.ImageSet) else data.ImageSet(given, None, (), (), None)
+def _image_set(recipe: Recipe) -> ImageSet:
+    given = recipe.data
+    loaded = given if isinstance(given, ImageSet) else ImageSet(given, None, (), (), None)
     shape = getattr(loaded.images, "shape", ())
-    if not is_images(shape) or loaded.images.dtype != np.uint8 or size not in (None, [*shape[1:3]]):
+    is_sized = recipe.size in (None, [*shape[1:3]])
+    if not is_images(shape) or loaded.images.dtype != np.uint8 or not is_sized:
         raise ValueError(
             "`data` must be a name, a path, an ImageSet, or uint8 images [n, height, width, 1 or "
             f"3] that have the `size` already, not {type(given).__name__} {list(shape)}"
         )
+    if recipe.fingerprint is None and any(reading_options(recipe).values()):
+        names = " and ".join(f"`{name}`" for name, x in reading_options(recipe).items() if x)
+        raise ValueError(f"`data` is loaded already, so give {names} to `gantrain.data.load`")
     return loaded
 
 
-def _fingerprint(loaded: data.ImageSet) -> str:
-    """A digest of every image, label and test image."""
-    digest = hashlib.sha256()
-    for images in loaded.images, loaded.held_out:
-        digest.update(str(None if images is None else tuple(images.shape)).encode())
-        for image in () if images is None else images:
-            digest.update(np.ascontiguousarray(image).data)
-    digest.update(b"" if loaded.labels is None else np.asarray(loaded.labels, "<i8").tobytes())
-    return digest.hexdigest()[:16]
+def _parted(loaded: Loaded, recipe: Recipe, later: tuple[Path, ...]) -> tuple[Dataset, Recipe]:
+    """Splits the images as the recipe says, or else chooses a split and puts it in the recipe."""
+    images, labels, _, _, test = loaded.data
+    count = len(images)
+    ids = functools.cache(lambda: _identities(loaded, recipe.mirror))
+    earlier = functools.cache(lambda: _seen_before(recipe, later))
+    if recipe.split is None:
+        held_out = 0 if recipe.held_out is None and test is not None else recipe.held_out
+        if recipe.fingerprint is None:
+            aside, held_out = _split.choose(ids()[:count], labels, held_out, earlier())
+        else:
+            aside = _split.as_released(count, held_out or 0)
+        if recipe.held_out is None and test is None and not earlier().complete:
+            log.warning(
+                "no new images are held out, since it is unknown which ones %s was trained on",
+                recipe.warm_start,
+            )
+        split = _split.to_settings(aside, _split.unfit_to_score(ids(), aside, count, earlier()))
+        recipe = dataclasses.replace(recipe, held_out=held_out, split=split)
+    aside, unscored = _split.from_settings(recipe.split)
+    rows = np.setdiff1d(np.arange(count), aside)
+    unseen = Rows(images, np.setdiff1d(aside, unscored))
+    if test is not None and not len(aside):
+        unseen = Rows(test, np.setdiff1d(np.arange(len(test)), unscored - count))
+
+    def seen() -> Seen:
+        return earlier().after(ids()[rows], ids()[aside])
+
+    return Dataset(images, labels, rows, unseen, seen), recipe
 
 
-def _first_fingerprint(loaded: data.ImageSet) -> str:
-    """As the first release took it: of the shape, the labels and up to 1,000 images."""
-    images, labels = loaded.images, loaded.labels
-    digest = hashlib.sha256(str(images.shape).encode())
-    for image in images[:: -(-len(images) // 1000)]:
-        digest.update(image.tobytes())
-    digest.update(b"" if labels is None else labels.tobytes())
-    return digest.hexdigest()[:16]
+def _identities(loaded: Loaded, mirror: bool) -> NDArray[np.uint64]:
+    """The hashes by which `_split` knows each image."""
+    parts = [part for part in (loaded.data.images, loaded.data.held_out) if part is not None]
+    columns = [np.concatenate([loaded.ids, loaded.held_out_ids])]
+    for step in (1, -1) if mirror else (1,):
+        columns.append(hashes(image[:, ::step] for part in parts for image in part))
+    return np.stack(columns, axis=1)
+
+
+def _seen_before(recipe: Recipe, later: tuple[Path, ...]) -> Seen:
+    """What the networks that this run starts from have met.
+
+    A run from before there were records is asked for its data, at its own place or at this run's.
+    """
+    if not recipe.warm_start or Path(recipe.warm_start).is_file():
+        return Seen()
+    source = Path(recipe.warm_start)
+    if (source / _split.RECORD).exists():
+        return Seen.read(source)
+    if source not in later and (source / "settings.json").exists():
+        old = _catalogue.stored_basics(source)
+        for data in old.data, recipe.data:
+            with contextlib.suppress(ValueError, OSError):
+                tried = dataclasses.replace(old, data=data)
+                return prepare(tried, source, (*later, source))[0].seen()
+    return Seen(complete=False)

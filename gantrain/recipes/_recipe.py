@@ -14,6 +14,7 @@ _OF_THE_CLASS = "name", "default_steps"
 _FOUND = {
     "classes": "the names of the data's classes, which the run fills in",
     "fingerprint": "a digest of the data, which the run fills in",
+    "split": "the rows of the data that are held out, which the run fills in",
     "layout": "each network's arguments, where a file given as `warm_start` has set them",
 }
 
@@ -36,6 +37,13 @@ class Recipe:
     seconds: float | None = option(None, float, "training time in all, start-up aside")
     seed: int = option(0, int, "for weights, batches and noise", high=2**31 - 1)
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 1, 4096)
+    value_range: Any = option(None, tuple, "the stored values of black and white, such as 0,4095")
+    bands: Any = option(None, tuple, "the stored channels to load, such as 0 or 2,1,0")
+    frames: str | None = option(None, str, "of stacks and animations", choices=("first", "all"))
+    labels_from: str | None = option(
+        None, str, "the table column or .npz array with the labels, or folders, or none"
+    )
+    ignore_splits: bool = option(False, bool, "use test and validation folders like any others")
     conditional: bool = option(False, bool, "generate a class on request")
     mirror: bool = option(False, bool, "flip half of the training images from left to right")
     distortion: float | None = option(
@@ -61,6 +69,7 @@ class Recipe:
     # These describe the data, once it has been read.
     classes: list[str] | None = None
     fingerprint: str | None = None
+    split: dict[str, str] | None = dataclasses.field(default=None, repr=False)
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):

@@ -15,7 +15,7 @@ from gantrain.recipes._sampling import Samples
 # For each extractor, the most real images, and the fewest and most samples, scored by default.
 # The memorization check takes all the training images.
 _COUNTS = {
-    "mnist": (60_000, 1000, 10_000),
+    "mnist": (60_000, 900, 10_000),
     "dinov2": (2000, 1000, 1000),
     "inception": (10**9, 50_000, 50_000),
     "raw": (2000, 1000, 1000),

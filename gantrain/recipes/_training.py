@@ -18,7 +18,7 @@ from gantrain._keras.mirrors import Mirrors, is_trained
 from gantrain._loop.hook import RoundHook
 from gantrain._store.remote import local
 from gantrain.data._rows import Rows
-from gantrain.recipes import _catalogue, _machine, _warm_start
+from gantrain.recipes import _catalogue, _machine, _split, _warm_start
 from gantrain.recipes._dataset import Dataset, prepare
 from gantrain.recipes._judging import Judge, fetch_judge
 from gantrain.recipes._memory import check_memory, explaining_lack
@@ -42,7 +42,8 @@ def train(
     given = list(hooks) if isinstance(hooks, Iterable) else None
     if given is None or not all(hasattr(hook, "after_run") for hook in given):
         raise TypeError(f"`hooks` must be a list of SessionRunHooks, not {hooks!r}.")
-    dataset, recipe = prepare(_catalogue.resuming(recipe, local(logdir)))
+    folder = local(logdir)
+    dataset, recipe = prepare(_catalogue.resuming(recipe, folder), folder)
     return fit(recipe, dataset, logdir, given)[1]
 
 
@@ -123,7 +124,7 @@ def _fit(
             recipe.schedule(),
             hooks=all_hooks,
             chief_only_hooks=[
-                _SaveSettings(recipe),
+                _SaveSettings(recipe, dataset),
                 *([Judge(averaged, dataset)] if judged else []),
             ],
             save_checkpoint_secs=60,
@@ -157,11 +158,14 @@ def _sample_grid(generator: keras.Model, shape: Sequence[int], classes: int) -> 
 class _SaveSettings(RoundHook):
     """Waits until the folder is locked and its checkpoint accepted."""
 
-    def __init__(self, recipe: Recipe) -> None:
-        self._recipe = recipe
+    def __init__(self, recipe: Recipe, dataset: Dataset) -> None:
+        self._recipe, self._dataset = recipe, dataset
 
     def start(self) -> None:
-        _catalogue.write(self._recipe, self.run.folder(None, ""))
+        folder = self.run.folder(None, "")
+        if not all((folder / name).exists() for name in (_split.RECORD, "settings.json")):
+            self._dataset.seen().write(folder)
+        _catalogue.write(self._recipe, folder)
 
 
 def _batch(recipe: Recipe, dataset: Dataset) -> tuple[tf.Tensor, tf.Tensor]:

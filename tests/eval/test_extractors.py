@@ -54,6 +54,15 @@ def test_dinov2_from_a_wrong_folder(tmp_path):
         Extractor.dinov2(tmp_path)
 
 
+def test_dinov2_with_more_layers_in_its_config_than_in_its_weights(tmp_path):
+    folder = hub.fetch(hub.DINOV2)
+    (tmp_path / "model.safetensors").symlink_to(folder / "model.safetensors")
+    config = hub.read_config(folder) | {"num_hidden_layers": 13}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    with pytest.raises(ValueError, match=r"it lacks encoder\.layer\.12"):
+        Extractor.dinov2(tmp_path)
+
+
 def test_a_keras_model_and_its_saved_model(tmp_path):
     inputs = keras.Input((4,))
     dense = keras.layers.Dense(3)

@@ -176,7 +176,7 @@ def test_nothing_that_a_file_names_is_run(tmp_path):
 
 def test_other_weights_are_refused_by_name(tmp_path):
     safetensors.numpy.save_file({"fc.weight": np.zeros(1)}, tmp_path / "other")
-    with pytest.raises(ValueError, match=r"other is not FID's Inception: it has no Conv2d_1a_3x3"):
+    with pytest.raises(ValueError, match=r"other is not FID's Inception: it lacks Conv2d_1a_3x3"):
         ev.Extractor.inception(tmp_path / "other")
 
 

@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from gantrain._base import hub
 from gantrain._base.files import digest
+from gantrain._base.weights import check_weights
 from gantrain.eval._numerics.checks import Array
 
 # ImageNet's channel statistics, with which the network was trained.
@@ -30,8 +31,37 @@ def load_dinov2(source: str | Path, side: int) -> tuple[Callable[[tf.Tensor], tf
             f"pixels, not {side!r}."
         )
     weights = hub.read_weights(folder / "model.safetensors")
+    shapes = _shapes(config)
+    found = {name: weights[name] for name in shapes.keys() & weights.keys()}
+    check_weights(
+        found, shapes, f"{folder} does not hold the DINOv2 that its config.json describes"
+    )
     version = digest(*(weights[name] for name in sorted(weights)))
     return _Transformer(weights, config, side), version
+
+
+def _shapes(config: dict[str, Any]) -> dict[str, tuple[int, ...]]:
+    """The shape of each weight that `_Transformer` uses."""
+    width, patch = config["hidden_size"], config["patch_size"]
+    hidden, tokens = int(width * config["mlp_ratio"]), 1 + (config["image_size"] // patch) ** 2
+    shapes: dict[str, tuple[int, ...]] = {
+        "embeddings.cls_token": (1, 1, width),
+        "embeddings.position_embeddings": (1, tokens, width),
+    }
+    kernels: dict[str, tuple[int, ...]] = {
+        "embeddings.patch_embeddings.projection": (width, 3, patch, patch),
+        "layernorm": (width,),
+    }
+    for layer in (f"encoder.layer.{index}" for index in range(config["num_hidden_layers"])):
+        for number in 1, 2:
+            shapes[f"{layer}.layer_scale{number}.lambda1"] = (width,)
+            kernels[f"{layer}.norm{number}"] = (width,)
+        for part in "attention.query", "attention.key", "attention.value", "output.dense":
+            kernels[f"{layer}.attention.{part}"] = width, width
+        kernels |= {f"{layer}.mlp.fc1": (hidden, width), f"{layer}.mlp.fc2": (width, hidden)}
+    for name, shape in kernels.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[:1]}
+    return shapes
 
 
 class _Transformer:

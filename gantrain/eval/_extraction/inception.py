@@ -12,6 +12,7 @@ from gantrain._base.downloads import download, sha256
 from gantrain._base.files import digest
 from gantrain._base.graphs import eagerly
 from gantrain._base.torch_files import read_state_dict
+from gantrain._base.weights import check_weights
 from gantrain.eval._numerics.checks import Array
 
 URL = (
@@ -32,8 +33,8 @@ def load_inception(weights: str | os.PathLike[str] | None) -> tuple[Network, str
     arrays, used = read_state_dict(path), []
 
     def weight(name: str, *shape: int) -> Array:
-        if name not in arrays or arrays[name].shape != shape:
-            raise ValueError(f"{path} is not FID's Inception: it has no {name} of shape {shape}.")
+        found = {name: arrays[name]} if name in arrays else {}
+        check_weights(found, {name: shape}, f"{path} is not FID's Inception")
         used.append(arrays[name].astype(np.float32))
         return used[-1]
 
