@@ -68,7 +68,7 @@ class R3GAN1(Recipe):
         import tensorflow as tf
 
         def value(step: Any) -> Any:
-            share = tf.minimum(tf.cast(step, tf.float32) * (self.batch_size / self.ramp), 1)
+            share = tf.minimum(tf.cast(step, tf.float32) * (self.images_per_step / self.ramp), 1)
             return first + (last - first) * tf.sin(math.pi / 2 * share) ** 2
 
         return value
@@ -111,7 +111,7 @@ class R3GAN1(Recipe):
         if self.preset == "small":
             return super().average_decay(step)
         half_life = self._on_cosine(1e-8, self.ramp / 4)(step)
-        return 0.5 ** (self.batch_size / half_life)
+        return 0.5 ** (self.images_per_step / half_life)
 
 
 def _r1_and_r2(model: "gantrain.GANModel") -> Any:

@@ -104,6 +104,14 @@ class Recipe:
         """The Keras policy that `precision` stands for."""
         return None if self.precision == "float32" else f"mixed_{self.precision}"
 
+    @property
+    def images_per_step(self) -> int:
+        """`batch_size` times the devices. Read it in a schedule or a loss, as the graph is made."""
+        from gantrain._base.graphs import per_graph  # These import TensorFlow.
+        from gantrain._graph.counters import Counters
+
+        return self.batch_size * per_graph(Counters).replicas
+
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         """A Keras model from normal noise, or `[noise, int32 labels]`, to images in [-1, 1]."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `generator`.")

@@ -127,7 +127,7 @@ class StyleGAN2ADA1(Recipe):
 
         if self.preset == "small":
             return super().average_decay(step)
-        steps = PRESETS[self.preset].half_life / self.batch_size
+        steps = PRESETS[self.preset].half_life / self.images_per_step
         return 0.5 ** (
             1 / tf.minimum(steps, 0.05 * step + 1e-8 if self.preset == "cifar10" else steps)
         )

@@ -86,7 +86,7 @@ def fill(recipe: Recipe, generator: keras.Model, critic: keras.Model) -> None:
             )
         return
     try:
-        gantrain.load_generator(source, generator)  # The average, where the run has one.
+        gantrain.load_generator(source, generator, model_only=True)  # The average, if it has one.
         gantrain.restore(source, discriminator=critic)
     except ValueError as error:
         raise ValueError(

@@ -12,7 +12,9 @@ from PIL import Image
 
 import gantrain
 from gantrain import networks, recipes
+from gantrain._base.graphs import per_graph
 from gantrain._base.images import to_uint8
+from gantrain._graph.counters import Counters
 from gantrain.cli import main
 from gantrain.networks import _state_dicts
 from gantrain.recipes import _catalogue, _warm_start
@@ -58,6 +60,17 @@ def test_r3gans_schedules_are_halfway_after_half_of_their_images():
         0.5 ** (500 / 2.5e6)
     )
     assert recipe._sizes("generator", (32, 32, 3))["groups"] == [96] * 4
+
+
+@pytest.mark.parametrize("recipe", [recipes.R3GAN1, recipes.StyleGAN2ADA1])
+def test_schedules_count_the_images_of_all_devices(recipe):
+    def decay(batch_size, replicas):
+        fitted = recipe(batch_size=batch_size).fitted((256, 256, 3), 1000)
+        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+            per_graph(Counters).start_replica(0, replicas)
+            return session.run(fitted.average_decay(tf.constant(2000.0)))
+
+    assert decay(16, 4) == decay(64, 1) != decay(16, 1)
 
 
 @pytest.mark.parametrize(
