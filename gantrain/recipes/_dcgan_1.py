@@ -60,6 +60,8 @@ class DCGAN1(Recipe):
             # R1 sums over pixels, so its weight grows with their number, as in StyleGAN2-ADA.
             "penalty": 10.0 if loss.gradient_penalty else round(2 * pixels / 28**2, 3),
             "augment": count < 5000,
+            # Fewer images lie further apart, so they must be bent further to fill the gaps.
+            "distortion": min(round(0.07 * (100 / count) ** 0.25, 3), 0.1) if count < 5000 else 0.0,
         }
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:

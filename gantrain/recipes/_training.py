@@ -20,6 +20,7 @@ from gantrain._store.remote import local
 from gantrain.data._rows import Rows
 from gantrain.recipes import _catalogue, _machine, _split, _warm_start
 from gantrain.recipes._dataset import Dataset, prepare
+from gantrain.recipes._distortion import distorted
 from gantrain.recipes._judging import Judge, fetch_judge
 from gantrain.recipes._memory import check_memory, explaining_lack
 from gantrain.recipes._recipe import Recipe
@@ -175,4 +176,5 @@ def _batch(recipe: Recipe, dataset: Dataset) -> tuple[tf.Tensor, tf.Tensor]:
     if recipe.mirror:
         flipped = gantrain.data.noise([recipe.batch_size, 1, 1, 1], seed=recipe.seed) < 0
         images = tf.where(flipped, images[:, :, ::-1], images)
-    return tf.cast(images, tf.float32) / 127.5 - 1, labels
+    images = tf.cast(images, tf.float32) / 127.5 - 1
+    return distorted(images, recipe.distortion, recipe.seed), labels
