@@ -27,14 +27,12 @@ def describe(players: Iterable[Player]) -> dict[str, Any]:
             (model,) = network.weights.models
             if inputs := network.inputs_of(model):
                 with portable(model, keep_registered=True):
-                    entry = {"config": _serialized(model), "inputs": _serialized(_specs(inputs[0]))}
+                    entry = {"config": _serialized(model), "inputs": _specs(inputs[0])}
                 if _is_wrapped(network, model, tuples):
                     entry["wrapped"] = True
                 models.setdefault(network.scope.name, entry)
     arguments = {
-        gan.generator_scope.name: _serialized(_specs(_arguments(gan)))
-        for gan in tuples
-        if gan.generator_scope
+        gan.generator_scope.name: _specs(_arguments(gan)) for gan in tuples if gan.generator_scope
     }
     return {"scopes": scopes, "models": models, "inputs": arguments}
 
@@ -87,14 +85,17 @@ def _scopes(player: Player) -> list[str]:
 
 
 def _specs(args: Any) -> Any:
+    """The arguments' shapes and types, serialized, without any of their data."""
+
     def spec(value: Any) -> Any:
         if not (tf.is_tensor(value) or isinstance(value, np.ndarray)):
             return value
-        if tf.is_tensor(value) and value.shape.rank is None:
-            return None
-        return keras.KerasTensor((None, *value.shape[1:]) if value.shape else (), value.dtype)
+        return keras.KerasTensor((None, *value.shape[1:]) if len(value.shape) else (), value.dtype)
 
-    return keras.tree.map_structure(spec, list(args))
+    try:
+        return _serialized(keras.tree.map_structure(spec, list(args)))
+    except (TypeError, ValueError):  # Such as a tensor of unknown rank.
+        return None
 
 
 def _serialized(value: Any) -> Any:

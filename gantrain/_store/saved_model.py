@@ -12,7 +12,10 @@ import keras
 import tensorflow as tf
 
 from gantrain._base.faults import naming
+from gantrain._base.graphs import upstream, v1
 from gantrain._base.outputs import output_folder
+from gantrain._base.roles import Role, role_of
+from gantrain._graph.network import Network
 from gantrain._keras.mirrors import outside_graph
 from gantrain._store.bundles import check_written
 from gantrain._store.keras_files import portable
@@ -30,6 +33,8 @@ def write(generator: Callable[..., Any], inputs: Any, path: Path) -> None:
             stack.enter_context(portable(generator))
             archive.track(model := without_training_state(generator))
             generator = functools.partial(model, training=False)
+        else:
+            _check_noise(generator, signature)
         serve = archive.add_endpoint("serve", lambda *args: generator(*args), signature)
         check_servable(serve.get_concrete_function().graph.as_graph_def())
         # TensorFlow writes elsewhere first, since it misreads some paths.
@@ -39,7 +44,23 @@ def write(generator: Callable[..., Any], inputs: Any, path: Path) -> None:
         publish(temporary, path)
 
 
-def check_servable(graph: tf.compat.v1.GraphDef) -> None:
+def _check_noise(function: Callable[..., Any], signature: Any) -> None:
+    """Refuses noise that is keyed on a run's counter, which only training moves on."""
+    with tf.Graph().as_default():
+        inputs = tf.nest.map_structure(lambda x: v1.placeholder(x.dtype, x.shape), signature)
+        used = upstream(Network(function, "Generator", training=False)(*inputs))
+        roles = {
+            role_of(variable.op.name) for variable in v1.global_variables() if variable.op in used
+        }
+    # In training, Keras's layers use the counter too. In a SavedModel they have seeds of their own.
+    if Role.COUNTER in roles and Role.SEED not in roles:
+        raise ValueError(
+            "The function draws from `gantrain.data.noise` or `seed`, so a SavedModel would use "
+            "the same noise at each call. Export a function that uses `tf.random` there."
+        )
+
+
+def check_servable(graph: v1.GraphDef) -> None:
     """Refuses a graph that calls back into Python, which works only in the process that made it."""
     nodes = [*graph.node, *(node for part in graph.library.function for node in part.node_def)]
     if any("PyFunc" in node.op for node in nodes):
@@ -63,6 +84,8 @@ def publish(saved: str, path: Path) -> None:
 def _signature(generator: Any, inputs: Any) -> Any:
     """The shapes of training, but open wherever the model's own `Input`s are."""
     specs = keras.tree.flatten(inputs)
+    if not all(isinstance(spec, keras.KerasTensor) for spec in specs):
+        raise ValueError(f"A SavedModel takes only tensors, and the generator took {inputs}.")
     shapes = [tf.TensorShape(spec.shape) for spec in specs]
     declared = [tf.TensorShape(x.shape) for x in getattr(generator, "inputs", None) or ()]
     if len(declared) == len(shapes):

@@ -13,8 +13,11 @@ import tensorflow as tf
 
 from gantrain._base.checks import check_count, warn
 from gantrain._base.files import unless_in_use
+from gantrain._base.graphs import per_graph
 from gantrain._base.images import grid, png, to_uint8
 from gantrain._base.outputs import is_own, mark, output
+from gantrain._graph.network import Networks
+from gantrain._loop.run import Run
 from gantrain._loop.value_range import Range, ValueRange, range_of_samples
 from gantrain.hooks._periodic import _Every
 
@@ -31,8 +34,8 @@ class SampleGrid(_Every):
         generator: A Keras model, which runs in inference mode, or a function of the inputs.
         inputs: The fixed inputs, as NumPy arrays. By default 100 normal latents of seed 0.
         steps: Rounds between pictures.
-        value_range: The values of black and white. By default those of the real data. A function
-            needs it unless they are -1 and 1, or it returns uint8.
+        value_range: The values of black and white. By default those of the real data. Anything
+            but the generator or its average needs it, unless they are -1 and 1 or it gives uint8.
         columns: Images in a row. By default the grid is square.
         folder: Another place for the files.
     """
@@ -70,8 +73,9 @@ class SampleGrid(_Every):
             self._inputs = np.random.RandomState(0).randn(100, *shape[1:]).astype(np.float32)
         self._range = self.run.shared(ValueRange)
         self._looks_at_data = self.run.is_chief
-        # A function may do anything to the generator's values, so its range says nothing of them.
-        if self._given_range and isinstance(self._generator, keras.Layer):
+        # Anything else may rescale the generator's values, so its range says nothing of theirs.
+        self._is_generator = _is_like_a_generator(self._generator, self.run)
+        if self._given_range and self._is_generator:
             self._range.given = self._given_range
 
     def before_run(self, run_context: Any) -> None:
@@ -97,8 +101,8 @@ class SampleGrid(_Every):
         self._saved = step
 
     def _lacks_range(self) -> bool:
-        """Whether a function's samples could be in the real data's range, or scaled to [-1, 1]."""
-        is_known = self._given_range or isinstance(self._generator, keras.Layer)
+        """Whether the samples could be in the real data's range, or scaled to [-1, 1]."""
+        is_known = self._given_range or self._is_generator
         return not is_known and self._range.get() not in (None, (-1, 1))
 
     def _range_for(self, samples: Any) -> Range:
@@ -107,14 +111,26 @@ class SampleGrid(_Every):
         real = self._range.get()
         if self._lacks_range():
             raise ValueError(
-                f"The real data's range is {real}, and a function may return another. Give "
-                "`SampleGrid` the `value_range` of its pictures: the values of black and white."
+                f"The real data's range is {real}, but this `SampleGrid` draws something other "
+                "than the generator's own Keras model. Give it `value_range`: black and white."
             )
         return real or range_of_samples(samples) or (-1, 1)
 
     def end(self, session: Any) -> None:
         if self._saved != self.step:
             self.call()
+
+
+def _is_like_a_generator(drawn: Any, run: Run) -> bool:
+    """Whether it is a Keras model with the layers of the run's generator, as its average is."""
+
+    def kinds(model: Any) -> list[type]:
+        return list(map(type, getattr(model, "layers", [model])))
+
+    tuples = [model for player in run.players.values() for model in player.models]
+    scopes = {model.generator_scope.name for model in tuples if model.generator_scope}
+    generators = [network.fn for network in per_graph(Networks) if network.scope.name in scopes]
+    return isinstance(drawn, keras.Layer) and kinds(drawn) in map(kinds, generators)
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -60,9 +60,21 @@ def test_a_grids_given_range_settles_it_for_bright_data(tmp_path):
     assert drawn(tmp_path) == sample(tmp_path)[0].tolist() == PIXELS
 
 
-def test_a_function_must_say_which_range_it_draws_in(tmp_path):
-    with pytest.raises(ValueError, match="Give `SampleGrid` the `value_range`"):
-        train(tmp_path, 0, 1, lambda model: hooks.SampleGrid(lambda z: model(z), np.ones([1, 1])))
+@pytest.mark.parametrize(
+    "rescaled",
+    [
+        lambda model: lambda z: 2 * model(z) - 1,
+        lambda model: keras.Sequential([model, keras.layers.Rescaling(2, -1)]),
+    ],
+)
+def test_what_may_rescale_must_say_its_range_which_is_not_the_runs(tmp_path, rescaled):
+    def grid(**options):
+        return lambda model: hooks.SampleGrid(rescaled(model), np.ones([1, 1]), **options)
+
+    with pytest.raises(ValueError, match="Give it `value_range`"):
+        train(tmp_path, 0, 1, grid())
+    train(tmp_path, 0, 1, grid(value_range=(-1, 1)))
+    assert drawn(tmp_path) == sample(tmp_path)[0].tolist() == PIXELS
 
 
 def test_a_range_that_was_not_recorded_is_asked_for(tmp_path, capsys):

@@ -244,6 +244,10 @@ def test_what_would_not_open_is_not_written(tmp_path):
         gantrain.export(
             run, tmp_path / "saved", lambda z: tf.numpy_function(abs, [generator(z)], tf.float32)
         )
+    with pytest.raises(ValueError, match="same noise at each call"):
+        gantrain.export(
+            run, tmp_path / "saved", lambda z: generator(z + gantrain.data.noise([1, 2], seed=0))
+        )
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
     gantrain.export(run, tmp_path / "saved", generator)
 
