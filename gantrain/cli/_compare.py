@@ -30,19 +30,23 @@ def run(args: Namespace) -> None:
     record = args.logdir / "compare.sha256"
     for path in *paths, record:
         check_output(path, _KIND, record)
-    plans = {}
-    for seed, loss in itertools.product(seeds, args.losses):
-        options = {**vars(args), "loss": loss, "seed": seed}
-        dataset, plans[loss, seed] = plan(args.logdir / loss / f"seed_{seed}", options)
+    folders = {
+        (loss, seed): args.logdir / loss / f"seed_{seed}"
+        for seed, loss in itertools.product(seeds, args.losses)
+    }
+    plans: dict[tuple[str, int], Recipe] = {}
+    # All runs share the first one's split, so a stored run goes first.
+    for loss, seed in sorted(folders, key=lambda x: not (folders[x] / "settings.json").exists()):
+        options, like = {**vars(args), "loss": loss, "seed": seed}, next(iter(plans.values()), None)
+        dataset, plans[loss, seed] = plan(folders[loss, seed], options, like)
     _check_alike(args.logdir, list(plans.values()))
     start_tensorflow()
     check_extractor(dataset, extractor := extractor_of(args))
 
     runs: dict[str, list[dict[str, Any]]] = {loss: [] for loss in args.losses}
     pictures: dict[str, Any] = {}
-    for (loss, seed), settings in plans.items():
-        logdir = args.logdir / loss / f"seed_{seed}"
-        train(logdir, settings, dataset)
+    for (loss, seed), logdir in folders.items():
+        train(logdir, plans[loss, seed], dataset)
         generator, step = load_generator(logdir)
         runs[loss].append(
             {
@@ -84,9 +88,14 @@ def _table(runs: dict[str, list[dict[str, Any]]]) -> str:
         return f"{np.mean(values):.4g}{deviation}"
 
     rows = [["loss", "steps", *names], ["---"] * (len(names) + 2)]
-    for loss, results in runs.items():
-        cells = [spread([result["metrics"][name] for result in results]) for name in names]
-        rows.append([loss, f"{np.mean([result['step'] for result in results]):.0f}", *cells])
+    # Most metrics depend on the count, so the held-out row needs rows of as few samples beside it.
+    fewer = f", {first['protocol']['num_held_out_scored']} samples"
+    for part, suffix in ("metrics", ""), ("at_held_out_count", fewer):
+        for loss, results in runs.items() if first[part] else ():
+            cells = [
+                spread([x[part][n] for x in results]) if n in first[part] else "" for n in names
+            ]
+            rows.append([loss + suffix, f"{np.mean([x['step'] for x in results]):.0f}", *cells])
     if held_out := first["held_out"]:
         rows.append(
             [
@@ -101,7 +110,9 @@ def _table(runs: dict[str, list[dict[str, Any]]]) -> str:
         "Mean ± standard deviation over {seeds} seeds. {num_samples} samples and "
         "{num_held_out_scored} held-out images, each against {num_real} training images."
     )
-    return "\n".join([*lines, "", note.format(seeds=len(results), **first["protocol"])])
+    return "\n".join(
+        [*lines, "", note.format(seeds=len(next(iter(runs.values()))), **first["protocol"])]
+    )
 
 
 def _side_by_side(pictures: dict[str, Image.Image]) -> Image.Image:

@@ -34,7 +34,7 @@ def run(args: Namespace) -> None:
     if settings:
         try:
             generator, step = load_generator(args.logdir)
-            dataset, _ = prepare(settings)
+            dataset, _ = prepare(settings, args.logdir)
             pictures["neighbours"] = _neighbours(generator, dataset)
             pictures |= _beside(generator, dataset)
         # The folder may have travelled without its data, or its generator may need a script.
@@ -48,7 +48,7 @@ def run(args: Namespace) -> None:
         mark=mark(_KIND),
         name=args.logdir.absolute().name,
         step=step,
-        settings={k: v for k, v in stored.items() if v not in (None, [])},
+        settings={k: v for k, v in stored.items() if v not in (None, []) and k != "split"},
         samples=_samples_over_time(args.logdir),
         charts=charts(args.logdir),
         pictures=pictures,

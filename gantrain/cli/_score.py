@@ -34,12 +34,6 @@ def run(args: Namespace) -> None:
     fake = real[:2] if args.fake is None else _images(args.fake, args)
     if isinstance(fake, str):
         raise ValueError(f"{args.real} holds statistics already")
-    if not isinstance(real, str) and real.shape[1:3] != fake.shape[1:3]:
-        sizes = ["x".join(map(str, images.shape[1:3])) for images in (real, fake)]
-        raise ValueError(
-            f"the images are {' and '.join(sizes)}, which alone would move every score; give "
-            f"`size` {sizes[1]} to bring both sets to the samples' size"
-        )
     start_tensorflow()
     metrics = ["kernel"] if args.fake is None else args.metrics  # For two images, that is no work.
     if metrics is None and not isinstance(real, str):  # The others compare all pairs, for hours.

@@ -19,6 +19,7 @@ from gantrain.eval._statistics import Statistics
 
 _NAMES = "mu", "sigma"
 KIND = "file of statistics"
+_OF_SIZE = "image size: "
 _MADE_WITH = f"Written by gantrain ({KIND}) "  # The extractor follows it in the zip's comment.
 
 
@@ -50,23 +51,35 @@ def check_width(real: Statistics, extractor: Extractor, samples: Source) -> None
         )
 
 
-def write(path: Path, real: Statistics, extractor: Extractor) -> None:
-    """As the field publishes them. The zip's comment says which extractor they are for."""
+def write(path: Path, real: Statistics, extractor: Extractor, size: str) -> None:
+    """As the field publishes them. The zip's comment names the extractor and the images' size."""
     moments = moments_of(real)
     with output(path, KIND) as partial:
         with partial.open("wb") as file:
             np.savez(file, mu=moments.mean, sigma=moments.covariance)
         with ZipFile(partial, "a") as archive:
-            archive.comment = f"{_MADE_WITH}{_described(extractor)}\n{mark(KIND)}".encode()
+            lines = _MADE_WITH + _described(extractor), _OF_SIZE + size, mark(KIND)
+            archive.comment = "\n".join(lines).encode()
+
+
+def image_size(real: Any) -> str:
+    """The size of the images behind the statistics, or "" if their file does not record it."""
+    sizes = (line.removeprefix(_OF_SIZE) for line in _comment(real) if line.startswith(_OF_SIZE))
+    return next(sizes, "")
 
 
 def check_extractor(real: Any, extractor: Extractor) -> None:
-    if isinstance(real, str | os.PathLike):
-        with ZipFile(Path(real).expanduser()) as archive:
-            line = archive.comment.decode(errors="replace").partition("\n")[0]
-        made, used = line.removeprefix(_MADE_WITH), _described(extractor)
-        if line.startswith(_MADE_WITH) and made != used:
-            raise ValueError(f"{real} was made with the extractor {made}, and this one is {used}.")
+    line = _comment(real)[0]
+    made, used = line.removeprefix(_MADE_WITH), _described(extractor)
+    if line.startswith(_MADE_WITH) and made != used:
+        raise ValueError(f"{real} was made with the extractor {made}, and this one is {used}.")
+
+
+def _comment(real: Any) -> list[str]:
+    if not isinstance(real, str | os.PathLike):
+        return [""]
+    with ZipFile(Path(real).expanduser()) as archive:
+        return archive.comment.decode(errors="replace").split("\n")
 
 
 def _described(extractor: Extractor) -> str:

@@ -119,9 +119,16 @@ def score(
     if more_real is not None:
         streamed["more_real"] = _real_source("more_real", more_real, real_pixel_range, pixel_range)
     ranges = _pixel_ranges(extractor, sources | streamed, batch_size)
+    sizes = {name: _image_size(extractor, data) for name, data in (sources | streamed).items()}
     if sets:
+        sizes["real"] = _published.image_size(real)
         _published.check_extractor(real, extractor)
         _published.check_width(sets["real"], extractor, source)
+    if other := next((name for name, x in sizes.items() if x not in ("", sizes["samples"])), None):
+        raise ValueError(
+            f"The images of `{other}` are {sizes[other]} and the samples {sizes['samples']}, which "
+            "alone would move every score. Load both at one `size`."
+        )
 
     folder = cache_folder(cache)
     sets |= {
@@ -138,7 +145,7 @@ def score(
     features = {name: sets[name].features for name in sources}
     feature_arrays(k + 1 if "precision_recall" in metrics else 2, **features)
     if saved:
-        _published.write(saved, reference, extractor)
+        _published.write(saved, reference, extractor, sizes["real"])
     if "frechet" in metrics:
         warn_if_few(**features)
     rest: Iterable[Array] = ()
@@ -222,6 +229,11 @@ def _pixel_ranges(
             "or convert the data."
         )
     return {name: checked_range(extractor, source, batch_size) for name, source in sources.items()}
+
+
+def _image_size(extractor: Extractor, source: Source) -> str:
+    """Such as "28x28", or "" for an extractor that does not take images."""
+    return "x".join(map(str, _first(source).shape[1:3])) if extractor.pixel_range else ""
 
 
 def _first(source: Source) -> Array:

@@ -155,9 +155,14 @@ def test_the_report_stands_alone_and_names_stay_text(run, tmp_path):
     assert [attrs["src"][:14] for _, attrs in page.tags if "src" in attrs] == ["data:image/png"] * 4
     charts = [attrs["aria-label"].split()[0] for tag, attrs in page.tags if tag == "svg"]
     terms = [chart for chart in charts if chart.startswith("loss_terms/")]
-    assert set(charts) - set(terms) == {"loss", "logits"}
+    assert set(charts) - set(terms) == {
+        "loss",
+        "logits",
+        "learning_rate/generator",
+        "learning_rate/discriminator",
+    }
     assert any("r1_penalty" in term for term in terms)
-    assert sum(tag == "polyline" for tag, _ in page.tags) == 4 + len(terms)
+    assert sum(tag == "polyline" for tag, _ in page.tags) == 6 + len(terms)
 
 
 def test_a_scripts_run_has_a_report_of_its_curves(graph, tmp_path):
@@ -209,6 +214,19 @@ def test_compare_tabulates_and_resumes(tmp_path, capsys):
     assert gantrain_("compare", "--logdir", tmp_path, *others) == 1
     assert "would differ in --" in capsys.readouterr().err
     assert not (tmp_path / "modified").exists()
+
+
+def test_compare_gives_a_new_run_the_split_of_a_released_one(tmp_path, monkeypatch):
+    stored = Path(__file__).parents[1] / "stored" / "b4e4324"
+    monkeypatch.chdir(stored)
+    shutil.copytree("conditional", tmp_path / "modified" / "seed_0")
+    options = "--losses hinge,modified --seeds 1 --steps 3 --extractor raw --samples 10"
+    options += " --data photos --conditional --width 1 --batch-size 4 --no-augment"
+    assert gantrain_("compare", "--logdir", tmp_path, *options.split()) == 0
+    expected = sorted(np.random.RandomState(0).permutation(12)[:3])
+    for loss in "hinge", "modified":
+        split = gantrain.recipes.stored(tmp_path / loss / "seed_0").split
+        assert list(map(int, split["held_out"].split())) == expected
 
 
 def test_compare_tries_its_extractor_before_training(tmp_path, capsys):

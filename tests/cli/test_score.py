@@ -34,6 +34,8 @@ def test_two_sets_are_scored_as_the_library_does_and_as_their_statistics_are(cap
     assert capsys.readouterr() == ("Wrote real.npz\n", "")
     names = "mnist/frechet_distance", "mnist/classifier_score"
     assert scored("real.npz fake") == pytest.approx({name: expected[name] for name in names})
+    assert main(["score", "real.npz", "small.npy", "--extractor", "mnist"]) == 1
+    assert "are 28x28 and the samples 14x14" in capsys.readouterr().err
 
 
 def test_raw_pixels_are_scored_as_evaluate_does_with_no_covariance(capsys):
@@ -51,7 +53,7 @@ def test_raw_pixels_are_scored_as_evaluate_does_with_no_covariance(capsys):
         ("real.npy one.npy", "one.npy has one image"),
         ("real.npy fake --metrics memorization", "--metrics takes some of"),
         ("theirs.npz fake --extractor raw --save-statistics new.npz", "none to save"),
-        ("real.npy small.npy", "would move every score; give --size 14x14"),
+        ("real.npy small.npy --extractor mnist", "Load both at one --size"),
         ("real.npy missing", "'missing' is not a file"),
         ("real.npy fake --save-statistics real.npy", "must be a .npz file"),
         ("real.npy fake --extractor mnist --resize bicubic", "--resize is for"),
