@@ -12,6 +12,7 @@ from gantrain.cli._console import start_tensorflow
 from gantrain.data._named import is_named
 from gantrain.recipes import _catalogue, _dataset
 from gantrain.recipes._recipe import Recipe, options_of
+from gantrain.recipes._resuming import resuming, source_run
 
 _FOR_COLOUR, _FOR_THE_REST = "projected", "dcgan"
 DEFAULT_RECIPE = f"{_FOR_COLOUR} for colour images, else {_FOR_THE_REST}"
@@ -45,7 +46,7 @@ def plan(
         from gantrain.recipes._warm_start import recipe_for
 
         name = name or recipe_for(Path(given["warm_start"]))
-    elif source := _catalogue.source_run(given.get("warm_start")):
+    elif source := source_run(given.get("warm_start")):
         old = _catalogue.stored(source)
         if not name or _catalogue.is_named(old.name, name):
             base = type(old)(**{k: getattr(old, k) for k in _ARCHITECTURE if hasattr(old, k)})
@@ -63,7 +64,7 @@ def _with(recipe: Recipe, given: dict[str, Any], logdir: Path) -> Recipe:
     if foreign := sorted(given.keys() - options_of(type(recipe)).keys()):
         takers = ", ".join(other.name for other in flags()[foreign[0]])
         raise ValueError(f"the recipe {recipe.name} takes no `{foreign[0]}`, unlike {takers}")
-    return _catalogue.resuming(dataclasses.replace(recipe, **given), logdir)
+    return resuming(dataclasses.replace(recipe, **given), logdir)
 
 
 def _by_default(given: dict[str, Any], logdir: Path) -> tuple[_dataset.Dataset, Recipe]:

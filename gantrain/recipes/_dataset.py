@@ -31,7 +31,8 @@ from gantrain.recipes._recipe import Recipe, options_of
 from gantrain.recipes._split import Seen
 
 DEFAULT_SIZE = 64
-FOUND = "data", "size", "held_out", *_catalogue.OF_THE_DATA  # What `prepare` sets for any recipe.
+OF_THE_DATA = "classes", "fingerprint", "split"  # A run fills these in, and keeps them.
+FOUND = "data", "size", "held_out", *OF_THE_DATA  # What `prepare` sets for any recipe.
 _OWN_SIZE = 128  # Larger images get the default size, unless one is asked for.
 log = logging.getLogger("gantrain")
 

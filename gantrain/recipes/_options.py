@@ -23,7 +23,7 @@ class Option(NamedTuple):
             if len(sides) == 2 and all(self._fits(side, numbers.Integral) for side in sides):
                 return list(map(int, sides))
         elif self.kind is tuple:
-            parts = value if isinstance(value, list | tuple | range) else [None]
+            parts: Any = value if isinstance(value, list | tuple | range) else [None]
             if all(isinstance(x, numbers.Real) and math.isfinite(x) for x in parts):
                 return [int(x) if isinstance(x, numbers.Integral) else float(x) for x in parts]
         elif self.kind is Path:

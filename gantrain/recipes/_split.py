@@ -19,7 +19,8 @@ from gantrain._base.files import replacing
 
 RECORD = "seen_digests.npz"
 _FEWEST_IMAGES, _MOST_HELD_OUT = 200, 2000  # For the default split.
-Hashes, Indices = NDArray[np.uint64], NDArray[np.int64]
+Hashes = NDArray[np.uint64]
+Indices = NDArray[np.int64]
 
 
 class Seen(NamedTuple):

@@ -24,6 +24,7 @@ from gantrain.recipes._distortion import distorted
 from gantrain.recipes._judging import Judge, fetch_judge
 from gantrain.recipes._memory import check_memory, explaining_lack
 from gantrain.recipes._recipe import Recipe
+from gantrain.recipes._resuming import resuming
 from gantrain.recipes._sampling import fitting, inputs_for
 from gantrain.recipes._scoring import quick_scores
 
@@ -44,7 +45,7 @@ def train(
     if given is None or not all(hasattr(hook, "after_run") for hook in given):
         raise TypeError(f"`hooks` must be a list of SessionRunHooks, not {hooks!r}.")
     folder = local(logdir)
-    dataset, recipe = prepare(_catalogue.resuming(recipe, folder), folder)
+    dataset, recipe = prepare(resuming(recipe, folder), folder)
     return fit(recipe, dataset, logdir, given)[1]
 
 

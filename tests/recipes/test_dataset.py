@@ -16,6 +16,7 @@ from gantrain.cli import main
 from gantrain.data import ImageSet, load
 from gantrain.recipes import DCGAN1, _catalogue, _scoring
 from gantrain.recipes._dataset import prepare
+from gantrain.recipes._resuming import resuming
 
 STORED = Path(__file__).parents[1] / "stored"
 IMAGES = np.random.RandomState(0).randint(0, 256, [1000, 16, 16, 1], np.uint8)
@@ -283,7 +284,7 @@ def test_a_new_run_that_would_write_into_its_data_is_refused(logdir, data):
 
 @pytest.mark.usefixtures("_released_run")
 def test_data_may_lie_in_a_run_folder_and_a_stored_run_in_its_data():
-    assert _catalogue.resuming(DCGAN1(data="photos"), Path()).data == "photos"
+    assert resuming(DCGAN1(data="photos"), Path()).data == "photos"
     shutil.copytree("run", "photos", dirs_exist_ok=True)
     assert main(["train", "--logdir", "photos", "--steps", "4"]) == 0
     assert reopen("photos")[0].rows.tolist() == released_split(12, 3)
