@@ -2,13 +2,12 @@
 
     python benchmarks/loading.py speed    # One core against two.
     python benchmarks/loading.py memory   # 20,000 photographs, through an epoch and into training.
-    python benchmarks/loading.py huge     # The largest pictures, among others.
+    python benchmarks/loading.py huge     # The largest pictures, of the costliest kinds.
 
 Each load has a process of its own. It needs Linux, and `memory` 4 GB of temporary disk.
 """
 
 import argparse
-import hashlib
 import multiprocessing
 import os
 import re
@@ -19,7 +18,8 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+import tifffile
+from PIL import Image, ImageCms
 
 from gantrain import data
 
@@ -38,9 +38,9 @@ def write_photographs(folder, count):
         (folder / f"{index}.jpg").hardlink_to(folder / f"{index % DISTINCT}.jpg")
 
 
-def peak():
-    """The most that was resident, mapped pages included. `ru_maxrss` starts from the parent's."""
-    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+def memory_of(field):
+    """`VmHWM` is the most that was resident. `RssAnon` leaves out pages of mapped files."""
+    [kibibytes] = re.findall(rf"{field}:\s*(\d+)", Path("/proc/self/status").read_text())
     return f"{int(kibibytes) * 1024 / 1e9:.2f} GB"
 
 
@@ -87,12 +87,8 @@ def speed(folder, args):
 def go_through_epoch(folder, cache, size):
     loaded = data.load(folder, size=size, cache_dir=cache)
     images = loaded.images
-    print(f"{len(images):,} images take {images.nbytes / 1e9:.2f} GB. The peak after")
-    print(f"  loading: {peak()}")
-    fingerprint = hashlib.sha256()
-    for image in images:  # As a recipe takes it.
-        fingerprint.update(np.ascontiguousarray(image).data)
-    print(f"  a fingerprint: {peak()}")
+    print(f"{len(images):,} images take {images.nbytes / 1e9:.2f} GB.")
+    print(f"The peak while loading is {memory_of('VmHWM')}. Mapped files aside, it holds after")
 
     import tensorflow as tf
 
@@ -104,14 +100,14 @@ def go_through_epoch(folder, cache, size):
         loss = v1.get_variable("weight", initializer=0.0) * tf.reduce_mean(batch)
         step = gantrain.create_train_op(loss, v1.train.GradientDescentOptimizer(0.0))
         with v1.train.MonitoredSession() as session:
-            print(f"  starting TensorFlow: {peak()}")
+            print(f"  starting TensorFlow: {memory_of('RssAnon')}")
             for _ in range(0, len(images), BATCH):
                 session.run(step)
-    print(f"  an epoch of batches of {BATCH}: {peak()}", flush=True)
+    print(f"  an epoch of batches of {BATCH}: {memory_of('RssAnon')}", flush=True)
     # This is long enough for a checkpoint, and for the run to start scoring itself.
     recipe = gantrain.recipes.Projected1(data=loaded, batch_size=BATCH, seconds=120)
     gantrain.recipes.train(recipe, Path(cache, "run"))
-    print(f"  two minutes of {recipe.name}: {peak()}", flush=True)
+    print(f"  two minutes of {recipe.name}: {memory_of('RssAnon')}", flush=True)
 
 
 def memory(folder, args):
@@ -121,18 +117,40 @@ def memory(folder, args):
 
 def load_once(folder, cache, size):
     loaded = data.load(folder, size=size, cache_dir=cache)
-    print(f"{len(loaded.images)} loaded, {len(loaded.skipped)} skipped; peak {peak()}", flush=True)
+    return f"{memory_of('VmHWM')}, {len(loaded.skipped)} skipped"
+
+
+def write_huge(folder, cache, kind, megapixels):
+    """Writes two large pictures after small ones, of which the threads may have kept memory."""
+    sides = [int(1000 * (megapixels / share) ** 0.5) for share in [40] * 8 + [1]]
+    for index, side in enumerate(sides):
+        path = folder / f"{index}.{kind.split()[-1].lower()}"
+        if index and side == sides[index - 1]:
+            path.hardlink_to(path.with_stem("0"))
+        elif kind.endswith("TIFF"):
+            colour = np.float32([0.1, 0.5, 1]) if "float" in kind else np.uint16([9, 999, 60000])
+            pixels = np.broadcast_to(colour, (side, side, 3))
+            tifffile.imwrite(path, pixels, photometric="rgb", compression="zlib")
+        else:
+            exif = Image.Exif()
+            exif[0x0112] = 6  # Turned.
+            profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+            image = Image.new("RGBA" if "RGBA" in kind else "RGB", (side, side), (0, 99, 9, 200))
+            image.save(path, exif=exif, icc_profile=profile)
+    path.with_stem("9").hardlink_to(path)
 
 
 def huge(folder, args):
-    """Two of the largest come after smaller ones, of which the threads may have kept memory."""
-    exif = Image.Exif()
-    exif[0x0112] = 6  # Turned.
-    largest = args.count or 250
-    for index, megapixels in enumerate([largest / 40] * 8 + [largest / 4] * 2 + [largest] * 2):
-        side = int(1000 * megapixels**0.5)
-        Image.new("RGB", (side, side), "teal").save(folder / f"{index}.jpg", exif=exif)
-    in_new_process(load_once, folder, 4096)  # At this size, JPEG skips no detail.
+    kinds = {"turned JPEG": 250, "turned RGBA PNG": 250, "16-bit TIFF": 250, "float TIFF": 224}
+    for kind, megapixels in (kinds | {"turned WebP": 149}).items():
+        (small := folder / kind).mkdir()
+        in_new_process(write_huge, small, kind, args.count or megapixels)
+        (large := folder / f"{kind}, large").mkdir()
+        for path in small.glob("[89].*"):
+            (large / path.name).hardlink_to(path)
+        # At 4,096 pixels, JPEG skips no detail.
+        peaks = in_new_process(load_once, small, 4096), in_new_process(load_once, large, None)
+        print(f"{kind}, {args.count or megapixels} MP: at 4096 {peaks[0]}; whole {peaks[1]}")
 
 
 def main():
