@@ -72,7 +72,7 @@ def check_distinct(source: str, classes: Sequence[str]) -> None:
     """Refuses what is likely one class, typed in two ways. "A" and "a" are likely two."""
     seen: dict[str, str] = {}
     for name in classes:
-        key = unicodedata.normalize("NFKC", name).replace("\0", "").strip()
+        key = unicodedata.normalize("NFKC", name).replace("\0", "").strip().rstrip(".")
         if (first := seen.setdefault(key.casefold() if len(key) > 1 else key, name)) != name:
             raise ValueError(
                 f"{source} has both {first!r} and {name!r} as classes; spell them alike if they "

@@ -105,7 +105,12 @@ def _transform(content: bytes, is_cmyk: bool) -> ImageCms.ImageCmsTransform | No
         # Threads share it, so it keeps no cache. The optimized form for grey loses dark shades.
         flags = ImageCms.Flags.NOCACHE | (ImageCms.Flags.NOOPTIMIZE if mode == "L" else 0)
         srgb = ImageCms.createProfile("sRGB")
-        return ImageCms.buildTransform(profile, srgb, mode, "RGB", flags=ImageCms.Flags(flags))
+        found = ImageCms.buildTransform(profile, srgb, mode, "RGB", flags=ImageCms.Flags(flags))
+        # The many profiles of sRGB itself differ by rounding, which is not worth the time.
+        colours = np.mgrid[0:256:15, 0:256:15, 0:256:15].reshape(3, 1, -1).T.astype(np.uint8)
+        probe = Image.fromarray(colours).convert(mode)
+        if is_cmyk or np.abs(np.asarray(found.apply(probe), int) - probe.convert("RGB")).max() > 1:
+            return found
     return None
 
 

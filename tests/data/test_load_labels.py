@@ -194,7 +194,7 @@ def test_the_encoding_of_an_accent_makes_no_class_but_a_capital_does(tmp_path):
     assert (data.classes, data.labels.tolist()) == (("A", "a", "caf\xe9"), [2, 2, 0, 1])
 
 
-@pytest.mark.parametrize("other", ["CAT", " cat ", "cat\0"])
+@pytest.mark.parametrize("other", ["CAT", " cat ", "cat.", "cat\0"])
 def test_a_class_that_is_typed_in_two_ways_is_refused(tmp_path, other):
     with pytest.raises(ValueError, match=r"has both .*'cat'"):
         labelled_as(tmp_path, ["cat", other])
