@@ -41,9 +41,11 @@ def load_as_released(
     here, and must then match.
     """
     prefix, _, expected = fingerprint.rpartition(":")
-    indices = range(1 if prefix == "2" else 0, len(_READINGS))
+    indices = list(range(len(_READINGS)))
+    if prefix == "2":  # The first reading comes last: it fits only a zip with a run in it.
+        indices = [*indices[1:], 0]
     if is_migrated := prefix.startswith("released:"):
-        indices = range(index := int(prefix.partition(":")[2]), index + 1)
+        indices = [int(prefix.partition(":")[2])]
     nearest, refusal = None, None
     for index in indices[:1] if isinstance(source, ImageSet) else indices:
         try:
