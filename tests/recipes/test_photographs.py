@@ -140,6 +140,7 @@ class Tiny(recipes.DCGAN1):
     data = "colour.npy"
     batch_size = 4
     augment = False
+    distortion = 0
     penalty = 0
 
     def generator(self, shape, classes):
