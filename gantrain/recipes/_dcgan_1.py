@@ -54,14 +54,15 @@ class DCGAN1(Recipe):
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         loss, pixels = LOSSES[self.loss], shape[0] * shape[1]
         growth = max(1, pixels**0.5 / 28) * max(1, self.width / 16)
+        # Fewer images lie further apart, so they are bent further. Past 0.08, digits are lost.
+        distortion = min(0.07 * (100 / count) ** 0.25, 0.08)
         return {
             # Adam moves every weight about as far, so larger networks need a lower rate.
             "learning_rate": round(loss.learning_rate / growth, 6),
             # R1 sums over pixels, so its weight grows with their number, as in StyleGAN2-ADA.
             "penalty": 10.0 if loss.gradient_penalty else round(2 * pixels / 28**2, 3),
             "augment": count < 5000,
-            # Fewer images lie further apart, so they must be bent further to fill the gaps.
-            "distortion": min(round(0.07 * (100 / count) ** 0.25, 3), 0.1) if count < 5000 else 0.0,
+            "distortion": round(distortion, 3) if count < 5000 else 0.0,
         }
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:

@@ -17,7 +17,8 @@ from gantrain._base.images import to_uint8
 from gantrain._graph.counters import Counters
 from gantrain.cli import main
 from gantrain.networks import _state_dicts
-from gantrain.recipes import _catalogue, _warm_start
+from gantrain.recipes import _warm_start
+from gantrain.recipes._resuming import resuming
 from tests.networks.test_state_dicts import REFERENCE
 
 pytestmark = pytest.mark.xdist_group("published")
@@ -118,7 +119,7 @@ def run(tmp_path_factory):
 def test_the_run_has_both_of_the_files_networks_and_can_rebuild_them_alone(run):
     recipe = recipes.stored(run)
     assert (recipe.name, recipe.size) == ("stylegan2-ada-1", [16, 16])
-    recipe = _catalogue.resuming(recipe, run)
+    recipe = resuming(recipe, run)
     generator, critic = recipe.generator((16, 16, 3), 3), recipe.discriminator((16, 16, 3), 3)
     gantrain.restore(run, generator, critic)
     values = np.load(REFERENCE / "stylegan2_values.npz")
