@@ -10,14 +10,20 @@ from gantrain._base.graphs import as_op, per_graph, v1
 from gantrain._graph import convolutions
 from gantrain._graph.workers import Workers
 from gantrain._loop import rounds
+from gantrain._loop.fetches import WithoutDraws
+from gantrain._loop.hook import RoundHook
 from gantrain._loop.run import Run
-from gantrain._loop.schedule import HooksFn, get_sequential_train_hooks
+from gantrain._loop.schedule import HooksFn, RunTrainOpsHook, get_sequential_train_hooks
 from gantrain._loop.session import Starter
+from gantrain._steps.model import refuse_arrays
+from gantrain._steps.ownership import check_trained
 from gantrain._steps.players import players_of
 from gantrain._store.checkpoints import Saving
 from gantrain._store.folder import RunFolder
 from gantrain._tuples import GANTrainOps
 from gantrain.debug._summaries import Summaries
+from gantrain.hooks._callbacks import AssignedRates
+from gantrain.hooks._optimizer_average import OptimizerAverage
 
 _SEQUENTIAL = get_sequential_train_hooks()
 
@@ -61,7 +67,8 @@ def gan_train(
         max_wait_secs: How long other workers wait for the chief.
         config: A `tf.compat.v1.ConfigProto`, whose fields override what `tf.config` has set.
         save_checkpoint_steps: Rounds between checkpoints, as well as those by time.
-        keep_checkpoints: How many of the newest stay, or None for all.
+        keep_checkpoints: How many of the newest stay, or None for all. Checkpoints that an
+            earlier call saved under a larger number stay too.
         warm_start_from: A run folder whose networks' weights start this run, if `logdir` has no
             checkpoint yet. The step and the optimizers start fresh.
         rewrite_convolutions: Whether a CPU computes its slowest transposed convolutions, and
@@ -77,13 +84,11 @@ def gan_train(
     _check_type("config", config, v1.ConfigProto, "a ConfigProto")
     hooks, chief_only_hooks = _hooks("hooks", hooks), _hooks("chief_only_hooks", chief_only_hooks)
     saves = bool(save_checkpoint_secs or save_checkpoint_steps)
-    if logdir is None and (saves or save_summaries_steps):
+    if not logdir and (saves or save_summaries_steps):
         raise ValueError(
-            "`logdir` is None, so there is nowhere to save. Give a folder, or pass "
+            f"`logdir` is {logdir!r}, so there is nowhere to save. Give a folder, or pass "
             "`save_checkpoint_secs=None, save_summaries_steps=None`."
         )
-    if logdir == "" and (saves or save_summaries_steps):
-        warn("`logdir` is empty, so nothing will be saved. Give a folder.")
     check_count("save_checkpoint_steps", save_checkpoint_steps or 0, minimum=0)
     check_count("save_summaries_steps", save_summaries_steps or 0, minimum=0)
     check_count("keep_checkpoints", 1 if keep_checkpoints is None else keep_checkpoints)
@@ -99,9 +104,16 @@ def gan_train(
         is_chief = is_chief and per_graph(Workers).is_chief
         run = Run(folder.path if folder else None, is_chief, players_of(train_ops))
         scaffold = scaffold or v1.train.Scaffold()
-        watchers = [*hooks, *(chief_only_hooks if is_chief else ())]
+        check_trained(run.players.values())
+        refuse_arrays([player.train_ops for player in run.players.values()])
+        watchers: list[Any] = [run.shared(AssignedRates)]
+        for hook in [*hooks, *(chief_only_hooks if is_chief else ())]:
+            is_own = isinstance(hook, RoundHook | RunTrainOpsHook)
+            watchers.append(hook if is_own else WithoutDraws(hook))
+        watchers.append(OptimizerAverage())
         if folder and is_chief and save_summaries_steps:
             watchers.append(Summaries(save_summaries_steps, scaffold))
+        # The schedule runs the sub-steps, so it comes after all that ask for their tensors.
         watchers += _schedule(get_hooks_fn, train_ops)
         starter = Starter(
             run, folder, warm_start, scaffold, saving, master, config, wait_seconds, rewrites

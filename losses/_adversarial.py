@@ -7,6 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._base.graphs import v1
+from gantrain._graph.logits import set_boundary
 from gantrain.losses._models import args_to_gan_model
 from gantrain.losses._reporting import Terms, logits, paired, report, weighted
 
@@ -37,6 +38,7 @@ def wasserstein_discriminator_loss(
     generated_weights: Any = 1.0,
 ) -> Terms:
     """D(G(z)) - D(x). Arjovsky et al. 2017. It needs a penalty, spectral norm or clipping."""
+    set_boundary(discriminator_real_outputs, discriminator_gen_outputs)
     return [
         (-discriminator_real_outputs, real_weights),
         (discriminator_gen_outputs, generated_weights),
@@ -129,6 +131,8 @@ def least_squares_discriminator_loss(
     generated_weights: Any = 1.0,
 ) -> Terms:
     """(D(x) - real_label)² / 2 + (D(G(z)) - fake_label)² / 2. Mao et al. 2017."""
+    middle = (real_label + fake_label) / 2
+    set_boundary(discriminator_real_outputs, discriminator_gen_outputs, middle)
     return [
         (tf.square(discriminator_real_outputs - real_label) / 2, real_weights),
         (tf.square(discriminator_gen_outputs - fake_label) / 2, generated_weights),
@@ -164,6 +168,7 @@ def relativistic_discriminator_loss(
 
     Jolicoeur-Martineau 2018.
     """
+    set_boundary(logits(discriminator_real_outputs), logits(discriminator_gen_outputs))
     name = "relativistic_discriminator_loss"
     return _above_average(name, scope, discriminator_real_outputs, discriminator_gen_outputs)
 
@@ -183,4 +188,5 @@ def paired_relativistic_discriminator_loss(
 ) -> Terms:
     """softplus(D(G(z)) - D(x)), example by example. RpGAN, as in Huang et al. 2024 (R3GAN)."""
     real, generated = paired(discriminator_real_outputs, discriminator_gen_outputs)
+    set_boundary(real, generated)
     return [(tf.nn.softplus(generated - real), weights)]

@@ -2,7 +2,7 @@
 
 import contextlib
 import numbers
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
@@ -10,8 +10,9 @@ import tensorflow as tf
 from gantrain._base.checks import check_range
 from gantrain._base.graphs import outside_graphs, v1
 from gantrain._graph.counters import seed
+from gantrain._graph.logits import critics_logits
 from gantrain._graph.network import discriminate
-from gantrain.losses._reporting import Terms, are_alike, paired, precise, weighted
+from gantrain.losses._reporting import Terms, paired, precise, weighted
 
 
 def _squared_slopes(data: Any, inputs: Any, discriminator_fn: Any, scope: Any) -> tf.Tensor:
@@ -22,7 +23,7 @@ def _squared_slopes(data: Any, inputs: Any, discriminator_fn: Any, scope: Any) -
     with tf.GradientTape() if outside_graphs() else contextlib.nullcontext() as tape:
         if tape:
             tape.watch(floats)
-        scores = _scores(discriminate(discriminator_fn, scope, data, inputs, penalty=True))
+        scores = critics_logits(discriminate(discriminator_fn, scope, data, inputs, penalty=True))
     gradients = tape.gradient(scores, floats) if tape else tf.gradients(scores, floats)
     dtype = precise(scores[0]).dtype  # That of the adversarial loss, to which it is added.
     squares = [
@@ -31,17 +32,6 @@ def _squared_slopes(data: Any, inputs: Any, discriminator_fn: Any, scope: Any) -
     if not squares:
         raise ValueError("The discriminator has no gradient with respect to its data to penalize.")
     return tf.add_n([tf.reduce_sum(square, tf.range(1, tf.rank(square))) for square in squares])
-
-
-def _scores(outputs: Any) -> list[tf.Tensor]:
-    """The outputs that tell real from generated. Of unlike ones, that is the first."""
-    if isinstance(outputs, Mapping) and len(outputs) > 1:
-        raise TypeError(
-            f"The discriminator returns {list(outputs)}, and the penalty needs its logits alone. "
-            "Give it `model._replace(discriminator_fn=lambda *x: model.discriminator_fn(*x)[key])`."
-        )
-    is_first = isinstance(outputs, tuple | list) and not are_alike(outputs)
-    return list(tf.nest.flatten(outputs[0] if is_first else outputs))
 
 
 def _is_floating(part: Any) -> bool:

@@ -2,13 +2,14 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from gantrain._base.checks import warn
 from gantrain._base.graphs import attach, outside_graphs, root_graph, v1
+from gantrain._graph.logits import are_alike, before_activation
 from gantrain._graph.terms import Term
 from gantrain._keras.calls import current_call
 from gantrain.losses._models import args_to_gan_model
@@ -40,8 +41,12 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
         given = signature.bind(*args, **kwargs).arguments
         scope, collection, reduction, add_summaries = (given.pop(*pair) for pair in _COMMON.items())
         for key in given:
-            if key.endswith(("_outputs", "_logits")):
-                given[key] = logits(given[key])
+            if key.endswith("_logits"):
+                given[key] = logits(given[key], ["Sigmoid", "Softmax"])
+            elif key.endswith("_outputs"):
+                # A loss that aims at labels, as least squares does, suits probabilities too.
+                is_regression = "real_label" in signature.parameters
+                given[key] = logits(given[key], [] if is_regression else ["Sigmoid"])
         with v1.name_scope(scope, loss.__name__):
             if not isinstance(terms := formula(**given), list):
                 raise TypeError(f"{loss.__name__} must return a list of (values, weights) pairs.")
@@ -112,14 +117,8 @@ def precise(values: Any) -> tf.Tensor:
     return values if values.dtype == tf.float64 else tf.cast(values, tf.float32)
 
 
-def are_alike(outputs: Any) -> bool:
-    """Whether they are a list of tensors of one shape, which all count as logits."""
-    if not isinstance(outputs, list) or not all(map(tf.is_tensor, outputs)):
-        return False
-    return all(part.shape.is_compatible_with(outputs[0].shape) for part in outputs)
-
-
-def logits(outputs: Any) -> tf.Tensor:
+def logits(outputs: Any, activations: Sequence[str] = ("Sigmoid",)) -> tf.Tensor:
+    """A discriminator's outputs as one tensor, from before any of these final `activations`."""
     if outputs is None:
         raise ValueError("This loss needs discriminator outputs that the model holds as None.")
     if (
@@ -131,13 +130,6 @@ def logits(outputs: Any) -> tf.Tensor:
             "The discriminator returns several outputs, where one tensor of logits is needed. Use "
             "`acgan_model` or `infogan_model`, a loss of your own, or a function that picks one."
         )
-    if tf.is_symbolic_tensor(outputs):
-        op = outputs.op
-        while op.type in ("Identity", "Reshape", "Squeeze", "ExpandDims", "Cast"):
-            op = op.inputs[0].op
-        if op.type in ("Sigmoid", "Softmax"):
-            warn(
-                f"The discriminator ends in a {op.type.lower()}, but gantrain's losses take "
-                "logits. Remove the last activation."
-            )
+    if activations:
+        outputs = tf.nest.map_structure(lambda x: before_activation(x, *activations), outputs)
     return precise(outputs)

@@ -1,5 +1,6 @@
 """What a release stored opens, and draws what it drew then. The files are never regenerated."""
 
+import functools
 import shutil
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import gantrain
 from gantrain import debug, recipes
 from gantrain.cli import main
 from gantrain.recipes._catalogue import catalogue
+from tests import zoo
 
 STORED = Path(__file__).parent / "stored" / "b4e4324"
 RECIPE_RUNS = sorted(path.parent.name for path in STORED.glob("*/settings.json"))
@@ -89,3 +91,44 @@ def test_a_recording_gives_its_values():
 def test_a_report_draws_the_stored_curves(tmp_path):
     assert main(["report", str(STORED / "script"), "--out", str(tmp_path / "report.html")]) == 0
     assert "<polyline" in (tmp_path / "report.html").read_text("utf-8")
+
+
+def resume_the_script(logdir, scale=1):
+    def generator():
+        middle = [keras.layers.Dense(8), keras.layers.BatchNormalization(), keras.layers.ReLU()]
+        return keras.Sequential([keras.Input([4]), *middle, keras.layers.Dense(2)])
+
+    def generator_loss(model):
+        own = tf.reduce_mean(frozen(model.generated_data) ** 2)
+        return gantrain.losses.wasserstein_generator_loss(model) + own
+
+    def build():
+        real, noise = gantrain.data.batches(points, 8, seed=0), gantrain.data.noise([8, 4], seed=1)
+        model = gantrain.gan_model(trained, critic, real, noise)
+        return model, gantrain.gan_loss(
+            model, generator_loss, gradient_penalty_weight=1.0, tensor_pool_fn=pool
+        )
+
+    dense, pool = keras.layers.Dense, functools.partial(gantrain.features.tensor_pool, pool_size=2)
+    critic = keras.Sequential([dense(8, "relu"), keras.layers.Dropout(0.2), dense(1)])
+    frozen = keras.Sequential([keras.Input([2]), dense(3)], trainable=False)
+    frozen.set_weights([scale * np.arange(6).reshape(2, 3) / 5, np.zeros(3)])
+    frozen.trainable = False
+    points = np.random.RandomState(0).randn(64, 2).astype("float32")
+    trained, averaged = generator(), generator()
+    values = zoo.run(build, 4, logdir, [gantrain.hooks.AverageWeights(trained, averaged, 0.5)])
+    return values, averaged
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_script_gets_back_its_pool_and_its_assigned_rate(tmp_path):
+    logdir = shutil.copytree(STORED / "script", tmp_path / "run")
+    with pytest.raises(ValueError, match="other values than this run began with"):
+        resume_the_script(logdir, scale=2)
+    values, averaged = resume_the_script(logdir)
+    assert_model_draws_as("script", averaged)
+    assert values["hooks/rates/optimizers/0/rate_1"] == pytest.approx([5e-3])
+    for part in 0, 1:
+        entries = values[f"pools/tensor_pool/entries_{part}"]
+        stored = tf.train.load_variable(str(STORED / "script"), f"pools/tensor_pool/values_{part}")
+        np.testing.assert_equal([tf.io.parse_tensor(x, "float32").numpy() for x in entries], stored)

@@ -189,6 +189,7 @@ def new_method(kind, dropout=0.0):
     generator, discriminator = kind(2, 3, dropout), kind(3, 1, dropout)
     mean = keras.Variable(0.5, trainable=False, name="running_mean")
     head, fixed = sequential(3, 2), sequential(3, 2, dropout)
+    fixed.set_weights([np.linspace(0.5, 1, w.size).reshape(w.shape) for w in fixed.get_weights()])
     fixed.trainable = False
 
     def stretch(model):

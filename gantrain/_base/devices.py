@@ -3,6 +3,7 @@
 from contextlib import AbstractContextManager
 
 import tensorflow as tf
+from tensorflow.python.framework import config as tf_config
 
 
 def gpu_count() -> int:
@@ -24,4 +25,9 @@ def session_config(given: tf.compat.v1.ConfigProto | None = None) -> tf.compat.v
     # faster. On a GPU, it removes most of the transposes that the first pass puts around layers.
     if not config.device_count["GPU"] and not rewriter.meta_optimizer_iterations:
         rewriter.meta_optimizer_iterations = rewriter.ONE
+    # The arithmetic optimizer joins additions into `AddN` ops, whose rounding depends on thread
+    # timing. A GPU needs it for those transposes, and repeats exactly only when asked to.
+    is_exact = not config.device_count["GPU"] or tf_config.is_op_determinism_enabled()
+    if is_exact and not rewriter.arithmetic_optimization:
+        rewriter.arithmetic_optimization = rewriter.OFF
     return config

@@ -75,6 +75,11 @@ def new_variable(name: str, initial_value: Any, **options: Any) -> tf.Variable:
         )
 
 
+def load(session: tf.compat.v1.Session, variable: tf.Variable, value: Any) -> None:
+    """Gives a variable a value, with no op but its initializer."""
+    session.run(variable.initializer, {variable.initializer.inputs[1]: value})
+
+
 def global_step() -> tf.Variable:
     root_graph()
     with at_root(), on_host(), v1.variable_scope(v1.VariableScope(False, use_resource=True)):

@@ -6,10 +6,15 @@ Counters live on the host, where their readers run, so that none has to wait for
 """
 
 import collections
+import functools
+from collections.abc import Iterator
+from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.ops.control_flow_v2_func_graphs import WhileBodyFuncGraph
 
 from gantrain._base.devices import on_host
 from gantrain._base.graphs import (
@@ -19,6 +24,7 @@ from gantrain._base.graphs import (
     per_graph,
     root_graph,
     shared_read,
+    v1,
 )
 from gantrain._base.roles import Role
 from gantrain._keras import mirrors
@@ -32,6 +38,7 @@ class Counters:
         self.moving: set[str] = set()  # The names of those that a train op moves on.
         self._counters: dict[str, tuple[tf.Variable, tf.Tensor]] = {}
         self._preparations: list[tuple[tf.Operation, tf.Operation]] = []
+        self._iterators: dict[tf.Operation, tuple[tf.Operation, str]] = {}
         self._uses: collections.Counter[str] = collections.Counter()
         self._keras_seeds: dict[str, tuple[tf.Variable, dict[int, int]]] = {}
 
@@ -53,10 +60,39 @@ class Counters:
         """Reads a new counter, which the same call in every other replica reads too."""
         return self.read(f"{kind}_{self.ordinal(kind)}")
 
+    def variable(self, name: str) -> tf.Variable:
+        self.read(name)
+        return self._counters[name][0]
+
+    @functools.cached_property
+    def offset(self) -> tf.Variable:
+        """It is checkpointed, so that a resumed run goes on with the seed that it began with."""
+        with on_host():
+            return new_variable(Role.COUNTER + "seed", keras_offset())
+
+    def position(self) -> tf.Tensor:
+        """How far the run is in the sequences of `seed`."""
+        with on_host():
+            offset = keras_offset() if outside_graphs() else shared_read(self.offset)
+            return self.read("random") + offset
+
+    def iterators(self) -> list[tuple[tf.Operation, tf.Variable]]:
+        """For each iterator that training reads, an op that draws from it, and its counter."""
+        return [(draw, self.variable(name)) for draw, name in self._iterators.values()]
+
+    def _steps(self, ops: set[tf.Operation]) -> collections.Counter[str]:
+        """How far one run of `ops` should move each counter."""
+        steps = collections.Counter(name for name, (v, _) in self._counters.items() if v.op in ops)
+        draws = collections.Counter[str]()
+        for draw in sorted(filter(is_iterator_draw, ops), key=lambda op: op._id):
+            new = draw, f"iterator_{len(self._iterators)}"
+            draws[self._iterators.setdefault(draw.inputs[0].op, new)[1]] += 1
+        return steps | draws
+
     def stuck(self, ops: set[tf.Operation]) -> bool:
         """Whether `ops` read a counter that they do not move on."""
         written = {op.inputs[0].op for op in ops if op.type == "AssignVariableOp"}
-        return any(now.op in ops and v.op not in written for v, now in self._counters.values())
+        return any(self.variable(name).op not in written for name in self._steps(ops))
 
     def prepare_next(self, value: tf.Tensor, preparation: tf.Operation) -> None:
         """Has each train op that needs `value` run `preparation` as well."""
@@ -67,13 +103,15 @@ class Counters:
 
     def advance(self, ops: set[tf.Operation]) -> list[tf.Operation]:
         """Ops that move on the counters that `ops` read, and the one behind all randomness."""
-        ops = ops | {self.read("random").op}
+        steps = self._steps(ops | {self.variable("random").op})
+        self.moving |= {Role.COUNTER + name for name in steps}
         # Two train ops in one run share a batch, so the counter must move by one in all. With
         # `assign_add` it would move by two.
-        pairs = [(v, now) for v, now in self._counters.values() if now.op in ops]
-        self.moving |= {v.op.name for v, _ in pairs}
         with on_host():
-            return [v.assign(now + 1, read_value=False) for v, now in pairs]
+            return [
+                self.variable(name).assign(self.read(name) + step, read_value=False)
+                for name, step in steps.items()
+            ]
 
     def keras_seed(self, scope: str, state: keras.Variable) -> tf.Tensor:
         """A fresh seed. One checkpointed number stands for all of a scope's seed generators."""
@@ -96,20 +134,59 @@ class Counters:
         self._uses.clear()
 
 
-def random_seed(*key: int) -> tf.Tensor:
-    """An `int32[2]` seed that is unrelated for each key, and moves on with each train op."""
+def is_iterator_draw(op: tf.Operation) -> bool:
+    return bool(op.type.startswith("IteratorGetNext"))
+
+
+def random_seed(*key: int, position: Any = None) -> tf.Tensor:
+    """An `int32[2]` seed that is unrelated for each key, and new in each iteration of a loop.
+
+    It moves on with each train op, or else with `position`.
+    """
     (stream,) = np.random.SeedSequence([part % 2**64 for part in key]).generate_state(1)
     with on_host():
-        position = tf.cast(per_graph(Counters).read("random"), tf.int32)
-    return tf.stack([tf.constant(stream.view(np.int32)), position])
+        position = per_graph(Counters).read("random") if position is None else position
+        position = tf.cast(position, tf.int32)
+    result = tf.stack([tf.constant(stream.view(np.int32)), position])
+    for iteration in _iterations():
+        result = tf.random.fold_in(result, iteration)
+    return result
+
+
+def _iterations() -> Iterator[tf.Tensor]:
+    """The iteration number of each `tf.while_loop` whose body is being built."""
+    graph = v1.get_default_graph()
+    if (flow := graph._get_control_flow_context()) and flow.GetWhileContext():
+        raise ValueError(
+            "Under TensorFlow 1's control flow, a dropout layer or `data.seed()` would draw the "
+            "same numbers in each iteration of a loop. Call `tf.compat.v1.enable_control_flow_v2`."
+        )
+    while graph.building_function:
+        if isinstance(graph, WhileBodyFuncGraph):
+            yield graph.get_operations()[0].outputs[0]  # The body's first argument.
+        graph = graph.outer_graph
+
+
+def new_key() -> tuple[int, ...]:
+    """A key for `random_seed` that differs for each call, replica and graph seed."""
+    counters = per_graph(Counters)
+    graph_seed = 0 if outside_graphs() else root_graph().seed or 0
+    return 0, graph_seed, counters.ordinal("seed"), counters.replica
+
+
+def keras_offset() -> np.int64:
+    """Where `keras.utils.set_random_seed` starts the sequences, unless the graph has a seed."""
+    # Outside a graph, that function sets TensorFlow's eager seed.
+    chosen = context.global_seed() if outside_graphs() or root_graph().seed is None else 0
+    # An odd factor sets the seeds far apart, and leaves 0 at 0.
+    return np.int64((chosen or 0) * 0x9E3779B1 % 2**32)
 
 
 def seed() -> tf.Tensor:
     """Returns an `int32[2]` seed for your own stateless random ops.
 
-    It differs for each call, train op run and replica, and repeats exactly when a run resumes.
-    `tf.compat.v1.set_random_seed`, called inside the graph, picks another sequence.
+    It differs for each call, train op run, replica and iteration of a loop, and repeats exactly
+    when a run resumes. `keras.utils.set_random_seed` picks another sequence, and so does
+    `tf.compat.v1.set_random_seed` inside the graph.
     """
-    counters = per_graph(Counters)
-    graph_seed = 0 if outside_graphs() else root_graph().seed or 0
-    return random_seed(0, graph_seed, counters.ordinal("seed"), counters.replica)
+    return random_seed(*new_key(), position=per_graph(Counters).position())

@@ -31,7 +31,9 @@ _OF_A_PASS = v1.GraphKeys.UPDATE_OPS, v1.GraphKeys.REGULARIZATION_LOSSES, *LOGGE
 class Networks(list["Network"]):
     """The networks that have been called in a graph."""
 
-    training = True  # What Keras layers get, unless the caller says otherwise.
+    def __init__(self) -> None:
+        self.training = True  # What Keras layers get, unless the caller says otherwise.
+        self.scopes: set[str] = set()  # Of all calls, those that update no state too.
 
 
 class Network:
@@ -47,7 +49,6 @@ class Network:
             )
         with v1.variable_scope(scope, use_resource=True, auxiliary_name_scope=False) as self.scope:
             self.fn = fn
-        self._reuses = any(scope is known.scope for known in per_graph(Networks))
         self.weights = Weights(self.scope.name, per_graph(Counters).keras_seed)
         self.calls: list[Call] = []
         self.own_variables: list[tf.Variable] = []  # Trainable or not, without optimizer slots.
@@ -75,7 +76,10 @@ class Network:
         # call's state stores the effect of them all.
         call = Call(self.weights, self.training, dict(self._state))
         call.for_penalty = stateless_calls.get() is not None
-        reuse = self.weights.complete or self._reuses
+        # A second model in the same scopes shares the first one's `get_variable` weights.
+        scopes = per_graph(Networks).scopes
+        reuse = self.weights.complete or (self.scope.name in scopes and v1.AUTO_REUSE)
+        scopes.add(self.scope.name)
         with (
             self._eagerly() if self._store else contextlib.nullcontext(),
             v1.variable_scope(self.scope, reuse=reuse, auxiliary_name_scope=False),
@@ -199,6 +203,7 @@ def _warn_of_batch_norm(calls: list[Call], scope: v1.VariableScope) -> None:
     ]
     if names:
         warn(
-            f"The discriminator has batch norm ({', '.join(names)}), which mixes the examples "
-            "that a gradient penalty treats one by one. Use layer norm, or no normalization."
+            f"The discriminator has batch norm ({', '.join(names)}), so each logit depends on the "
+            "whole batch. The gradient penalty is on the gradient of all logits' sum, as in "
+            "TF-GAN. To bound each example's own slope, use layer norm or no normalization."
         )

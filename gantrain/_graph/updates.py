@@ -13,6 +13,7 @@ _ASSIGNMENTS = {
     "AssignAddVariableOp": tf.raw_ops.AssignAddVariableOp,
     "AssignSubVariableOp": tf.raw_ops.AssignSubVariableOp,
 }
+_READS = "ReadVariableOp", "ResourceGather", "VariableShape", "Identity"
 State = list[tuple[tf.Variable, tf.Tensor]]  # Variables, each with its next value.
 
 
@@ -112,3 +113,11 @@ def targets(updates: Iterable[Any]) -> set[tf.Operation]:
     return {
         op.inputs[0].op for update in updates for op in _parts(update) if op.type in _ASSIGNMENTS
     }
+
+
+def written_by_training() -> set[tf.Operation]:
+    """The `op` of each variable that one of the graph's train ops may change."""
+    ops = upstream(v1.get_collection(v1.GraphKeys.TRAIN_OP))
+    # An optimizer's function or a branch gets the variable itself, where a read gives its value.
+    users = (op for op in ops if op.type not in _READS)
+    return {x.op for op in users for x in op.inputs if x.op.type in ("VarHandleOp", "VariableV2")}

@@ -1,67 +1,59 @@
-"""Assignments to Keras variables while their mirrors are being trained."""
+"""Changes that a hook makes to Keras objects while the graph trains their mirrors."""
 
 import contextlib
 import contextvars
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
 from keras.src.backend import Variable
-from keras.src.optimizers.base_optimizer import BaseOptimizer
+from keras.src.backend.common import global_state
 
-from gantrain._base.checks import warn
+from gantrain._base.graphs import per_graph
 from gantrain._keras.mirrors import Mirrors
+from gantrain._keras.optimizers import Claims
 from gantrain._keras.replacements import holding, replaced
 
+Forward = Callable[[keras.Variable, Any], None]
 _ASSIGN = Variable._direct_assign
-_RATE, _TRAINABLE = BaseOptimizer.learning_rate, Variable.trainable
-# The mirrors of the run in this thread. The first warning empties the list, so that there is only
-# one.
-_training: contextvars.ContextVar[list[Mirrors]] = contextvars.ContextVar("training")
+_forward: contextvars.ContextVar[Forward | None] = contextvars.ContextVar("forward", default=None)
 
 
 def _assign(variable: keras.Variable, value: Any) -> None:
-    watched = _training.get([])
-    if watched and watched[0].get(variable):
-        watched.clear()
-        warn(
-            f"A callback has changed {variable.path!r}, but training has a copy of its own, which "
-            "will overwrite it. To change that, use `hooks.assign(variable, value)`."
-        )
+    # A hook that draws samples with `training=True` moves the batch statistics only in passing.
+    in_a_layer = global_state.get_global_attribute("current_call_ctx") is not None
+    if (forward := _forward.get()) and not in_a_layer:
+        forward(variable, value)
     _ASSIGN(variable, value)
 
 
-def _set_rate(optimizer: keras.Optimizer, rate: Any) -> None:
-    """A number is assigned to a variable, but a schedule takes that variable's place."""
-    watched = _training.get([])
-    if callable(rate) and watched and any(map(watched[0].get, optimizer.variables)):
-        watched.clear()
-        warn(
-            f"A callback has given {optimizer.name!r} a schedule, which this run will not follow. "
-            "Give it before the train ops are built, or use `hooks.assign` on a constant rate."
-        )
-    _RATE.fset(optimizer, rate)
-
-
-def _set_trainable(variable: keras.Variable, trainable: bool) -> None:
-    watched = _training.get([])
-    if watched and watched[0].get(variable) and trainable != variable.trainable:
-        watched.clear()
-        warn(
-            f"A callback has frozen or thawed {variable.path!r}, which this run will not follow. "
-            "Stop the run, and resume it in a new graph."
-        )
-    _TRAINABLE.fset(variable, trainable)
-
-
-_METHODS = (
-    (Variable, "trainable", _TRAINABLE.setter(_set_trainable)),
-    (Variable, "_direct_assign", _assign),
-    (BaseOptimizer, "learning_rate", _RATE.setter(_set_rate)),
-)
-
-
 @contextlib.contextmanager
-def noticing_assignments(mirrors: Mirrors) -> Iterator[None]:
-    with replaced(*_METHODS), holding(_training, [mirrors]):
+def forwarding_assignments(forward: Forward) -> Iterator[None]:
+    """Calls `forward(variable, value)` before each assignment that this thread makes."""
+    with replaced((Variable, "_direct_assign", _assign)), holding(_forward, forward):
         yield
+
+
+class Structure:
+    """What the graph was built from and cannot follow: `trainable` flags, and schedules."""
+
+    def __init__(self) -> None:
+        self._flags = [(m.source, m.source.trainable) for m in per_graph(Mirrors)]
+        inner = (
+            getattr(optimizer, "inner_optimizer", optimizer) for optimizer in per_graph(Claims)
+        )
+        self._rates = [(optimizer, _rate_of(optimizer)) for optimizer in inner]
+
+    def change(self) -> str | None:
+        """Describes something that has changed since, if anything has."""
+        for variable, trainable in self._flags:
+            if variable.trainable != trainable:
+                return f"{'frozen' if trainable else 'thawed'} {variable.path!r}"
+        for optimizer, rate in self._rates:
+            if _rate_of(optimizer) is not rate:
+                return f"given {optimizer.name!r} a learning rate schedule"
+        return None
+
+
+def _rate_of(optimizer: keras.Optimizer) -> Any:
+    return getattr(optimizer, "_learning_rate", None)

@@ -95,7 +95,9 @@ class Call(keras.StatelessScope):
         if _is_seed(variable):
             # A `tf.function` is traced once, and would give every pass the same mask.
             graph = v1.get_default_graph()
-            if graph is not self.graph and not getattr(graph, "is_control_flow_graph", False):
+            while graph is not self.graph and getattr(graph, "is_control_flow_graph", False):
+                graph = graph.outer_graph
+            if graph is not self.graph:
                 raise ValueError(_TRACED.format(variable.path))
             return self.weights.fresh_seed(self.weights.scope, variable)
         self.weights.include(variable)

@@ -8,7 +8,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.checks import warn
 from gantrain._base.graphs import v1
 from gantrain._keras.replacements import holding, replaced
 
@@ -44,9 +43,9 @@ def _as_bool(tensor: tf.Tensor) -> bool:
         return bool(_BOOL(tensor))
     answer, with_a_tensor = tensor._by_identity
     if not with_a_tensor:
-        warn(
-            "A Python `if` cannot see a graph tensor's value, and takes it to equal no number. "
-            "Use `tf.where` or `tf.cond`."
+        raise TypeError(
+            "A Python `if` cannot see a graph tensor's value, so it cannot compare it with a "
+            "number. Use `tf.where` or `tf.cond`."
         )
     return bool(answer)
 
@@ -62,7 +61,7 @@ _OPERATORS = (
 def elementwise_equality(for_graphs: bool = False) -> Iterator[None]:
     """Inside a `tf.Graph`, `tensor == 1.0` is otherwise a silent Python `False`.
 
-    With `for_graphs`, an `if` on the result still gets that answer, as older code expects.
+    With `for_graphs`, an `if` on two tensors still asks for identity, as older code expects.
     """
     with replaced(*_OPERATORS), holding(_for_graphs, for_graphs):
         yield

@@ -18,6 +18,7 @@ from gantrain._base.graphs import (
     new_variable,
     per_graph,
     raw_session,
+    root_graph,
     shared_read,
     upstream,
     v1,
@@ -56,6 +57,8 @@ class Mirrors:
 
     def add(self, source: keras.Variable, name: str, **options: Any) -> Mirror:
         make_eager([source])
+        # TensorFlow tells a graph that has this method of each variable that is read.
+        root_graph().watch_variable = _refuse_eager_variable
         if is_pretrained(source):
             options["collections"] = [v1.GraphKeys.LOCAL_VARIABLES]
         with at_root(name + "_start"):
@@ -74,6 +77,23 @@ class Mirrors:
         for refresher in self.refreshers:
             refresher(session)
 
+    def hand_back(self, session: v1.Session) -> None:
+        values = session.run([mirror.value for mirror in self])
+        with outside_graph():
+            for mirror, value in zip(self, values, strict=True):
+                mirror.hand_back(value)
+
+
+def _refuse_eager_variable(variable: tf.Variable) -> None:
+    """In place of TensorFlow's error about capturing an eager tensor, which gives no way on."""
+    in_a_network = global_state.get_global_attribute("stateless_scope") is not None
+    if not (variable._in_graph_mode or tf.executing_eagerly() or in_a_network):
+        raise RuntimeError(
+            f"{variable.name!r} is an eager variable, which a graph cannot use directly. Call a "
+            "player as `model.generator_fn` or `model.discriminator_fn`, and any other Keras model "
+            "through `gantrain.network(model, scope)`, or in a loss function given to `gan_loss`."
+        )
+
 
 def sync(session: Any) -> None:
     """Copies a session's values into the Keras models and optimizers that its graph uses.
@@ -86,10 +106,7 @@ def sync(session: Any) -> None:
     session = raw_session(session)
     mirrors = per_graph(Mirrors, session.graph)
     mirrors.refresh(session)
-    values = session.run([mirror.value for mirror in mirrors])
-    with outside_graph():
-        for mirror, value in zip(mirrors, values, strict=True):
-            mirror.hand_back(value)
+    mirrors.hand_back(session)
 
 
 def positional_name(position: int, variable: keras.Variable) -> str:

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from gantrain._base.checks import warn
 from gantrain._base.graphs import attach, per_graph, v1
 from gantrain._base.roles import Role
 from gantrain._keras import mirrors
@@ -17,7 +16,7 @@ from gantrain._keras.replacements import replaced
 Gradients = list[tuple[Any, tf.Variable]]
 
 
-class _Claims(dict[keras.Optimizer, list[tuple[keras.Variable, tf.Variable]]]):
+class Claims(dict[keras.Optimizer, list[tuple[keras.Variable, tf.Variable]]]):
     """The variables that each Keras optimizer trains in a graph, with their Keras twins."""
 
 
@@ -35,7 +34,7 @@ class KerasOptimizer(v1.train.Optimizer):
         self.optimizer = optimizer
 
     def build(self, variables: list[tf.Variable]) -> None:
-        claims = per_graph(_Claims)
+        claims = per_graph(Claims)
         if self.optimizer not in claims:
             claims[self.optimizer] = self._build(variables, f"{Role.OPTIMIZER}{len(claims)}")
         claimed = {variable.ref() for _, variable in claims[self.optimizer]}
@@ -57,12 +56,6 @@ class KerasOptimizer(v1.train.Optimizer):
                 optimizer.built = True
             if not {*map(id, sources)} <= {*map(id, optimizer._trainable_variables)}:
                 raise self._shared()
-        inner = getattr(optimizer, "inner_optimizer", optimizer)
-        if inner.use_ema and not inner.ema_overwrite_frequency:
-            warn(
-                "With `use_ema`, the optimizer keeps an average that no model or export gets. Use "
-                "`hooks.AverageWeights`, or call its `finalize_variable_values` after training."
-            )
         position, owners = (
             0,
             _owners(optimizer, dict(zip(map(id, sources), variables, strict=True))),
@@ -87,7 +80,7 @@ class KerasOptimizer(v1.train.Optimizer):
     def _bound(self) -> Any:
         known = per_graph(mirrors.Mirrors)
         own = [m[:2] for variable in self.optimizer.variables if (m := known.get(variable))]
-        return mirrors.bound(own + per_graph(_Claims)[self.optimizer])
+        return mirrors.bound(own + per_graph(Claims)[self.optimizer])
 
     def learning_rate(self) -> tf.Tensor | None:
         with self._bound():
@@ -112,9 +105,9 @@ class KerasOptimizer(v1.train.Optimizer):
     ) -> tf.Operation:
         gradients, variables = zip(*grads_and_vars, strict=True)
         self.build(list(variables))
-        twins = {v.ref(): source for source, v in per_graph(_Claims)[self.optimizer]}
+        twins = {v.ref(): source for source, v in per_graph(Claims)[self.optimizer]}
         scale = self._loss_scale()
-        gradients = tuple(_times(gradient, scale) for gradient in gradients)
+        gradients = tuple(_times(tf.convert_to_tensor(gradient), scale) for gradient in gradients)
 
         # Only a function runs Keras's assignments, and in the order they were written.
         @tf.function(autograph=False)
@@ -130,6 +123,30 @@ class KerasOptimizer(v1.train.Optimizer):
         summed = replaced((inner, "_all_reduce_sum_gradients", list))
         with self._bound(), elementwise_equality(), fused_adam(self.optimizer), summed:
             return tf.group(apply(), name=name)
+
+
+def moving_averages() -> dict[tf.Operation, tf.Tensor]:
+    """The average that an optimizer with `use_ema` keeps of each variable, by the variable's op."""
+    known, averages = per_graph(mirrors.Mirrors), {}
+    for optimizer, pairs in per_graph(Claims).items():
+        inner = getattr(optimizer, "inner_optimizer", optimizer)
+        for source, variable in pairs if inner.use_ema else ():
+            slot = inner._model_variables_moving_average[inner._get_variable_index(source)]
+            average, count = known.get(slot), known.get(inner._iterations)
+            assert average
+            assert count
+            # The slot holds zeros until the first update.
+            averages[variable.op] = tf.where(count.value > 0, average.value, variable)
+    return averages
+
+
+def finalize_averages(graph: tf.Graph) -> None:
+    """Puts those averages in the Keras models, once the optimizers have been synced."""
+    with mirrors.outside_graph():
+        for optimizer in per_graph(Claims, graph):
+            inner = getattr(optimizer, "inner_optimizer", optimizer)
+            if inner.use_ema and inner._iterations.numpy():
+                inner.finalize_variable_values(inner._trainable_variables)
 
 
 def _owners(optimizer: keras.Optimizer, trained: dict[int, tf.Variable]) -> dict[int, str]:

@@ -64,7 +64,7 @@ def _not_finite(starter: Starter, session: v1.Session, found: re.Match[str]) -> 
                 np.savez(partial, **inputs)
             if not causes:
                 starter.checkpoints.write(session, folder, int(found["step"]))
-            message += f" To replay the step, see {folder.path}."
+            message += f" To replay the step, see {folder.path}, which holds its batch of data."
         except OSError as error:
             message += f" Its inputs could not be kept: {error}"
     return message

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from gantrain._base.checks import warn
 from gantrain._base.devices import session_config
-from gantrain._base.graphs import upstream, v1
+from gantrain._base.graphs import as_op, upstream, v1
 
 # TensorFlow calls these stateful, but running them changes nothing.
 _READS = {
@@ -66,12 +66,28 @@ class Probes:
     def __init__(self) -> None:
         self._sub_steps: dict[object, set[tf.Operation]] = {}
         self._plans: dict[str, _Plan | None] = {}
+        self._draws: dict[tuple[str, frozenset[str]], set[tf.Operation]] = {}
         self._waiting: dict[object, list[tuple[tf.Tensor, _Plan, Deliver]]] = {}
         # Training gets a new session when it has lost a server.
         self._unoptimized = functools.lru_cache(1)(_unoptimized)
 
     def add_sub_step(self, key: object, ops: set[tf.Operation]) -> None:
         self._sub_steps[key] = ops
+
+    def _effects(self, ops: set[tf.Operation]) -> set[tf.Operation]:
+        steps = self._sub_steps.values()
+        return {op for op in ops if _has_effect(op) and any(op in step for step in steps)}
+
+    def draws(self, element: Any, fed: frozenset[str] = frozenset()) -> set[tf.Operation]:
+        """The iterators, random ops and pools of training that a fetch would move on.
+
+        A train op is entitled to them, and so has none.
+        """
+        if (key := (element.name, fed)) not in self._draws:
+            needed = upstream(element, fed=fed)
+            train_ops = map(as_op, element.graph.get_collection(v1.GraphKeys.TRAIN_OP))
+            self._draws[key] = self._effects(needed) if needed.isdisjoint(train_ops) else set()
+        return self._draws[key]
 
     def request(self, tensors: Iterable[tf.Tensor], deliver: Deliver) -> None:
         """Has the coming round call `deliver(tensor, value)` for each tensor."""
@@ -84,9 +100,7 @@ class Probes:
     def _plan(self, tensor: tf.Tensor) -> _Plan | None:
         needed = upstream(tensor)
         steps = self._sub_steps
-        draws = {
-            op for op in needed if _has_effect(op) and any(op in ops for ops in steps.values())
-        }
+        draws = self._effects(needed)
         harmless = [key for key, ops in steps.items() if draws <= ops]
         if not harmless:
             warn(f"{tensor.name} is not watched: no sub-step draws all the inputs that it needs.")

@@ -11,10 +11,11 @@ import tensorflow as tf
 from gantrain._base.graphs import in_this_thread, keeping, per_graph, raw_session, v1
 from gantrain._graph.failures import Failures
 from gantrain._graph.workers import Workers
-from gantrain._keras.assignments import noticing_assignments
-from gantrain._keras.mirrors import Mirrors, sync
+from gantrain._keras.assignments import Structure
+from gantrain._keras.mirrors import sync
 from gantrain._keras.parking import slots_on_host
 from gantrain._loop.hook import step_read
+from gantrain._loop.iterators import IteratorPositions
 from gantrain._loop.post_mortem import explained
 from gantrain._loop.run import Run
 from gantrain._loop.session import Session, Starter
@@ -48,41 +49,55 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         step = run.shared(step_read)
 
         stack.enter_context(slots_on_host())
-        stack.enter_context(noticing_assignments(per_graph(Mirrors)))
-        session = Session(starter, hooks)
+        iterators, structure = IteratorPositions(), Structure()
+        session = Session(starter, [*hooks, iterators])
         for context in (session, _synced(session), explained(starter, session)):
             stack.enter_context(context)
         checkpoints = starter.checkpoints if any(starter.saving[:2]) else None
-        _run_rounds(session, increment, step, checkpoints, signals)
-        return int(raw_session(session).run(step))
+        first = raw_session(session).run(step)
+        while not _run_rounds(session, increment, checkpoints, signals, structure):
+            raw = raw_session(session)
+            if not iterators.at_end_of_data(raw, has_trained=raw.run(step) > first):
+                break
+        if checkpoints:
+            if run.interrupted:
+                run.before_checkpoint.clear()  # There may be no time for an evaluation.
+            checkpoints.save(raw_session(session), run.before_checkpoint + run.savers, last=True)
+        last = int(raw_session(session).run(step))
+        if change := structure.change():
+            raise ValueError(
+                f"A hook has {change}, which this graph cannot follow. The run has stopped after "
+                f"step {last}. To go on with the change, build a new graph and resume."
+            )
+        return last
 
 
 def _run_rounds(
     session: v1.train.MonitoredSession,
     increment: Any,
-    step: tf.Tensor,
     checkpoints: Checkpoints | None,
     signals: list[int],
-) -> None:
+    structure: Structure,
+) -> bool:
+    """Returns True when the run is stopped, and False when its data ends."""
     workers, run = per_graph(Workers), per_graph(Run)
+    step = run.shared(step_read)
     counted = increment if tf.is_tensor(increment) else [increment, step]
-    reached, signalled = raw_session(session).run(step), False
-    with contextlib.suppress(tf.errors.OutOfRangeError, StopIteration):  # The data has ended.
+    reached = raw_session(session).run(step)
+    with contextlib.suppress(tf.errors.OutOfRangeError, StopIteration):
         while True:
             due = bool(checkpoints and run.is_chief and checkpoints.due(reached))
-            signalled, stop, due = workers.any(session, bool(signals), session.should_stop(), due)
-            if signalled or stop:
-                break
+            stop = session.should_stop() or bool(structure.change())
+            run.interrupted, stop, due = workers.any(session, bool(signals), stop, due)
+            if run.interrupted or stop:
+                return True
             if checkpoints and due:
                 checkpoints.save(
                     raw_session(session), run.before_checkpoint + run.savers, last=False
                 )
             else:
                 reached = tf.nest.flatten(session.run(counted, options=in_this_thread()))[-1]
-    if checkpoints:
-        if signalled:
-            run.before_checkpoint.clear()  # There may be no time for an evaluation.
-        checkpoints.save(raw_session(session), run.before_checkpoint + run.savers, last=True)
+    return False
 
 
 @contextlib.contextmanager

@@ -7,10 +7,12 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain._base.graphs import at_root, per_graph, v1
+from gantrain._graph import repeatability
 from gantrain._graph.workers import Workers
 from gantrain._keras.mirrors import Mirrors, bound
 from gantrain._loop.prepared import prepare_rounds
 from gantrain._loop.run import Run
+from gantrain._store import fixed_models
 from gantrain._store.changes import describe_graph, extended
 from gantrain._store.checkpoints import Checkpoints, Loader, Saving, load_weights, network_variables
 from gantrain._store.folder import REWRITES, RunFolder
@@ -56,6 +58,9 @@ class Starter(v1.train.SessionCreator):
                 self.checkpoints = Checkpoints(self.folder, given, self.saving, self.run.is_chief)
             if self.warm_start:
                 self._weights = Loader(network_variables())
+        repeatability.fix_order_of_sums(v1.get_default_graph())
+        if self.folder and (step := max(self.folder.steps(), default=0)):
+            repeatability.reseed(v1.get_default_graph(), step)
         with bound(mirror[:2] for mirror in per_graph(Mirrors) if self._saves_objects()):
             self.scaffold.finalize()
 
@@ -105,7 +110,10 @@ class Starter(v1.train.SessionCreator):
         self.workers.align(session)
         self.run.started_at(newest[0] if newest else 0)
         if self.folder and self.workers.is_chief:
+            assert checkpoints
+            now["fixed"] = fixed_models.to_record(session, checkpoints.fixed_before)
             history = extended(self.folder.history(), newest[0] if newest else -1, now)
             manifest = describe(self.run.players.values()) | {"history": history}
+            manifest |= checkpoints.retention()
             self.folder.open_for_writing(manifest | {REWRITES: self.rewrites_convolutions})
         return session

@@ -5,6 +5,7 @@ from typing import Any
 
 import tensorflow as tf
 
+from gantrain._graph.logits import Heads
 from gantrain._steps.model import NetworkFn, as_tensors, gan_model
 from gantrain._tuples import ACGANModel, GANModel, InfoGANModel
 from gantrain.losses._auxiliary import check_codes
@@ -73,6 +74,7 @@ def acgan_model(
         generator_fn, discriminator_fn, real_data, generator_inputs, *scopes, check_shapes
     )
     model, real_classes, generated_classes = _split_heads(both, "class logits")
+    model = model._replace(discriminator_fn=with_heads(model.discriminator_fn))
     labels = as_tensors("one_hot_labels", whole(one_hot_labels))
     return ACGANModel._make([*model, labels, real_classes, generated_classes])
 
@@ -82,6 +84,11 @@ def whole(value: Any) -> Any:
     if isinstance(value, list) and (leaves := tf.nest.flatten(value)):
         return tf.constant(value) if all(isinstance(x, int | float) for x in leaves) else value
     return value
+
+
+def with_heads(discriminator_fn: NetworkFn) -> NetworkFn:
+    """Marks the second output as class logits, so that no penalty takes it for another critic's."""
+    return lambda *args, **kwargs: Heads(*discriminator_fn(*args, **kwargs))
 
 
 def two_heads(outputs: Any, second: str) -> tuple[Any, Any]:

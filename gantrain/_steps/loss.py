@@ -10,7 +10,7 @@ import tensorflow as tf
 from gantrain import losses
 from gantrain._base.checks import check_function
 from gantrain._base.graphs import outside_graphs, v1
-from gantrain._graph.loss_calls import run_loss, warn_of_unowned_layers
+from gantrain._graph.loss_calls import run_loss
 from gantrain._graph.network import discriminate, scopes_of
 from gantrain._graph.updates import made_in
 from gantrain._graph.weighting import check_weight
@@ -122,7 +122,6 @@ def call_loss(argument: str, loss_fn: LossFn, model: Any, **options: Any) -> tf.
 
 def regularized(model: Any, loss: GANLoss, add_summaries: bool) -> GANLoss:
     """Adds the regularization losses of each player's scope."""
-    warn_of_unowned_layers()
     totals = []
     for player, total in zip(("generator", "discriminator"), loss, strict=True):
         if parts := [tf.cast(part, total.dtype) for part in regularizers(model, player)]:

@@ -1,12 +1,11 @@
 """Step one: apply a generator and a discriminator to a batch."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
-from gantrain._base.checks import warn
-from gantrain._base.graphs import outside_graphs, start_eager_model
+from gantrain._base.graphs import attach, attached, outside_graphs, start_eager_model
 from gantrain._graph.network import Network, as_discriminator, judging_real_data
 from gantrain._keras.replacements import holding
 from gantrain._tuples import GANModel
@@ -89,6 +88,22 @@ def check_separate(first: Network, second: Network) -> None:
         )
 
 
+class _FromArray(NamedTuple):
+    """The note on a constant that was given as an array, under this argument."""
+
+    argument: str
+
+
+def refuse_arrays(train_ops: Any) -> None:
+    """An array serves to compute a loss, but is almost never what should be trained on."""
+    for note in attached(_FromArray, train_ops):
+        raise ValueError(
+            f"`{note.argument}` holds an array or an eager tensor, so every step would see the "
+            "same values. Use `gantrain.data.batches` or `gantrain.data.noise` inside the graph, "
+            "or `tf.constant` there if the values should be fixed."
+        )
+
+
 def as_tensors(name: str, nest: Any) -> Any:
     def convert(value: Any) -> Any:
         if isinstance(value, tf.data.Dataset):
@@ -99,12 +114,10 @@ def as_tensors(name: str, nest: Any) -> Any:
             value = value.numpy()
         if value is None or tf.is_tensor(value):
             return value
-        if getattr(value, "ndim", 0):
-            warn(
-                f"`{name}` holds an array or an eager tensor, so every step will see the same "
-                "values. Use `gantrain.data.batches` or `gantrain.data.noise` inside the graph."
-            )
-        return tf.convert_to_tensor(value)
+        tensor = tf.convert_to_tensor(value)
+        if getattr(value, "ndim", 0) and "label" not in name:
+            attach(tensor, _FromArray(name))
+        return tensor
 
     return tf.nest.map_structure(convert, nest)
 

@@ -6,7 +6,6 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.checks import warn
 from gantrain._base.graphs import (
     attached,
     in_scope,
@@ -14,9 +13,10 @@ from gantrain._base.graphs import (
     upstream,
     v1,
 )
+from gantrain._base.roles import Role, role_of
 from gantrain._graph.loss_calls import Owned
 from gantrain._graph.network import Networks, scopes_of
-from gantrain._graph.updates import owned_by
+from gantrain._graph.updates import owned_by, written_by_training
 from gantrain._keras.mirrors import Mirrors
 from gantrain._steps import train_op
 from gantrain._tuples import CycleGANLoss, GANLoss, directions
@@ -52,12 +52,11 @@ def check_owned(model: Any, updates: Iterable[Any] | None = None) -> None:
 
 
 def check_owners(model: Any, loss: Any) -> None:
-    """Each trainable variable behind the losses should have one player that trains it."""
+    """Refuses a loss's own variable that both players would change."""
     trained: dict[str, set[str]] = {player: set() for player in PLAYERS}
-    losses, scopes = [], [network.scope for network in per_graph(Networks)]
+    losses = []
     for (side, side_loss), player in itertools.product(sides(model, loss), PLAYERS):
         losses.append(value := getattr(side_loss, f"{player}_loss"))
-        scopes += scopes_of(side, player)
         variables = [
             *(getattr(side, f"{player}_variables") or ()),
             *train_op.owned_variables(value),
@@ -72,22 +71,33 @@ def check_owners(model: Any, loss: Any) -> None:
     }
     if shared := sorted(owned.intersection(*trained.values())):
         raise ValueError(
-            f"Both players would change {shared[0]!r}. Wrap only one player's loss in "
-            "`losses.owning`; the other can use the same layers without owning them."
+            f"Both players would change {shared[0]!r}. Assign it, or wrap it in `losses.owning`, "
+            "in one player's loss only. The other's can still read it."
         )
-    used = upstream(list(filter(tf.is_symbolic_tensor, losses)))
-    for variable in v1.trainable_variables():
-        name = variable.op.name
-        known = per_graph(Mirrors).has(variable) or any(in_scope(variable, s) for s in scopes)
-        if (
-            variable.op in used
-            and not known
-            and not any(name in names for names in trained.values())
-        ):
-            warn(
-                f"A loss uses the trainable variable {name!r}, which belongs to neither player. To "
-                "train it, wrap that loss in `losses.owning(loss_fn, variable)`."
-            )
+
+
+def check_trained(players: Iterable[train_op.Player]) -> None:
+    """Refuses a trainable variable that a loss brings in, and that no train op changes."""
+    outputs, losses, scopes = [], [], [network.scope for network in per_graph(Networks)]
+    for player in players:
+        losses += player.losses
+        for side in (side for model in player.models for side in directions(model)):
+            scopes += scopes_of(side, player.role)
+            outputs += [side.discriminator_real_outputs, side.discriminator_gen_outputs]
+    symbolic = list(filter(tf.is_symbolic_tensor, tf.nest.flatten(outputs)))
+    idle = upstream(losses) - upstream(symbolic) - written_by_training()
+    paths = {mirror.variable.op: mirror.source.path for mirror in per_graph(Mirrors)}
+    for variable in (v for v in v1.trainable_variables() if v.op in idle):
+        if role_of(variable.op.name) is Role.LOSS:
+            name, freeze = paths[variable.op], "set its or its model's `trainable = False`"
+        elif symbolic and not any(in_scope(variable, scope) for scope in scopes):
+            name, freeze = variable.op.name, "make it in a `gantrain.network(fn, scope)`"
+        else:
+            continue
+        raise ValueError(
+            f"A loss uses the trainable variable {name!r}, which no train op trains. To train it, "
+            f"use `losses.owning(loss_fn, variable_or_layer)`. To keep it fixed, {freeze}."
+        )
 
 
 def _owned(*losses: Any) -> list[Owned]:

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.checks import warn
 from gantrain._base.graphs import (
     attached,
     global_step,
@@ -64,8 +63,10 @@ class PlayerStep:
         for network in per_graph(Networks):
             own = set(map(id, network.variables))
             if own & given and not own & reached:
-                name = network.scope.name
-                warn(f"The {self.player} loss reaches no variable of {name!r}, which cannot learn.")
+                raise ValueError(
+                    f"The {self.player} loss reaches no variable of {network.scope.name!r}, which "
+                    "could not learn. Use that network in the loss, or leave its variables out."
+                )
         return proposal._replace(inputs=_inputs(model))
 
     def apply(self, model: Any, loss: Any, proposal: Proposal, rivals: Any) -> Any:

@@ -8,13 +8,15 @@ import tensorflow as tf
 
 from gantrain import losses
 from gantrain._base.checks import check_count
-from gantrain._base.graphs import start_eager_model, v1
-from gantrain._graph.counters import seed
+from gantrain._base.devices import on_host
+from gantrain._base.graphs import outside_graphs, per_graph, start_eager_model, v1
+from gantrain._graph.counters import Counters, new_key, random_seed, seed
+from gantrain._graph.logits import before_activation
 from gantrain._graph.loss_calls import run_loss
 from gantrain._graph.network import Network, as_discriminator, judging_real_data
 from gantrain._graph.weighting import check_weight
 from gantrain._keras.replacements import holding
-from gantrain._steps.heads import two_heads, whole
+from gantrain._steps.heads import two_heads, whole, with_heads
 from gantrain._steps.loss import LossFn, call_loss, regularized
 from gantrain._steps.model import NetworkFn, as_tensors, player_fields
 from gantrain._tuples import GANLoss, StarGANModel
@@ -31,8 +33,20 @@ def generate_stargan_random_domain_target(batch_size: Any, num_domains: int) -> 
     check_count("num_domains", num_domains)
     if not tf.is_tensor(batch_size):
         check_count("batch_size", batch_size, minimum=0)
-    labels = tf.random.stateless_uniform([batch_size], seed(), 0, num_domains, tf.int32)
+    key = seed() if outside_graphs() else random_seed(*new_key(), position=_position())
+    labels = tf.random.stateless_uniform([batch_size], key, 0, num_domains, tf.int32)
     return tf.one_hot(labels, num_domains)
+
+
+def _position() -> tf.Tensor:
+    """The run's random counter, or any number in a session that has initialized nothing."""
+    counter, offset = per_graph(Counters).variable("random"), per_graph(Counters).offset
+    with on_host():
+        return tf.cond(
+            counter.is_initialized(),
+            lambda: counter + offset,
+            lambda: tf.random.uniform([], maxval=2**31, dtype=tf.int64),
+        )
 
 
 def stargan_model(
@@ -69,13 +83,14 @@ def stargan_model(
     targets = generate_stargan_random_domain_target(batch_size or tf.shape(labels)[0], domains)
     generated = generator(data, targets)
     reconstructed = generator(generated, labels)
+    source, domain = two_heads(discriminator(generated, domains), "domain logits")
     with holding(judging_real_data, True):
         real_source, real_domain = two_heads(discriminator(data, domains), "domain logits")
-    source, domain = two_heads(discriminator(generated, domains), "domain logits")
     return StarGANModel(
         *(data, labels, generated, targets, reconstructed),
         *(real_source, source, real_domain, domain),
-        **player_fields(generator, discriminator),
+        **player_fields(generator, discriminator)
+        | {"discriminator_fn": with_heads(discriminator.stateless)},
     )
 
 
@@ -159,9 +174,12 @@ def stargan_loss(
 
     def classification(name: str, one_hot: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
         labels = one_hot if classification_one_hot else tf.argmax(one_hot, axis=1)
+        parameters = inspect.signature(classification_loss_fn).parameters.keys()
+        if "logits" in parameters:
+            logits = before_activation(logits, "Sigmoid", "Softmax")
         given = {"onehot_labels": labels, "logits": precise(logits)}
         # TF-GAN passes them by keyword, so functions written for it have them in any order.
-        if given.keys() <= inspect.signature(classification_loss_fn).parameters.keys():
+        if given.keys() <= parameters:
             return report(name, classification_loss_fn(**given), add_summaries)
         return report(name, classification_loss_fn(*given.values()), add_summaries)
 

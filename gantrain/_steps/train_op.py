@@ -11,7 +11,7 @@ from gantrain._base.checks import check_function
 from gantrain._base.graphs import attach, attached, per_graph, upstream, v1
 from gantrain._graph import optimizers, updates, zero_gradients
 from gantrain._graph.counters import Counters
-from gantrain._graph.loss_calls import Owned, warn_of_unowned_layers
+from gantrain._graph.loss_calls import Owned
 from gantrain._graph.terms import Term
 from gantrain._keras.mirrors import Mirrors, refuse_direct_calls
 from gantrain._keras.optimizers import Gradients
@@ -67,7 +67,6 @@ def propose(
     state = [pair for owned in attached(Owned, losses) for pair in owned.state]
     update_ops = [*update_ops, *updates.assignments(state)]
     refuse_direct_calls(losses, update_ops)
-    warn_of_unowned_layers()
     optimizers.build(optimizer, _trainable(name, [v for _, group in checked for v in group]))
     gradients: Gradients = []
     for loss, variables in checked:
@@ -84,7 +83,7 @@ def propose(
                 f"({', '.join(v.op.name for v in variables[:3])}, ...). Look for swapped losses, "
                 "or a `stop_gradient`, rounding or `argmax` on the way."
             )
-        gradients += [pair for pair in pairs if pair[0] is not None]
+        gradients += _dense(pairs)
     # Both directions of a CycleGAN may own one variable.
     gradients = [
         (tf.add_n(parts) if len(parts) > 1 else parts[0], variable)
@@ -93,6 +92,11 @@ def propose(
     assignments, others = updates.split(update_ops, losses)
     values = [op.inputs[1] for op in assignments]
     return Proposal(losses, gradients, assignments, values, others, attached(Term, losses))
+
+
+def _dense(pairs: Gradients) -> Gradients:
+    """Optimizers treat a sparse gradient otherwise: Adam squares repeated rows before their sum."""
+    return [(tf.convert_to_tensor(g), variable) for g, variable in pairs if g is not None]
 
 
 def owned_variables(loss: Any) -> list[tf.Variable]:
@@ -119,11 +123,11 @@ def apply(
     losses, gradients, assignments, values, other_updates, terms, inputs = proposal
     check_function("transform_grads_fn", transform_grads_fn)
     if transform_grads_fn is not None:
-        gradients = [pair for pair in transform_grads_fn(gradients) if pair[0] is not None]
+        gradients = _dense(transform_grads_fn(gradients))
     if summarize_gradients:
         add_gradients_summaries(gradients)
 
-    tensors = [getattr(gradient, "values", gradient) for gradient, _ in gradients]
+    tensors = [gradient for gradient, _ in gradients]
     needed = upstream(losses, tensors, values, other_updates)
     # No variable changes until everything in the run has read it.
     written = {v.op for _, v in gradients} | {op.inputs[0].op for op in assignments}

@@ -65,11 +65,13 @@ def extended(history: list[Values], step: int, now: Values) -> list[Values]:
     return kept if kept and kept[-1] | now == kept[-1] else [*kept, {"after": step, **now}]
 
 
-def adapted(
-    saved: Values, history: list[Values], step: int, now: Values
-) -> tuple[Values, set[str]]:
+def entry_for(history: list[Values], step: int) -> Values:
+    """What the history says of the graph that saved this step."""
+    return next((entry for entry in reversed(history) if entry["after"] < step), {})
+
+
+def adapted(saved: Values, then: Values, step: int, now: Values) -> tuple[Values, set[str]]:
     """A checkpoint's values under today's names, and the variables that start afresh."""
-    then = next((entry for entry in reversed(history) if entry["after"] < step), {})
     for name, backbone in now["backbones"].items():
         if then.get("backbones", {}).get(name, backbone) != backbone:
             raise ValueError(
@@ -81,7 +83,20 @@ def adapted(
             log.warning(
                 "The %s's loss has changed at step %d, from %s to %s.", player, step, before, loss
             )
-    return _with_slots(_with_counters(saved), then.get("slots"), now["slots"])
+    return _with_slots(_with_counters(_upgraded(saved, then)), then.get("slots"), now["slots"])
+
+
+def _upgraded(saved: Values, then: Values) -> Values:
+    """The values of an older checkpoint, in today's form."""
+    values = dict(saved)
+    if "fixed" not in then:  # Its randomness did not follow Keras's seed.
+        seeds = [v.op.name for v in v1.global_variables() if v.op.name == Role.COUNTER + "seed"]
+        values = dict.fromkeys(seeds, np.int64(0)) | values
+    # A pool held an array of entries, where it now holds each as a serialized tensor.
+    for name in filter(re.compile(rf"{Role.POOL}.*/values_\d+").fullmatch, saved):
+        entries = [tf.make_tensor_proto(entry).SerializeToString() for entry in values.pop(name)]
+        values["entries_".join(name.rsplit("values_", 1))] = np.array(entries, object)
+    return values
 
 
 def _with_counters(saved: Values) -> Values:

@@ -1,5 +1,7 @@
 """Saving a graph's variables to a run folder, and starting a session from one."""
 
+import math
+import re
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -8,15 +10,19 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import warn
-from gantrain._base.graphs import per_graph, v1
+from gantrain._base.graphs import attached, per_graph, v1
 from gantrain._base.roles import OPTIONAL, Role, role_of
 from gantrain._graph.network import Networks
 from gantrain._graph.updates import targets
+from gantrain._graph.withheld import Withheld
 from gantrain._keras.mirrors import Mirrors, bound
-from gantrain._store.changes import adapted
+from gantrain._store import fixed_models
+from gantrain._store.changes import adapted, entry_for
 from gantrain._store.folder import RunFolder, log
 from gantrain._store.loss_weights import under_todays_names
 
+# Older checkpoints hold these for any generator. They may be training images, and are dropped.
+_INPUTS_OF_AN_AVERAGE = re.compile(rf"{Role.AVERAGE}.*/(input_\d+|batch_sizes)")
 # Gets a function that reads the values to be saved, and whether they are the run's last.
 Listener = Callable[[Callable[[], dict[str, Any]], bool], None]
 
@@ -70,12 +76,17 @@ def network_variables() -> list[tf.Variable]:
 def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None:
     """Starts the loader's variables from another run. Networks that it lacks start fresh."""
     step, saved = folder.read()
-    saved, _ = under_todays_names(saved)
+    saved, then = under_todays_names(saved, entry_for(folder.history(), step), unclear_is_new=True)
+    # A frozen model that the other run took from its script comes from this run's script too.
+    given = tuple(fixed_models.recorded(then, saved).keys() & fixed_models.find().keys())
+    saved = {name: value for name, value in saved.items() if not name.startswith(given)}
     theirs = {name.partition("/")[0] for name in saved}
     shapes = {
         name: variable.shape
         for name, variable in loader.variables.items()
-        if name.partition("/")[0] in theirs and (name in saved or role_of(name) is not Role.LOSS)
+        if name.partition("/")[0] in theirs
+        and not name.startswith(given)
+        and (name in saved or role_of(name) is not Role.LOSS)
     }
     check_fit(
         folder,
@@ -106,6 +117,10 @@ class Checkpoints:
         self._step = v1.train.get_global_step().read_value()
         self._saved_at = time.monotonic()
         self.saved_step: int | None = None
+        self.fixed_before: dict[
+            str, str
+        ] = {}  # What the restored run had recorded of fixed models.
+        self._irreplaceable: list[int] = []
 
         objects = v1.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS)
         if isinstance(saver, tf.train.Checkpoint):
@@ -118,7 +133,10 @@ class Checkpoints:
         self._object_keys = {spec.name for spec in specs}
         self._objects = v1.train.Saver(objects) if objects else None
         # Not a Saver, which refuses a variable that a `tf.train.Checkpoint` names a second time.
-        entries = [(name, "", variable) for name, variable in self._loader.variables.items()]
+        entries = [
+            (name, "", variable.initial_value if attached(Withheld, variable.op) else variable)
+            for name, variable in self._loader.variables.items()
+        ]
         entries += [(spec.name, spec.slice_spec, spec.tensor) for spec in specs]
         names, slices, tensors = map(list, zip(*entries, strict=True))
         self._prefix = v1.placeholder(tf.string, [])
@@ -136,18 +154,28 @@ class Checkpoints:
             for name, value in values.items()
             if name not in self._object_keys and "ATTRIBUTES" not in name and name[0] != "_"
         }
-        saved, loose = adapted(*under_todays_names(saved, self.folder.history()), step, now)
+        saved, then = under_todays_names(saved, entry_for(self.folder.history(), step))
+        self.fixed_before = fixed_models.recorded(then, saved)
+        saved, loose = adapted(saved, then, step, now)
         loose |= {name for name in saved.keys() ^ variables.keys() if role_of(name) in OPTIONAL}
         check_fit(
             self.folder,
             {name: value for name, value in saved.items() if name not in loose},
             {name: variable.shape for name, variable in variables.items() if name not in loose},
         )
+        fixed_models.refuse_swaps(self.fixed_before, saved)
         unused = [name for name in loose & saved.keys() if np.size(saved[name])]
+        unused = [name for name in unused if not _INPUTS_OF_AN_AVERAGE.fullmatch(name)]
         if dropped := sorted({"/".join(name.split("/")[:2]) for name in unused}):
-            warn(f"Nothing here uses the checkpoint's {', '.join(dropped)}. New ones will lack it.")
+            self._irreplaceable.append(step)
+            warn(
+                f"Nothing here uses the checkpoint's {', '.join(dropped)}. New checkpoints will "
+                f"lack it, so {self.folder.prefix(step)} stays."
+            )
         session.run([variables[name].initializer for name in loose & variables.keys()])
         self._loader.load(session, saved)
+        for withheld in attached(Withheld, [variable.op for variable in variables.values()]):
+            withheld.refill(session)
         if (
             self._objects
             and self._object_keys <= dict(tf.train.list_variables(self.folder.prefix(step))).keys()
@@ -159,6 +187,14 @@ class Checkpoints:
             self.folder.prefix(step),
             step,
         )
+
+    def retention(self) -> dict[str, Any]:
+        """The manifest's fields that say which checkpoints stay, from this session on."""
+        steps, manifest = self.folder.steps(), self.folder.manifest
+        before = manifest.get("keep_checkpoints", len(steps)) or math.inf
+        kept = steps if before > (self.keep or math.inf) else manifest.get("kept", [])
+        permanent = {*kept, *self._irreplaceable}.intersection(steps)
+        return {"keep_checkpoints": self.keep, "kept": sorted(permanent)}
 
     def due(self, step: int) -> bool:
         seconds, steps, _ = self.saving

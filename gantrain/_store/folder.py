@@ -172,10 +172,10 @@ class RunFolder:
         finally:
             self._clear_partial()
         steps = [step for step in self.steps() if self._is_own(step)]
-        kept = steps[-keep:] if keep else steps
+        kept = sorted({*steps[-(keep or 0) :], *self.manifest.get("kept", ())}.intersection(steps))
         with unless_in_use():  # A resume finds the new checkpoint without the list too.
             self._list(kept or [step])
-        for old in steps[: -len(kept)]:
+        for old in set(steps) - set(kept):
             self._remove(old)
         if self.remote:
             self.remote.send_or_warn()

@@ -7,35 +7,43 @@ from typing import Any
 
 import numpy as np
 
-from gantrain._base.checks import warn
 from gantrain._base.files import digest
 from gantrain._base.graphs import per_graph, sizes, v1
 from gantrain._base.roles import Role, role_of
 from gantrain._graph.network import Networks
 from gantrain._keras.mirrors import Mirrors, outside_graph
 
-_NAME = re.compile(rf"({Role.LOSS}\d+/)(\w+)")
+_PREFIX = re.compile(rf"{Role.LOSS}\d+/")
+_NAME = re.compile(rf"({_PREFIX.pattern})(\w+)")
 
 
 def under_todays_names(
-    saved: dict[str, Any], history: Iterable[dict[str, Any]] = ()
-) -> tuple[dict[str, Any], list[dict[str, Any]]]:
-    """A checkpoint's values and its history, with the losses' weights named as in this graph."""
+    saved: dict[str, Any], then: Mapping[str, Any] | None = None, *, unclear_is_new: bool = False
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """A checkpoint's values and its entry in the history, with the losses' weights as named here.
+
+    Args:
+        saved: The checkpoint's values by name.
+        then: Its entry, if there is one.
+        unclear_is_new: Whether models that cannot be told apart start afresh, or are refused.
+    """
+    then = dict(then or {})
     if not any(map(_NAME.match, saved)):
-        return _from_keras_names(saved), list(history)
-    moves = _moves(saved)
+        return _from_keras_names(saved), then
+    moves = _moves(saved, unclear_is_new)
 
     def renamed(name: str) -> str:
-        found = _NAME.match(name)
-        return moves.get(found[1], found[1]) + name[found.end(1) :] if found else name
+        found = _PREFIX.match(name)
+        return moves.get(found[0], found[0]) + name[found.end() :] if found else name
 
-    return {renamed(name): value for name, value in saved.items()}, [
-        entry | {"slots": {slot: renamed(owner) for slot, owner in entry["slots"].items()}}
-        for entry in history
-    ]
+    if "slots" in then:
+        then["slots"] = {slot: renamed(owner) for slot, owner in then["slots"].items()}
+    if "fixed" in then:
+        then["fixed"] = {renamed(prefix): value for prefix, value in then["fixed"].items()}
+    return {renamed(name): value for name, value in saved.items()}, then
 
 
-def _moves(saved: Mapping[str, Any]) -> dict[str, str]:
+def _moves(saved: Mapping[str, Any], unclear_is_new: bool) -> dict[str, str]:
     """Today's prefix for each stored model. They are numbered by use, so a new one shifts them."""
     then = _models({name: np.shape(value) for name, value in saved.items()})
     now = _models({v.op.name: sizes(v) for v in v1.global_variables()})
@@ -45,14 +53,15 @@ def _moves(saved: Mapping[str, Any]) -> dict[str, str]:
         moves |= known
         old = [prefix for prefix in stored if prefix not in known]
         new = [prefix for prefix in now.get(form, []) if prefix not in known.values()]
-        if old and new and len(new) != len(old):
-            warn(
-                f"The checkpoint's losses had {len(old)} models or variables with the shapes "
-                f"{[shape for _, shape in form]}, and today's have {len(new)}. They take the "
-                "stored values in the order of their first use, so use a new one last."
-            )
         moves |= {prefix: prefix.replace("/", "/former_", 1) for prefix in old}
-        moves |= dict(zip(old, new, strict=False))
+        if len(new) == len(old):
+            moves |= dict(zip(old, new, strict=True))
+        elif old and new and not unclear_is_new:
+            raise ValueError(
+                f"The run's losses had {len(old)} models or variables with the weights {dict(form)}"
+                f", and now have {len(new)}, so it is unclear which is which. Give a new variable "
+                "a `name` of its own, or use a new folder and `warm_start_from`."
+            )
     return moves
 
 

@@ -17,8 +17,9 @@ class _Elements(dict[int, list[Any]]):
 def from_dataset(dataset: tf.data.Dataset) -> Any:
     """Returns the next element of a batched data set, made eagerly or inside the graph.
 
-    Training stops when it ends. Its position is not checkpointed, so a resumed run reads it from
-    the start. Replicas take its elements in turn, and stop together when one would get none.
+    Training stops when it ends. A resumed run first reads past the elements that the run has
+    had, or starts a new pass if none is left. Replicas take its elements in turn, and stop together
+    when one would get none.
 
     Args:
         dataset: A `tf.data.Dataset` of batches. The result has the structure of its elements.

@@ -18,7 +18,7 @@ from gantrain._graph.counters import seed as seed
 from gantrain._graph.failures import Failures
 from gantrain.data._ahead import copied_ahead
 from gantrain.data._rows import Rows
-from gantrain.data._sources import Reader, is_source, map_parts
+from gantrain.data._sources import Reader, is_source, map_parts, plain_array
 
 
 def batches(
@@ -116,10 +116,10 @@ def _readable(value: Any, has_fn: bool) -> Any:
     with eagerly():
         if isinstance(value, list) and not has_fn:
             with contextlib.suppress(ValueError):
-                return array if (array := np.asarray(value)).dtype.kind != "O" else value
-        # The loader's maps give their pages back, which a plain view of them would not.
-        stays = is_source(value) or isinstance(value, np.memmap | Rows)
-        return value if stays else np.asarray(value)
+                return plain_array(array) if (array := np.asarray(value)).dtype != object else value
+        if is_source(value) or isinstance(value, Rows):
+            return value
+        return np.asanyarray(value) if has_fn else plain_array(value)
 
 
 def noise(

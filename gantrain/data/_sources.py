@@ -1,6 +1,7 @@
 """Batches from anything that has a length and gives examples by number, read ahead on threads."""
 
 import math
+import numbers
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -97,10 +98,30 @@ class Reader:
 def _as_array(part: Any) -> Any:
     if isinstance(part, list) and any(np.ndim(item) for item in part if not isinstance(item, list)):
         return tuple(map(_as_array, part))  # The parts of an example, as PyTorch allows them.
-    array = np.asarray(part)
-    if array.dtype.kind == "O" and not isinstance(part, str | bytes):
-        raise TypeError(
-            f"An example holds a {type(part).__name__}, where arrays, numbers or text are needed. "
-            "Give `data.batches` an `fn` that reads or converts it."
-        )
+    array = plain_array(part)
     return array.astype(object) if array.dtype.kind in "SU" else array
+
+
+def plain_array(values: Any) -> NDArray[Any]:
+    """The same values, as numbers or text of a type that TensorFlow has."""
+    if np.ma.is_masked(values):
+        raise ValueError("The data has masked values. Fill them first, with `array.filled(value)`.")
+    array = np.asarray(values)
+    if array.dtype.kind in "OT":  # Such as a table with columns of several types.
+        kinds = set(map(type, array.flat))
+        if all(issubclass(kind, str | bytes) for kind in kinds):
+            return array.astype(object)
+        if not all(issubclass(kind, numbers.Number | np.bool_) for kind in kinds):
+            names = ", ".join(sorted(f"a {kind.__name__}" for kind in kinds))
+            raise TypeError(
+                f"An example holds {names}, where only numbers, or only text, can form an array. "
+                "Convert the data, or give `data.batches` an `fn` that reads or converts it."
+            )
+        array = np.array(array.tolist())
+        array = array.astype(float) if array.dtype == object else array  # Decimals, huge integers.
+    if array.dtype.names or array.dtype.kind in "mM" or array.dtype.char in "gG":
+        raise TypeError(
+            f"TensorFlow has no type for data of dtype {array.dtype}. Convert it with `astype`, or "
+            "give each field of a structured array as an entry of a dict."
+        )
+    return array.astype(array.dtype.newbyteorder("="), copy=False)

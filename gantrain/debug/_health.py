@@ -7,6 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.graphs import at_root, root_graph, sizes, upstream
+from gantrain._graph.logits import before_activation
 from gantrain._graph.optimizers import skips_overflow
 from gantrain._loop.hook import Watch
 from gantrain._loop.run import Run
@@ -55,7 +56,7 @@ class Health:
             rounds = self._step - then
             return _measures.change(before, weights, rounds) if rounds > 0 else None
 
-        gradients = [tf.cast(getattr(g, "values", g), tf.float32) for g, _ in player.gradients]
+        gradients = [tf.cast(g, tf.float32) for g, _ in player.gradients]
         self.add(f"gradient_norm/{name}", norm, tf.linalg.global_norm(gradients))
         sample = [_thinned(tf.reshape(v, [1, -1]))[0] for _, v in player.gradients]
         self.add(f"weight_change/{name}", change, tf.concat(sample, 0))
@@ -105,7 +106,7 @@ def flat(nest: Any) -> tf.Tensor | None:
 
 def logits_in(outputs: Any) -> tf.Tensor | None:
     """As `flat`, but without the feature maps that may follow the logits, at a higher rank."""
-    parts = _floats(outputs)
+    parts = [before_activation(part, "Sigmoid", "Softmax") for part in _floats(outputs)]
     ranks = [part.shape.rank or 0 for part in parts]
     return flat([part for part, rank in zip(parts, ranks, strict=True) if rank <= max(ranks[0], 2)])
 

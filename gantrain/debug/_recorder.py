@@ -3,6 +3,7 @@
 import time
 from typing import Any
 
+import filelock
 import numpy as np
 
 from gantrain._base.graphs import at_root
@@ -45,6 +46,9 @@ class Recorder(WatchHook):
             self._store.rewind(self.step)
             # Evaluations past the checkpoint describe weights that the run has lost.
             Store(self.logdir, "eval").rewind(self.step + 1)
+        else:  # Training holds the run's lock, but evaluations may run side by side.
+            lock = filelock.FileLock(self._store.path / ".lock", thread_local=False)
+            self.run.on_close(lock.acquire().lock.release)
         for collection in self._watches:
             (self._store.path / collection.name).mkdir(parents=True, exist_ok=True)
             self._store.remove(collection.name, self.step, self.step)

@@ -14,7 +14,7 @@ import tensorflow as tf
 from gantrain._base.checks import warn
 from gantrain._base.graphs import v1
 from gantrain._graph.network import Network
-from gantrain._store.keras_files import uncompiled
+from gantrain._store.keras_files import portable
 
 Layer = dict[str, Any]  # As in `to_json()`.
 _HISTORY = "keras_history"  # The key under which a tensor names the layer that made it.
@@ -42,7 +42,7 @@ def drawable(name: str, models: list[keras.Layer]) -> str:
     layers: list[Layer] = []
     for model in models:
         if isinstance(model, keras.Model):
-            with uncompiled(model):
+            with portable(model):
                 root = json.loads(model.to_json())
         else:
             root = {"class_name": type(model).__name__, "config": {}}

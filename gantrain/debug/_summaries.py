@@ -12,6 +12,7 @@ from gantrain._base.names import named
 from gantrain._graph.network import Networks
 from gantrain._graph.optimizers import learning_rate
 from gantrain._loop.hook import Watch
+from gantrain._loop.value_range import ValueRange
 from gantrain._store.events import scalar_summary
 from gantrain.debug._health import Health, flat, logits_in
 from gantrain.debug._structure import structure_summaries
@@ -45,6 +46,7 @@ class Summaries(WatchHook):
                 if side.player == "discriminator":
                     _add_data(tensors, side)
         self._watch, self._health = Watch(self.run, tensors), self.run.shared(Health)
+        self._range = self.run.shared(ValueRange)
         self._graph = v1.get_default_graph()
 
     def rewind(self) -> None:
@@ -58,8 +60,10 @@ class Summaries(WatchHook):
         if self.due(self._steps):
             self._watch.ask()
             self._health.ask()
+            self._range.ask()
 
     def write(self) -> None:
+        self._range.update()
         now = self.step, time.perf_counter()
         if values := self._watch.take():
             summary = _summary(values)

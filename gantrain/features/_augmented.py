@@ -7,8 +7,9 @@ import keras
 import tensorflow as tf
 
 from gantrain._base.checks import check_count, check_range
-from gantrain._base.graphs import per_graph
+from gantrain._base.graphs import attach, per_graph
 from gantrain._graph.counters import Counters
+from gantrain._graph.logits import Boundary, critics_logits
 from gantrain._graph.network import as_discriminator, judging_real_data
 from gantrain._keras.calls import current_call
 from gantrain.features._augment import ALL, Transform, augment, resolve
@@ -40,9 +41,14 @@ def augmented(
         elif training:
             data = augment_fn(data)
         outputs = judge(data, generator_inputs)
-        if isinstance(augment_fn, AdaptiveAugment) and training and judging_real_data.get():
-            logits = outputs[0] if isinstance(outputs, tuple | list) else outputs
-            augment_fn._adapt(logits, per_graph(Counters).replicas)
+        is_measured = training and judging_real_data.get()
+        if isinstance(augment_fn, AdaptiveAugment) and augment_fn.trainable and is_measured:
+            # Of a pair, the second is an ACGAN's, an InfoGAN's or a StarGAN's other head.
+            logits = critics_logits(outputs[0] if isinstance(outputs, tuple) else outputs)
+            boundary = Boundary(tf.identity(0.0))
+            augment_fn._adapt(logits, boundary.logit, per_graph(Counters).replicas)
+            if tf.is_symbolic_tensor(data):
+                attach(data, boundary)
         return outputs
 
     return augmented_discriminator
@@ -54,7 +60,8 @@ class AdaptiveAugment(keras.Layer):
 
     Use it as `augmented(discriminator, AdaptiveAugment())`. Each discriminator update measures
     r = mean(sign(D(real))), and adds sign(r - target) * batch size / ramp_examples to the weight
-    `probability`, within [0, 1]. This needs a loss under which 0 divides real from generated.
+    `probability`, within [0, 1]. Under the library's Wasserstein, relativistic and least-squares
+    losses, the sign is that of D(real) minus the logit that divides real from generated.
 
     Args:
         transforms: As for `augment`.
@@ -94,13 +101,12 @@ class AdaptiveAugment(keras.Layer):
             return images
         return augment(images, self.transforms, probability=tf.convert_to_tensor(self.probability))
 
-    def _adapt(self, real_logits: tf.Tensor, replicas: int) -> None:
-        if self.trainable:
-            overfitting = tf.reduce_mean(tf.sign(tf.cast(real_logits, tf.float32)))
-            # The replicas' steps are averaged, so each is sized for the whole batch.
-            examples = tf.cast(tf.shape(real_logits)[0] * replicas, tf.float32)
-            step = tf.sign(overfitting - self.target) * examples / self.ramp_examples
-            self.probability.assign(tf.clip_by_value(self.probability + step, 0, 1))
+    def _adapt(self, real_logits: list[tf.Tensor], boundary: tf.Tensor, replicas: int) -> None:
+        signs = [tf.reduce_mean(tf.sign(tf.cast(x, tf.float32) - boundary)) for x in real_logits]
+        # The replicas' steps are averaged, so each is sized for the whole batch.
+        examples = tf.cast(tf.shape(real_logits[0])[0] * replicas, tf.float32)
+        step = tf.sign(tf.reduce_mean(signs) - self.target) * examples / self.ramp_examples
+        self.probability.assign(tf.clip_by_value(self.probability + step, 0, 1))
 
     def compute_output_spec(self, images: Any, training: bool | None = None) -> Any:
         return keras.KerasTensor(images.shape, images.dtype)

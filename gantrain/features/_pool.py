@@ -1,14 +1,28 @@
 """A history of generated batches, for the discriminator to train on."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.core.framework.tensor_pb2 import TensorProto
 
 from gantrain._base.checks import check_count, check_range
-from gantrain._base.graphs import at_root, new_variable, outside_graphs, root_graph
+from gantrain._base.devices import on_host
+from gantrain._base.graphs import (
+    at_root,
+    attach,
+    load,
+    new_variable,
+    outside_graphs,
+    root_graph,
+    upstream,
+    v1,
+)
 from gantrain._base.roles import Role
-from gantrain._graph.counters import seed
+from gantrain._graph.counters import keras_offset, new_key, random_seed
+from gantrain._graph.examples import may_hold_examples
+from gantrain._graph.withheld import Withheld
 
 
 def tensor_pool(
@@ -21,15 +35,18 @@ def tensor_pool(
 
     Each evaluation stores the input. Until the pool is full it returns the input too. After that
     the input replaces a random entry, which is returned with `pooling_probability`. Each call
-    has a pool of its own, which is checkpointed. No gradient flows through it. Outside a graph
-    it returns the input, as on the first step.
+    has a pool of its own. No gradient flows through it. Outside a graph it returns the input, as
+    on the first step.
 
-    The result always has the input's shape. A batch that is smaller than the stored ones passes
-    through without being stored, as does one that is not finite. A larger one restarts the pool.
+    An entry is returned only in place of an input of its batch size, and other dimensions may
+    differ. An input that is not finite passes through without being stored.
+
+    The pool is checkpointed, apart from training examples in it. A resumed run reads those again
+    where they come from `data.batches`, and otherwise passes over their entries.
 
     Args:
-        input_values: A tensor or a nest of tensors, which stay together as one entry. Only their
-            first dimension may be unknown.
+        input_values: A tensor or a nest of tensors, which stay together as one entry. Any of their
+            dimensions may be unknown.
         pool_size: How many entries (whole batches) to keep. 0 turns the pool off.
         pooling_probability: The chance of returning an old entry.
         name: The pool's variables go under `pools/<name>`.
@@ -44,75 +61,106 @@ def tensor_pool(
     with at_root():
         scope = graph.unique_name(Role.POOL + name)
     with tf.name_scope(name):
-        results = iter(_Pool(scope, pool_size, values).exchange(values, pooling_probability))
+        results = iter(_Pool(scope, pool_size, values).exchange(pooling_probability))
     return tf.nest.map_structure(lambda leaf: None if leaf is None else next(results), input_values)
 
 
 class _Pool:
-    """For each tensor, a `[size, ...]` variable that is read and written one entry at a time."""
+    """For each tensor, a variable of `size` serialized tensors, which may have any shapes."""
 
     def __init__(self, scope: str, size: int, values: list[tf.Tensor]) -> None:
-        self.size = size
-        self.count = new_variable(f"{scope}/count", np.int64(0))  # Entries ever stored.
-        self.stores = [self._new_store(f"{scope}/values_{i}", v) for i, v in enumerate(values)]
+        self.size, self.values, self.key = size, values, new_key()
+        with on_host():
+            self.count = new_variable(f"{scope}/count", np.int64(0))  # Entries ever stored.
+            self.offset = new_variable(f"{scope}/seed", keras_offset())
+            self.texts = list(map(tf.io.serialize_tensor, values))
+            self.stores = [self._new_store(f"{scope}/entries_{i}") for i in range(len(values))]
+            for i in [i for i, value in enumerate(values) if _holds_examples(value)]:
+                self._withhold(i, f"{scope}/positions_{i}")
 
-    def _new_store(self, name: str, value: tf.Tensor) -> tf.Variable:
-        if value.shape.rank is None or None in value.shape.as_list()[1:]:
-            raise ValueError(
-                "Only the first dimension of `input_values` may be unknown, but one has shape "
-                f"{value.shape}. Use `tf.ensure_shape`."
-            )
-        shape = [self.size, *value.shape]
-        return new_variable(
-            name, lambda: tf.zeros([length or 0 for length in shape], value.dtype), shape=shape
-        )
+    def _new_store(self, name: str) -> tf.Variable:
+        return new_variable(name, lambda: tf.zeros([self.size], tf.string))
 
-    def exchange(self, values: list[tf.Tensor], probability: Any) -> list[tf.Tensor]:
-        key = seed()
-        usable = tf.reduce_all([True, *(_finite(v) for v in values if v.dtype.is_floating)])
-        if not all(value.shape.is_fully_defined() for value in values):
-            usable = tf.cond(usable, lambda: self._make_room(values), lambda: tf.constant(False))
-        results = tf.cond(usable, lambda: self._swap(values, probability, key), lambda: values)
-        results = tf.nest.flatten(results)  # `tf.cond` unpacks a list of one.
-        return [tf.ensure_shape(r, value.shape) for r, value in zip(results, values, strict=True)]
+    def _withhold(self, index: int, name: str) -> None:
+        """In place of a tensor, checkpoints the counters that it can be computed from, if any."""
+        store, text, counters = self.stores[index], self.texts[index], _counters(self.values[index])
+        positions = self._new_store(name)
+        self.stores.append(positions)
+        self.texts.append(tf.io.serialize_tensor(tf.convert_to_tensor(counters, tf.int64)))
 
-    def _make_room(self, values: list[tf.Tensor]) -> tf.Tensor:
-        """Restarts the pool if the values are larger than its entries. Returns whether they fit."""
-        given = tf.concat([tf.shape(value) for value in values], 0)
-        held = tf.concat([tf.raw_ops.VariableShape(input=s.handle)[1:] for s in self.stores], 0)
+        def refill(session: v1.Session) -> None:
+            entries = session.run(store)
+            for place, position in enumerate(session.run(positions)):
+                if position and counters:
+                    numbers = tf.make_ndarray(TensorProto.FromString(position))
+                    if len(numbers) == len(counters):
+                        entries[place] = session.run(
+                            text, dict(zip(counters, numbers, strict=True))
+                        )
+            load(session, store, entries)
 
-        def restart() -> tf.Tensor:
-            writes = [self.count.assign(0, read_value=False)]
-            for store, value in zip(self.stores, values, strict=True):
-                empty = tf.zeros(tf.concat([[self.size], tf.shape(value)], 0), value.dtype)
-                writes.append(store.assign(empty, read_value=False))
-            with tf.control_dependencies(writes):
-                return tf.constant(True)
+        attach(store.op, Withheld(refill))
 
-        return tf.cond(
-            tf.reduce_any(given > held), restart, lambda: tf.reduce_all(tf.equal(given, held))
-        )
+    def exchange(self, probability: Any) -> list[tf.Tensor]:
+        # A function runs its reads and writes in the order of writing.
+        swap = tf.function(functools.partial(self._swap, probability), autograph=False)
+        with on_host():
+            results = swap()
+        return [tf.ensure_shape(r, x.shape) for r, x in zip(results, self.values, strict=True)]
 
-    def _swap(self, values: list[tf.Tensor], probability: Any, key: tf.Tensor) -> list[tf.Tensor]:
+    def _swap(self, probability: Any) -> list[tf.Tensor]:
+        tf.cond(self.count.is_initialized(), tf.no_op, self._initialize)
         count = self.count.read_value()
-        # The count keeps the choices fresh in a loop that runs no train op.
-        place_key, coin_key = tf.unstack(tf.random.split(tf.random.fold_in(key, count)))
+        key = random_seed(*self.key, position=count + self.offset)
+        place_key, coin_key = tf.unstack(tf.random.split(key))
         full = count >= self.size
         anywhere = tf.random.stateless_uniform([], place_key, 0, self.size, tf.int64)
         place = tf.where(full, anywhere, count)
-        use_old = full & (tf.random.stateless_uniform([], coin_key) < probability)
+        floats = [value for value in self.values if value.dtype.is_floating]
+        usable = tf.reduce_all([True, *(tf.reduce_all(tf.math.is_finite(x)) for x in floats)])
 
         entry = [store.sparse_read(place) for store in self.stores]
-        with tf.control_dependencies(entry):
-            writes = [self.count.assign(count + 1, read_value=False)] + [
-                tf.raw_ops.ResourceScatterUpdate(
-                    resource=store.handle, indices=place[None], updates=value[None]
-                )
-                for store, value in zip(self.stores, values, strict=True)
-            ]
-        with tf.control_dependencies(writes):
-            return [tf.where(use_old, old, new) for old, new in zip(entry, values, strict=True)]
+        self.count.assign_add(tf.cast(usable, tf.int64), read_value=False)
+        for store, old, new in zip(self.stores, entry, self.texts, strict=True):
+            updates = tf.where(usable, new, old)[None]
+            tf.raw_ops.ResourceScatterUpdate(
+                resource=store.handle, indices=place[None], updates=updates
+            )
+
+        entry = entry[: len(self.values)]
+        is_whole = tf.reduce_all(tf.not_equal(entry, ""))
+        wanted = (
+            usable & full & is_whole & (tf.random.stateless_uniform([], coin_key) < probability)
+        )
+        return list(tf.nest.flatten(tf.cond(wanted, lambda: self._old(entry), lambda: self.values)))
+
+    def _initialize(self) -> tf.Operation:
+        """So that the pool works in a session that has initialized nothing."""
+        stores = [store.assign(tf.zeros([self.size], tf.string)) for store in self.stores]
+        return tf.group(self.count.assign(0), self.offset.assign(keras_offset()), *stores)
+
+    def _old(self, entry: list[tf.Tensor]) -> Any:
+        """The entry's tensors, unless a loss could not pair their batch with the current one."""
+        pairs = [
+            (tf.io.parse_tensor(x, v.dtype), v) for x, v in zip(entry, self.values, strict=True)
+        ]
+        fits = [tf.reduce_all(tf.equal(tf.shape(old)[:1], tf.shape(new)[:1])) for old, new in pairs]
+        return tf.cond(tf.reduce_all(fits), lambda: [old for old, _ in pairs], lambda: self.values)
 
 
-def _finite(value: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_all(tf.math.is_finite(value))
+def _holds_examples(tensor: tf.Tensor) -> bool:
+    """Whether it, or a part that is joined into it, is neither generated nor noise nor labels."""
+    if tensor.op.type in ("ConcatV2", "Identity", "Pack", "StopGradient"):
+        return any(_holds_examples(part) for part in tensor.op.inputs if part.shape.rank != 0)
+    is_generated = not upstream(tensor).isdisjoint(v.op for v in v1.trainable_variables())
+    return not is_generated and may_hold_examples(tensor)
+
+
+def _counters(tensor: tf.Tensor) -> list[tf.Tensor]:
+    """The reads of the counters that alone decide its value. There are none if more does."""
+    ops = sorted(upstream(tensor), key=lambda op: op._id)
+    inputs = [op for op in ops if op._is_stateful or op.type == "Placeholder"]
+    reads = [op for op in inputs if op.type != "VarHandleOp"]
+    counters = [op.outputs[0] for op in reads if op.type == "ReadVariableOp"]
+    counters = [x for x in counters if x.dtype == tf.int64 and x.shape.rank == 0]
+    return counters if len(counters) == len(reads) else []

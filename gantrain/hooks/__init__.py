@@ -1,4 +1,4 @@
-"""Hooks for `gan_train`. Only `assign` changes what training reaches."""
+"""Hooks for `gan_train`. Only what a hook assigns changes what training reaches."""
 
 import lazy_loader
 

@@ -8,9 +8,10 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import per_graph, v1
+from gantrain._base.graphs import load, per_graph, v1
 from gantrain._graph.failures import MISTAKEN, Failures
-from gantrain._keras.mirrors import Mirrors, is_pretrained, outside_graph
+from gantrain._keras.assignments import forwarding_assignments
+from gantrain._keras.mirrors import Mirror, Mirrors, is_pretrained, outside_graph, sync
 from gantrain._keras.replacements import holding
 from gantrain._loop.hook import Memory, RoundHook
 from gantrain._loop.run import Run
@@ -18,24 +19,31 @@ from gantrain._loop.run import Run
 _calling: contextvars.ContextVar["CallingHook"] = contextvars.ContextVar("calling")
 
 
-def _rates(_: Run) -> dict[tf.Operation, tuple[tf.Variable, Memory]]:
+class AssignedRates(RoundHook):
     """A constant learning rate is not checkpointed, so a value that a callback gave it is."""
-    local = {variable.op for variable in v1.local_variables()}
-    mirrors = (m for m in per_graph(Mirrors) if m.variable.op in local)
-    rates = [mirror.variable for mirror in mirrors if not is_pretrained(mirror.source)]
-    return {v.op: (v, Memory(f"rates/{v.op.name}", np.zeros(0), [None])) for v in rates}
+
+    def __init__(self, _: Run) -> None:
+        self.rates: dict[tf.Operation, tuple[Mirror, Memory]] = {}
+
+    def build(self) -> None:
+        local = {variable.op for variable in v1.local_variables()}
+        for mirror in per_graph(Mirrors):
+            if (op := mirror.variable.op) in local and not is_pretrained(mirror.source):
+                self.rates[op] = mirror, Memory(f"rates/{op.name}", np.zeros(0), [None])
+
+    def start(self) -> None:
+        for mirror, memory in self.rates.values() if self.step else ():
+            for rate in memory.get(self.session):
+                load(self.session, mirror.variable, rate)
+                with outside_graph():
+                    mirror.hand_back(rate)
 
 
 class CallingHook(RoundHook):
     def begin(self) -> None:
         super().begin()
-        self.rates, self._failures = self.run.shared(_rates), per_graph(Failures)
-
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
-        for variable, memory in self.rates.values():
-            for rate in memory.get(session):
-                _load(session, variable, rate)
-        super().after_create_session(session, coord)
+        self._failures, self._mirrors = per_graph(Failures), per_graph(Mirrors)
+        self._synced: list[tuple[Mirror, Any]] = []  # The trained weights, as `sync` left them.
 
     def start(self) -> None:
         if self.step:
@@ -43,7 +51,42 @@ class CallingHook(RoundHook):
 
     def calling(self, fn: Callable[..., Any], *args: Any) -> Any:
         with self._failures.carried(*MISTAKEN), holding(_calling, self), outside_graph():
-            return fn(*args)
+            with forwarding_assignments(self._forward):
+                result = fn(*args)
+            self._forward_trained_weights()
+            return result
+
+    def sync(self) -> None:
+        self._forward_trained_weights()
+        sync(self.session)
+        with outside_graph():
+            self._synced = [(m, m.source.numpy()) for m in self._mirrors if m.variable.trainable]
+
+    def _forward(self, variable: keras.Variable, value: Any) -> None:
+        """Takes a plain Keras assignment to the graph."""
+        if not (mirror := self._mirrors.get(variable)):
+            return
+        if not tf.executing_eagerly():
+            raise ValueError(f"A hook must assign {variable.path!r} outside any `tf.function`.")
+        if not self._synced and _differs(mirror, self.session.run(mirror.value)):
+            raise ValueError(
+                f"A hook assigns {variable.path!r}, but training has changed it since the Keras "
+                "variable was brought up to date. Call `self.sync()` first, or use `hooks.assign` "
+                "for a value that does not depend on the old one."
+            )
+        assign(variable, value)
+
+    def _forward_trained_weights(self) -> None:
+        """An eager optimizer, or `variable.value.assign`, changes them without Keras's `assign`."""
+        while self._synced:
+            mirror, value = self._synced.pop()
+            if _differs(mirror, value):
+                self.set(mirror.variable, mirror.source.numpy())
+
+    def set(self, variable: tf.Variable, value: Any) -> None:
+        load(self.session, variable, value)
+        if rate := self.run.shared(AssignedRates).rates.get(variable.op):
+            rate[1].set(self.session, [value])
 
     def log(self, values: Mapping[str, Any]) -> None:
         with outside_graph():
@@ -61,7 +104,8 @@ def assign(variable: Any, value: Any) -> None:
     """Gives a variable a value for the rounds to come, from a `Hook` or a function of `every`.
 
     Checkpoints keep it, so a resumed run goes on with it. That holds for a learning rate too,
-    which otherwise comes from the script.
+    which otherwise comes from the script. A Keras variable's own `assign` does the same, but in a
+    `Hook` it needs `sync` first if training changes that variable.
 
     Args:
         variable: A Keras variable that a network or loss uses, an optimizer's constant
@@ -82,12 +126,10 @@ def assign(variable: Any, value: Any) -> None:
     array = np.asarray(value, target.dtype.as_numpy_dtype)
     if not target.shape.is_compatible_with(array.shape) or not np.isfinite(array).all():
         raise ValueError(f"`value` must be finite, and of shape {target.shape}, not {value!r}.")
-    _load(hook.session, target, array)
+    hook.set(target, array)
     if mirror:
         mirror.hand_back(array)
-    if target.op in hook.rates:
-        hook.rates[target.op][1].set(hook.session, [array])
 
 
-def _load(session: v1.Session, variable: tf.Variable, value: Any) -> None:
-    session.run(variable.initializer, {variable.initializer.inputs[1]: value})
+def _differs(mirror: Mirror, value: Any) -> bool:
+    return bool(np.asarray(mirror.source.numpy()).tobytes() != np.asarray(value).tobytes())

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gantrain._base import plain_data
-from gantrain._base.graphs import v1
-from gantrain._keras.mirrors import outside_graph, sync
+from gantrain._base.graphs import per_graph, v1
+from gantrain._keras.mirrors import Mirrors, outside_graph
 from gantrain._loop.hook import Memory
 from gantrain._loop.run import Run
 from gantrain.hooks._callbacks import CallingHook, is_scalar
@@ -41,7 +41,7 @@ class Hook(v1.train.SessionRunHook):
 
     def sync(self) -> None:
         """Brings the Keras models and optimizers up to date, which copies all their weights."""
-        sync(self.__driver.session)
+        self.__driver.sync()
 
     def log(self, scalars: Mapping[str, Any]) -> None:
         """Logs numbers by name at the current step, as the results of `every` are."""
@@ -89,6 +89,7 @@ class _Driver(CallingHook):
 
     def start(self) -> None:
         super().start()
+        per_graph(Mirrors, self.session.graph).hand_back(self.session)  # What a resume restored.
         if len(saved := self._memory.get(self.session)):
             self._hook.state.update(plain_data.loads(saved.tobytes()))
         self.calling(self._hook.on_start, self.step)

@@ -1,3 +1,6 @@
+import decimal
+
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -106,3 +109,51 @@ def test_the_shipped_digits():
     assert (images.shape, images.dtype) == ((10000, 28, 28, 1), np.uint8)
     assert labels[:10].tolist() == [5, 0, 4, 1, 9, 2, 1, 3, 1, 4]
     assert images[0].sum() == 27525
+
+
+@pytest.mark.parametrize("by_example", [False, True])
+@pytest.mark.parametrize(
+    ("array", "dtype", "values"),
+    [
+        (np.array([[20, 0.5, True]], object), tf.float64, [20, 0.5, 1]),
+        (np.array([[2**70, decimal.Decimal("0.5")]], object), tf.float64, [2**70, 0.5]),
+        (np.array([[1, 258]], ">u2"), tf.uint16, [1, 258]),
+        (np.ma.masked_array([[1.5]], [[False]], "float32"), tf.float32, [1.5]),
+        (np.array([["a", "bc"]], object), tf.string, [b"a", b"bc"]),
+        (np.array([["a", "bc"]], np.dtypes.StringDType()), tf.string, [b"a", b"bc"]),
+        (np.array([["a", "bc"]]), tf.string, [b"a", b"bc"]),
+    ],
+)
+def test_an_array_of_any_kind_gives_its_values(array, dtype, values, by_example, graph):
+    batch = data.batches(array, 1, seed=0, fn=(lambda x, _: x) if by_example else None)
+    assert batch.dtype == dtype
+    with zoo.session() as session:
+        assert session.run(batch)[0].tolist() == values
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.array([[1, "a"]], object), "a int, a str"),
+        (np.array([[1, None]], object), "a NoneType"),
+        (np.ma.masked_array([[1.0]], [[True]]), "masked values"),
+        (np.zeros(2, [("age", "i4")]), "structured"),
+        (np.zeros(2, "datetime64[s]"), "datetime64"),
+    ],
+)
+def test_an_array_that_no_tensor_can_hold_is_refused_by_its_cause(array, cause, graph):
+    with pytest.raises((TypeError, ValueError), match=cause):
+        data.batches(array, 1, seed=0)
+
+
+def test_keras_seed_picks_the_sequence_unless_the_graph_has_its_own():
+    def drawn(keras_seed, graph_seed=None):
+        keras.utils.set_random_seed(keras_seed)
+        with tf.Graph().as_default() as graph:
+            graph.seed = graph_seed
+            seed = data.seed()
+            with zoo.session() as session:
+                return session.run(seed).tolist()
+
+    assert drawn(1) == drawn(1) != drawn(2)
+    assert drawn(1, graph_seed=5) == drawn(2, graph_seed=5) != drawn(1)

@@ -79,7 +79,8 @@ def test_a_network_that_is_not_training_sees_plain_data(graph, make):
 def test_the_probability_follows_the_sign_of_real_logits(graph, logits, options, expected):
     adaptive = AdaptiveAugment(["cutout"], ramp_examples=10, initial_probability=0.5, **options)
     discriminator = augmented(fixed_logits(logits), adaptive)
-    ops = helpers.train_ops(helpers.image_model(helpers.image_generator(), discriminator))
+    model = helpers.image_model(helpers.image_generator(), discriminator)
+    ops = helpers.train_ops(model, discriminator_loss_fn=gantrain.losses.minimax_discriminator_loss)
     with session() as opened:
         for value in expected:
             opened.run(ops.discriminator_train_op)

@@ -1,9 +1,12 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
+import gantrain
 from gantrain import features
 from gantrain._base.graphs import upstream
+from tests import zoo
 from tests.features import helpers
 from tests.features.helpers import session, v1, variable_shapes
 
@@ -60,24 +63,79 @@ def test_what_is_not_finite_passes_through_and_is_not_stored(shape):
     np.testing.assert_equal(results, [[1], [np.nan], [1], [np.inf], [2]])
 
 
-def test_a_short_batch_passes_through_and_a_longer_one_restarts_the_pool():
-    values = [[1], [2], [3, 3], [4, 4], [5], [6, 6]]
+def test_an_entry_returns_only_for_a_batch_of_its_size():
+    values = [[1], [2], [3, 3], [4, 4], [5], [6]]
     results = feed(values, [None], pool_size=1, pooling_probability=1.0)
-    assert results == [[1], [1], [3, 3], [3, 3], [5], [4, 4]]
+    assert results == [[1], [1], [3, 3], [3, 3], [5], [5]]
+
+
+@pytest.mark.parametrize("shape", [[None, None, 1], [2, None, None], None])
+def test_any_dimension_may_be_unknown_in_a_session_that_initialized_nothing(shape, graph):
+    given = v1.placeholder(tf.int32, shape)
+    pooled = features.tensor_pool(given, 1, 1.0)
+    values = [np.full([2, width, 1], width) for width in (3, 1, 5, 2)]
+    with v1.Session() as opened:
+        results = [opened.run(pooled, {given: value}) for value in values]
+    np.testing.assert_equal(results, values[:1] + values[:-1])
 
 
 def test_each_call_has_its_own_variables_outside_any_scope(graph):
     with v1.variable_scope("Discriminator"):
-        features.tensor_pool(tf.zeros([2, 3]), 4)
-        features.tensor_pool(tf.zeros([2]), 5)
+        features.tensor_pool(tf.random.normal([2, 3]), 4)
+        features.tensor_pool(tf.random.normal([2]), 5)
     assert variable_shapes() == {
-        "counters/random": [],
         "pools/tensor_pool/count": [],
-        "pools/tensor_pool/values_0": [4, 2, 3],
+        "pools/tensor_pool/entries_0": [4],
+        "pools/tensor_pool/seed": [],
+        "pools/tensor_pool_1/seed": [],
         "pools/tensor_pool_1/count": [],
-        "pools/tensor_pool_1/values_0": [5, 2],
+        "pools/tensor_pool_1/entries_0": [5],
     }
     assert not v1.trainable_variables()
+
+
+def translation(source_of, pool=lambda values: features.tensor_pool(values, 3, 0.9)):
+    """The pool holds the generator's inputs, which are training examples."""
+    keras.utils.set_random_seed(0)
+    generator, critic = keras.layers.Dense(3), keras.layers.Dense(1)
+
+    def build():
+        model = gantrain.gan_model(
+            generator, lambda *pair: critic(tf.concat(pair, 1)), zoo.inputs()[0], source_of()
+        )
+        return model, gantrain.gan_loss(model, tensor_pool_fn=pool)
+
+    return build
+
+
+def batches():
+    return gantrain.data.batches(zoo.DATA, 8, seed=3)
+
+
+def from_dataset():
+    dataset = tf.data.Dataset.from_tensor_slices(zoo.DATA).repeat().batch(8, drop_remainder=True)
+    return gantrain.data.from_dataset(dataset)
+
+
+def joined(values):
+    return tf.split(features.tensor_pool(tf.concat(values, 1), 3), 2, 1)
+
+
+@pytest.mark.parametrize("parts", [(batches,), (from_dataset,), (batches, joined)])
+def test_a_checkpoint_holds_no_pooled_training_example(parts, tmp_path):
+    live = zoo.run(translation(*parts), 5, tmp_path)
+    assert any(
+        row[:1].tobytes() in b"".join(live["pools/tensor_pool/entries_0"]) for row in zoo.DATA
+    )
+    stored = b"".join(path.read_bytes() for path in tmp_path.glob("model.ckpt-*"))
+    assert not any(row.tobytes() in stored for row in zoo.DATA)
+    assert zoo.run(translation(*parts), 9, tmp_path)["global_step"] == 9
+
+
+def test_a_resume_reads_the_pooled_examples_again(tmp_path):
+    zoo.run(translation(batches), 5, tmp_path)
+    resumed, whole = zoo.run(translation(batches), 9, tmp_path), zoo.run(translation(batches), 9)
+    assert not zoo.changed(whole, resumed)
 
 
 def test_a_step_never_reads_the_whole_pool(graph):
@@ -107,8 +165,6 @@ def test_only_the_discriminator_step_uses_it(graph):
 @pytest.mark.parametrize(
     ("shape", "options", "message"),
     [
-        ([2, None], {}, r"`input_values`.*\(2, None\).*ensure_shape"),
-        (None, {}, "`input_values`"),
         ([2], {"pool_size": -1}, "`pool_size`.*-1"),
         ([2], {"pooling_probability": 2}, "`pooling_probability`.*0 to 1, not 2"),
     ],

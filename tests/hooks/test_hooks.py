@@ -56,7 +56,6 @@ def test_every_syncs_runs_eagerly_and_logs_scalars(tmp_path):
     def measure(step):
         generator.save(tmp_path / "copy.keras")
         weight = generator.predict(np.ones([1, 1]), verbose=0)[0, 0]
-        generator.set_weights([np.full([1, 1], 99)])  # This does not reach training.
         return {"weight": weight, "twice": tf.constant(2) * step, "text": "no", "array": np.ones(2)}
 
     train(generator, 5, tmp_path, [hooks.every(2, measure)])
@@ -196,23 +195,6 @@ def test_a_second_average_of_one_generator_is_refused():
     generator = zoo.linear(0)
     with pytest.raises(ValueError, match="one `AverageWeights`"):
         train(generator, 1, None, [hooks.AverageWeights(generator, zoo.linear(0)) for _ in "ab"])
-
-
-def test_freezing_in_a_callback_is_reported():
-    model = zoo.linear(0)
-    with pytest.warns(UserWarning, match="frozen or thawed"):
-        train(model, 1, None, [hooks.every(1, lambda _: setattr(model, "trainable", False))])
-    assert not model.weights[0].trainable
-
-
-def test_a_schedule_that_a_callback_sets_is_reported(graph):
-    optimizer, decay = keras.optimizers.SGD(), keras.optimizers.schedules.CosineDecay(1.0, 9)
-    model = gantrain.gan_model(zoo.linear(0), zoo.linear(1), tf.ones([2, 1]), tf.ones([2, 1]))
-    ops = gantrain.gan_train_ops(model, gantrain.gan_loss(model), optimizer, keras.optimizers.SGD())
-    with pytest.warns(UserWarning, match="a schedule, which this run will not follow"):
-        zoo.train(
-            ops, 1, None, [hooks.every(1, lambda _: setattr(optimizer, "learning_rate", decay))]
-        )
 
 
 @pytest.mark.parametrize("decay", [lambda step: 999.0, lambda step: (step - 1) / (step - 1)])

@@ -95,16 +95,95 @@ def test_an_assigned_rate_and_weight_reach_training_and_survive_a_resume(tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("name", "change"),
+    ("change", "weight"),
     [
-        ("gain", lambda gain, _: gain.assign(5.0)),
-        ("learning_rate", lambda _, optimizer: setattr(optimizer, "learning_rate", 5.0)),
+        (lambda gain, *_: gain.assign(5.0), 1 + 5 + 5),
+        (lambda gain, *_: gain.assign_add(1.0), 1 + 2 + 3),
+        (lambda _, optimizer, __: setattr(optimizer, "learning_rate", 5.0), 1 + 5 + 5),
+        (lambda *made: made[2].set_weights([2 * made[2].get_weights()[0]]), ((2 + 1) * 2 + 1) * 2),
+        (lambda *made: made[2].weights[0].value.assign_add([[10.0]]), 33),
     ],
 )
-def test_a_plain_assignment_is_reported_once(name, change):
-    with pytest.warns(UserWarning, match=rf"changed '.*{name}'.*hooks\.assign") as said:
-        assert run(3, None, lambda *made: [hooks.every(1, lambda _: change(*made[:2]))]) == 3
-    assert sum(warning.category is UserWarning for warning in said) == 1
+def test_a_plain_assignment_reaches_training_and_survives_a_resume(change, weight, tmp_path):
+    def changing(*made):
+        return [hooks.every(1, lambda _: [change(*made)])]
+
+    run(2, tmp_path, changing)
+    assert run(3, tmp_path, changing) == weight
+
+
+def test_an_assigned_rate_survives_its_hook(tmp_path):
+    def halving(_, optimizer, __):
+        return [hooks.every(1, lambda _: hooks.assign(optimizer.learning_rate, 0.5))]
+
+    run(1, tmp_path, halving)
+    assert [run(steps, tmp_path, lambda *_: []) for steps in (2, 3)] == [1.5, 2]
+
+
+def test_a_hook_needs_sync_only_for_what_training_changes(tmp_path):
+    class Doubling(hooks.Hook):
+        def __init__(self, variable, syncs=False):
+            self.variable, self.syncs = variable, syncs
+
+        def on_round(self, step):
+            if self.syncs:
+                self.sync()
+            self.variable.assign(2 * self.variable)
+
+    for steps, weight in (2, 1 + 2), (3, 1 + 2 + 4):
+        assert run(steps, tmp_path, lambda gain, *_: [Doubling(gain)]) == weight
+    assert run(2, None, lambda *made: [Doubling(made[2].weights[0], syncs=True)]) == 6
+    with pytest.raises(ValueError, match=r"training has changed it.*self\.sync\(\)"):
+        run(2, None, lambda *made: [Doubling(made[2].weights[0])])
+
+
+def test_drawing_samples_in_training_mode_changes_nothing():
+    def final(watching):
+        keras.utils.set_random_seed(0)
+        generator = zoo.sequential(2, 3)
+        build = zoo.plain(lambda *sizes: generator if sizes[0] == 2 else zoo.sequential(*sizes))
+        draw = hooks.every(1, lambda _: generator(zoo.DATA[:, :2], training=True))
+        return zoo.run(build, 3, hooks=[draw] * watching)
+
+    assert not zoo.changed(final(False), final(True))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda _, generator: setattr(generator, "trainable", False), "frozen '.*kernel'"),
+        (
+            lambda optimizer, _: setattr(optimizer, "learning_rate", lambda: 1.0),
+            "given .* schedule",
+        ),
+    ],
+)
+def test_a_change_that_the_graph_cannot_follow_stops_and_saves_the_run(change, message, tmp_path):
+    with pytest.raises(ValueError, match=f"A hook has {message}.*stopped after step 2"):
+        run(5, tmp_path, lambda _, *made: [hooks.every(2, lambda _: change(*made))])
+    assert tf.train.load_variable(str(tmp_path), "global_step") == 2
+
+
+@pytest.mark.parametrize("scaled", [False, True])
+def test_with_use_ema_the_model_and_the_run_give_the_average(scaled, tmp_path):
+    def train(steps):
+        generator, optimizer = (
+            zoo.linear(7),
+            keras.optimizers.SGD(1.0, use_ema=True, ema_momentum=0.5),
+        )
+        optimizer = keras.optimizers.LossScaleOptimizer(optimizer) if scaled else optimizer
+        with tf.Graph().as_default():
+            model = gantrain.gan_model(generator, zoo.linear(1), tf.ones([1, 1]), tf.ones([1, 1]))
+            ops = gantrain.gan_train_ops(
+                model, gantrain.gan_loss(model), optimizer, keras.optimizers.SGD(0.0)
+            )
+            raw = zoo.train(ops, steps, tmp_path)["Generator/0/0_kernel"]
+        given = generator, gantrain.load_generator(tmp_path)
+        return raw.item(), *(model.get_weights()[0].item() for model in given)
+
+    assert train(0) == (7, 7, 7)
+    assert train(2) == (9, 8.5, 8.5)
+    assert train(3) == (10, 9.25, 9.25)
 
 
 @pytest.mark.parametrize(
@@ -197,7 +276,7 @@ def test_every_scalar_goes_to_one_line_for_its_step_across_a_crash(tmp_path):
 
 
 @pytest.mark.parametrize("when", [0, 2])
-def test_a_scripts_own_metrics_file_is_left_alone(tmp_path, when):
+def test_a_scripts_own_lines_stay_among_the_metrics(tmp_path, when):
     def write(step):
         if step == when:
             with (tmp_path / "metrics.jsonl").open("a") as file:
@@ -205,13 +284,10 @@ def test_a_scripts_own_metrics_file_is_left_alone(tmp_path, when):
         return step
 
     write(0)
-    with pytest.warns(UserWarning, match="Something else has written to"):
-        run(3, tmp_path, lambda *_: [hooks.every(1, write)])
-    before = (tmp_path / "metrics.jsonl").read_text()
-    with pytest.warns(UserWarning, match="Something else has written to"):
-        run(4, tmp_path, lambda *_: [hooks.every(1, write)])
-    assert (tmp_path / "metrics.jsonl").read_text() == before
-    assert before.endswith('{"step": 99}\n')
+    for steps in 3, 4:
+        run(steps, tmp_path, lambda *_: [hooks.every(1, write)])
+    assert rows(tmp_path).count({"step": 99}) == 1
+    assert [row["write"] for row in rows(tmp_path) if "write" in row] == [1, 2, 3, 4]
 
 
 @pytest.mark.parametrize(

@@ -130,7 +130,7 @@ def test_models_and_optimizers_made_inside_the_graph_work_eagerly_afterwards(kin
         loss = gantrain.gan_loss(model)
         final = zoo.train(gantrain.gan_train_ops(model, loss, optimizer, keras.optimizers.SGD()), 2)
     assert {name.partition("/")[0] for name in final} == {
-        *("Generator", "Discriminator", "optimizers", "counters", "global_step")
+        *("Generator", "Discriminator", "optimizers", "counters", "hooks", "global_step")
     }
     np.testing.assert_array_equal(generator.weights[0], final["Generator/0/0_kernel"])
     np.testing.assert_array_equal(generator.weights[4], final["Generator/0/4_moving_mean"])
@@ -180,13 +180,19 @@ def test_layers_compute_what_they_do_eagerly(make):
 
 
 def test_an_embedding_trains_with_sparse_gradients():
-    def make():
-        keras.utils.set_random_seed(0)
-        rounded = layers.Lambda(lambda x: tf.cast(x > 0, tf.int32))
-        return keras.Sequential([keras.Input([3]), rounded, layers.Embedding(3, 2)])
+    def make(*table):
+        rounded = layers.Lambda(lambda x: tf.cast(x > 0, tf.int32), output_shape=(3,))
+        model = keras.Sequential([keras.Input([3]), rounded, *table])
+        model.set_weights([np.linspace(-0.05, 0.05, 6).reshape(3, 2)])
+        return model
 
+    sparse = make(layers.Embedding(3, 2))
+    dense = make(
+        layers.Lambda(lambda x: tf.one_hot(tf.cast(x, "int32"), 3), (3, 3)),
+        layers.Dense(2, use_bias=False),
+    )
     adam = keras.optimizers.Adam
-    np.testing.assert_allclose(fit(make(), adam(0.01)), fit_eagerly(make(), adam(0.01)), rtol=1e-4)
+    np.testing.assert_allclose(fit(sparse, adam(0.01)), fit_eagerly(dense, adam(0.01)), rtol=1e-4)
 
 
 def test_training_is_the_default_for_each_model_that_a_function_calls():

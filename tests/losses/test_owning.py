@@ -92,12 +92,12 @@ def test_variables_of_the_graph_can_be_owned(graph):
     assert (final["gain"], final["total"]) == (pytest.approx(2 * 0.6**2), 8)
 
 
-@pytest.mark.parametrize("frozen", [True, False])
-def test_any_other_model_runs_fixed_and_passes_gradients(frozen, recwarn):
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_a_frozen_model_runs_fixed_and_passes_gradients():
     norm = layers.BatchNormalization(epsilon=0.0)
     parts = [keras.Input([1]), norm, layers.Dropout(0.9)]
-    perceptual = keras.Sequential(parts, trainable=not frozen, name="judge")
-    perceptual.trainable = not frozen
+    perceptual = keras.Sequential(parts)
+    perceptual.trainable = False
     norm.set_weights([np.float32([x]) for x in (3, 0, 1, 4)])  # It gives 3 (x - 1) / 2.
     before = perceptual.get_weights()
 
@@ -107,9 +107,6 @@ def test_any_other_model_runs_fixed_and_passes_gradients(frozen, recwarn):
     final = train(loss)
     assert final["Generator/0/0_kernel"] == pytest.approx(1 - 0.1 * 1.5 * REAL.mean())
     np.testing.assert_equal(perceptual.get_weights(), before)
-    said = [str(warning.message) for warning in recwarn if warning.category is UserWarning]
-    assert len(said) == (not frozen)
-    assert all("'judge'" in text and "Freeze" in text and "losses.owning" in text for text in said)
 
 
 def test_one_player_owns_what_both_use():
@@ -175,12 +172,54 @@ def test_options_still_reach_an_owned_loss():
         assert gantrain.gan_loss(model, losses.owning(loss_fn), **options).generator_loss == -4
 
 
-def test_what_would_be_dropped_is_named():
-    mean = keras.Variable(0.0, trainable=False, name="mean")
-    with pytest.warns(UserWarning, match="assigns 'mean', but the new value is not kept"):
-        train(lambda model: nothing(model) + mean.assign(1.0))
-    with pytest.warns(UserWarning, match="variable 'heat', which belongs to neither player"):
+def test_all_that_a_loss_assigns_is_kept():
+    total, metric = keras.Variable(0.0, trainable=False), keras.metrics.Sum()
+
+    def counting(model):
+        total.assign_add(2.0)
+        metric.update_state(3.0)
+        v1.get_variable("calls", initializer=0.0, trainable=False).assign_add(1.0)
+        return nothing(model)
+
+    assert train(counting, steps=3)["calls"] == 3
+    assert (total.numpy(), metric.result().numpy()) == (6, 9)
+
+
+def test_an_assignment_that_runs_anyway_is_not_made_twice():
+    def counting(model):
+        waited, listed = (v1.get_variable(n, initializer=0.0, trainable=False) for n in "ab")
+        v1.add_to_collection(v1.GraphKeys.UPDATE_OPS, listed.assign_add(1.0))
+        return nothing(model) + waited.assign_add(1.0)
+
+    with tf.Graph().as_default():
+        model = gantrain.gan_model(zoo.linear(1), zoo.linear(1), tf.ones([1, 1]), tf.ones([1, 1]))
+        op = gantrain.create_train_op(
+            gantrain.gan_loss(model, counting).generator_loss, v1.train.AdamOptimizer()
+        )
+        with zoo.session() as session:
+            session.run(op)
+            assert (zoo.values(session)["a"], zoo.values(session)["b"]) == (1, 1)
+
+
+def test_assignments_that_cannot_be_kept_are_refused(graph):
+    generator, mean = zoo.linear(1), keras.Variable(0.0, trainable=False)
+    model = gantrain.gan_model(generator, zoo.linear(1), tf.ones([1, 1]), tf.ones([1, 1]))
+    with pytest.raises(ValueError, match="belongs to the network in 'Generator'"):
+        gantrain.gan_loss(model, lambda m: [generator.weights[0].assign([[2.0]]), nothing(m)][1])
+    table = v1.get_variable("table", initializer=[0.0], trainable=False)
+    with pytest.raises(ValueError, match="ResourceScatterUpdate, which nothing would run"):
+        gantrain.gan_loss(model, lambda m: [v1.scatter_update(table, [0], [1.0]), nothing(m)][1])
+    both = [lambda m: nothing(m) + mean.assign(1.0)] * 2
+    with pytest.raises(ValueError, match="Both players would change"):
+        zoo.train_ops(model, gantrain.gan_loss(model, *both))
+
+
+def test_a_trainable_variable_that_nobody_trains_is_refused():
+    head = zoo.linear(1)
+    with pytest.raises(ValueError, match=r"'heat', which no train op trains.*losses\.owning"):
         train(lambda model: nothing(model) + v1.get_variable("heat", initializer=1.0))
+    with pytest.raises(ValueError, match=r"kernel', which no train op.*trainable = False"):
+        train(lambda model: tf.reduce_mean(head(model.generated_data)))
 
 
 @pytest.mark.parametrize(

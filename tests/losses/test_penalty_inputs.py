@@ -91,7 +91,7 @@ def test_unlike_outputs_get_the_fix():
         model = gantrain.gan_model(layers.Dense(3), lambda x, _, f=outputs: f(x), real, real)
         with pytest.raises(TypeError, match="returns several outputs"):
             gantrain.gan_loss(model)
-    with pytest.raises(TypeError, match=r"Give it `model._replace\(discriminator_fn="):
+    with pytest.raises(TypeError, match=r"pick them, as in `model._replace\(discriminator_fn="):
         losses.r1_penalty(model)
     picked = model._replace(discriminator_fn=lambda *x: model.discriminator_fn(*x)["logits"])
     assert losses.r1_penalty(picked) == 9

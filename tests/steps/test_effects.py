@@ -103,7 +103,7 @@ def test_equality_in_functions_is_elementwise_and_graph_idioms_keep_working(grap
     def generator(x):
         assert x in [x * 2, x]
         assert x != "same"
-        with pytest.warns(UserWarning, match="cannot see a graph tensor's value"):
+        with pytest.raises(TypeError, match="cannot see a graph tensor's value"):
             assert not x == 0  # noqa: SIM201
         return tf.where(x == 1.0, 5.0, x) * v1.get_variable("gain", initializer=1.0)
 
@@ -113,12 +113,6 @@ def test_equality_in_functions_is_elementwise_and_graph_idioms_keep_working(grap
     with zoo.session() as session:
         assert session.run(model.generated_data).tolist() == [[5, 2]]
         assert session.run(gantrain.gan_loss(model, count).generator_loss) == 1
-
-
-def test_an_optimizers_own_average_is_reported(graph):
-    loss = tf.reduce_sum(gantrain.network(zoo.linear(1), "Net")(tf.ones([1, 1])))
-    with pytest.warns(UserWarning, match="With `use_ema`.*AverageWeights"):
-        gantrain.create_train_op(loss, keras.optimizers.SGD(use_ema=True))
 
 
 def test_an_optimizer_lives_as_long_as_its_graph(graph):
@@ -184,5 +178,5 @@ def test_arguments_of_the_wrong_kind_are_named(graph):
     loss = gantrain.gan_loss(model)
     with pytest.raises(TypeError, match="`transform_grads_fn` must be a function"):
         zoo.train_ops(model, loss, "v1_adam", transform_grads_fn=3)
-    with pytest.warns(UserWarning, match="`logdir` is empty"):
+    with pytest.raises(ValueError, match="`logdir` is '', so there is nowhere to save"):
         zoo.train(zoo.train_ops(model, loss, "v1_adam"), 0, "", save_checkpoint_secs=600)

@@ -106,12 +106,34 @@ def test_unscaled_pixels_are_refused():
 
 
 @pytest.mark.parametrize("eager", [False, True])
-def test_fixed_noise_gets_a_warning(eager):
+def test_fixed_noise_gives_a_loss_but_is_not_trained_on(eager):
     with tf.__internal__.eager_context.eager_mode():
-        noise = tf.ones([8, 2]) if eager else np.ones([8, 2], np.float32)
-    with pytest.warns(UserWarning, match="`generator_inputs` .* same values") as caught:
-        gantrain.gan_model(zoo.sequential(2, 3), zoo.sequential(3, 1), zoo.inputs()[0], noise)
-    assert caught[0].filename == __file__
+        noise = tf.ones([8, 1]) if eager else np.ones([8, 1], np.float32)
+    model = gantrain.gan_model(zoo.linear(2), zoo.linear(3), tf.ones([8, 1]), noise)
+    loss = gantrain.gan_loss(model)
+    with zoo.session() as session:
+        assert session.run(loss.generator_loss) == -6
+    with pytest.raises(ValueError, match=r"`generator_inputs` .* same values.*tf\.constant"):
+        zoo.train(zoo.train_ops(model, loss), 1)
+
+
+def test_a_second_model_in_the_same_scopes_shares_the_weights():
+    networks = zoo.get_variable(2, 3), zoo.get_variable(3, 1)
+    real, _, noise = zoo.inputs()
+    first, second = (gantrain.gan_model(*networks, real, noise) for _ in range(2))
+    other = gantrain.gan_model(*networks, real, noise, "G2", "D2")
+    for field in "generator_variables", "discriminator_variables":
+        ours, again, others = ([v.name for v in getattr(m, field)] for m in (first, second, other))
+        assert len(ours) == 2
+        assert ours == again
+        assert set(ours).isdisjoint(others)
+
+
+def test_a_keras_model_that_is_called_straight_in_the_graph_gets_the_way_on():
+    generator = zoo.sequential(2, 3)
+    model = model_of(generator)
+    with pytest.raises(RuntimeError, match=r"model\.generator_fn.*gantrain\.network"):
+        generator(model.generator_inputs)
 
 
 def test_each_player_gets_its_own_regularizers():
@@ -174,11 +196,6 @@ def test_a_weight_may_be_a_tensor_or_a_schedule():
     with zoo.session() as session:
         values = [(session.run(scheduled), session.run(count))[0] for _ in range(4)]
     np.testing.assert_allclose(values, [4, 2, 4, 2], rtol=1e-5)
-
-
-def test_a_sigmoid_at_the_end_gets_a_warning():
-    with pytest.warns(UserWarning, match="ends in a sigmoid.*logits"):
-        gantrain.gan_loss(model_of(discriminator=layers.Dense(1, "sigmoid")))
 
 
 def test_train_op_mistakes():
@@ -265,9 +282,9 @@ def test_a_learning_rate_can_follow_the_global_step(sgd):
     assert final["Discriminator/0/0_kernel"] == 5 * (1 + 0.5 + 0.25)
 
 
-def test_a_network_that_its_players_loss_never_reaches_gets_a_warning():
+def test_a_network_that_its_players_loss_never_reaches_is_refused():
     model, encoder = model_of(), gantrain.network(zoo.sequential(3, 2), "Encoder")
     encoder(model.real_data)
     model = model._replace(generator_variables=model.generator_variables + encoder.variables)
-    with pytest.warns(UserWarning, match="reaches no variable of 'Encoder'"):
+    with pytest.raises(ValueError, match="reaches no variable of 'Encoder'"):
         zoo.train_ops(model, gantrain.gan_loss(model))

@@ -256,7 +256,9 @@ def test_a_sweep_frees_each_runs_graph(tmp_path):
     assert [graph() for graph in graphs[:-1]] == [None]
 
 
-def test_a_stored_run_of_format_1_resumes_and_samples(tmp_path):
+def test_a_stored_run_of_format_1_resumes_and_samples(tmp_path, monkeypatch):
+    # The expected values are for an `AdaptiveAugment` that took the sign of the logits themselves.
+    monkeypatch.setattr("gantrain.losses._adversarial.set_boundary", lambda *_: None)
     stored = Path(__file__).parents[1] / "stored" / "format_1"
     logdir = shutil.copytree(stored / "run", tmp_path / "run")
     with np.load(stored / "expected.npz") as expected:
@@ -280,3 +282,22 @@ def test_of_two_gans_in_a_graph_the_run_describes_the_one_that_trains(tmp_path):
         zoo.train(both[0], 2, tmp_path)
     loaded = gantrain.load_generator(tmp_path)
     np.testing.assert_equal(loaded.get_weights(), generators[0].get_weights())
+
+
+@pytest.mark.parametrize(("first", "recorded"), [(None, True), (9, True), (None, False)])
+def test_checkpoints_that_a_run_was_told_to_keep_stay(first, recorded, tmp_path):
+    run(3, tmp_path, save_checkpoint_steps=1, keep_checkpoints=first)
+    if not recorded:  # As in a folder from before this field.
+        manifest = json.loads((tmp_path / "gantrain.json").read_bytes())
+        del manifest["keep_checkpoints"], manifest["kept"]
+        (tmp_path / "gantrain.json").write_text(json.dumps(manifest))
+    for steps in 6, 9:
+        run(steps, tmp_path, save_checkpoint_steps=1, keep_checkpoints=2)
+        assert saved_steps(tmp_path) == [0, 1, 2, 3, steps - 1, steps]
+
+
+def test_the_last_checkpoint_with_a_departed_hooks_state_stays(tmp_path):
+    run(1, tmp_path, [hooks.StopAfterSeconds(99)], keep_checkpoints=1)
+    with pytest.warns(UserWarning, match=r"hooks/seconds.*model\.ckpt-1 stays"):
+        run(3, tmp_path, save_checkpoint_steps=1, keep_checkpoints=1)
+    assert saved_steps(tmp_path) == [1, 3]

@@ -60,11 +60,13 @@ def test_owned_weights_and_their_slots_stay_when_another_comes_first(tmp_path):
     assert (owned.numpy(), new.numpy()) == (pytest.approx(6.99), 0.5)
 
 
-def test_weights_that_cannot_be_told_apart_are_announced(tmp_path):
+def test_weights_that_cannot_be_told_apart_are_refused(tmp_path):
     old, new = (keras.Variable(value, trainable=False) for value in (7.0, 0.5))
     run(tmp_path, 0, using(old))
-    with pytest.warns(UserWarning, match="in the order of their first use"):
-        run(tmp_path, 0, using(old), using(new))
+    with pytest.raises(ValueError, match=r"unclear which is which.*a `name` of its own"):
+        run(tmp_path, 0, using(new), using(old))
+    run(None, 0, using(new), using(old), warm_start_from=tmp_path)
+    run(tmp_path, 0, using(keras.Variable(0.5, trainable=False, name="new")), using(old))
     assert (old.numpy(), new.numpy()) == (7, 0.5)
 
 
@@ -101,3 +103,41 @@ def test_a_student_that_starts_as_its_teacher_resumes_as_itself(tmp_path):
     first = resumed()
     assert first[0] != first[1] == 10
     assert resumed() == first
+
+
+def through(frozen_model, as_network):
+    def loss(model):
+        fn = gantrain.network(frozen_model, "Fixed", training=False) if as_network else frozen_model
+        return tf.reduce_mean(fn(model.generated_data))
+
+    return loss
+
+
+@pytest.mark.parametrize("as_network", [False, True])
+def test_a_swapped_frozen_model_is_refused_and_a_warm_start_uses_it(tmp_path, as_network):
+    old, new = (zoo.linear(weight, trainable=False) for weight in (2, 3))
+    run(tmp_path, 1, through(old, as_network))
+    run(tmp_path, 2, through(zoo.linear(2, trainable=False), as_network))
+    with pytest.raises(ValueError, match=r"other values than this run began with.*warm_start_from"):
+        run(tmp_path, 3, through(new, as_network))
+    run(None, 0, through(new, as_network), warm_start_from=tmp_path)
+    assert new.get_weights()[0] == 3
+
+    gantrain.restore(tmp_path, others={"Fixed" if as_network else "loss_weights": new})
+    assert run(tmp_path, 3, through(new, as_network))["global_step"] == 3
+
+
+def test_a_frozen_value_that_a_hook_assigned_comes_back(tmp_path):
+    weight = keras.Variable(1.0, trainable=False)
+    run(tmp_path, 1, using(weight), hooks=[gantrain.hooks.every(1, lambda _: weight.assign(4.0))])
+    for steps, start in enumerate([4.0, 1.0, 1.0], 2):  # In this process, and then in new ones.
+        run(tmp_path, steps, using(weight := keras.Variable(start, trainable=False)))
+        assert weight.numpy() == 4
+
+
+def test_a_model_that_was_trained_and_is_now_frozen_comes_from_the_run(tmp_path):
+    head = zoo.linear(2)
+    run(tmp_path, 1, losses.owning(through(head, False), head))
+    for steps in 2, 3:
+        run(tmp_path, steps, through(again := zoo.linear(steps + 5, trainable=False), False))
+        assert again.get_weights()[0] == head.get_weights()[0] != 2

@@ -1,0 +1,96 @@
+"""Finds the logits in what a discriminator returns."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+
+from gantrain._base.graphs import attached, upstream
+
+_KEEPING_VALUES = "Identity", "Reshape", "Squeeze", "ExpandDims", "Cast"
+
+
+class Heads(NamedTuple):
+    """The outputs of an ACGAN's or a StarGAN's discriminator."""
+
+    source: Any  # The logits that tell real from generated.
+    classes: Any
+
+
+class Boundary(NamedTuple):
+    """The note on a pass under `AdaptiveAugment`: the logit that divides real from generated."""
+
+    logit: tf.Tensor  # A copy of 0, until a loss says otherwise.
+
+
+def before_activation(outputs: Any, *activations: str) -> Any:
+    """The logits that a final activation was applied to, or else the outputs as they are.
+
+    Args:
+        outputs: A discriminator's output.
+        *activations: The types of op to look behind, such as `"Sigmoid"`.
+    """
+    if not tf.is_symbolic_tensor(outputs):
+        return getattr(outputs, "_keras_logits", outputs)  # Keras's activations leave them there.
+    op = outputs.op
+    while op.type in _KEEPING_VALUES:
+        op = op.inputs[0].op
+    if op.type in activations:
+        with tf.control_dependencies([outputs]):  # The network's prints and assertions wait there.
+            return tf.reshape(op.inputs[0], tf.shape(outputs))
+    if op.type == "Softmax":
+        raise ValueError(
+            "The discriminator ends in a softmax, but this loss needs logits that are high for "
+            "real data. End it in `Dense(1)`, with no activation."
+        )
+    return outputs
+
+
+def are_alike(outputs: Any) -> bool:
+    """Whether they are a list of tensors of one shape, which all count as logits."""
+    if not isinstance(outputs, list) or not all(map(tf.is_tensor, outputs)):
+        return False
+    return all(part.shape.is_compatible_with(outputs[0].shape) for part in outputs)
+
+
+def critics_logits(outputs: Any) -> list[tf.Tensor]:
+    """The logits of each critic in a discriminator, without class logits or feature maps."""
+    first = outputs.source if isinstance(outputs, Heads) else outputs
+    parts = list(filter(tf.is_tensor, tf.nest.flatten(first)))
+    several = isinstance(first, list) and all(map(_has_one_channel, parts))
+    if len(parts) > 1 and not (several or are_alike(first)):
+        if isinstance(first, Mapping) or any(_could_be_logits(x, parts[0]) for x in parts[1:]):
+            raise TypeError(
+                f"The discriminator returns {[tuple(x.shape) for x in parts]}, and it is unclear "
+                "which of those are logits. Return several critics' logits as a list, each with "
+                "a last axis of 1. Or pick them, as in `model._replace(discriminator_fn=lambda *x: "
+                "model.discriminator_fn(*x)[key])`."
+            )
+        parts = parts[:1]
+    return [before_activation(part, "Sigmoid") for part in parts]
+
+
+def _has_one_channel(tensor: tf.Tensor) -> bool:
+    return bool(tensor.shape.rank in (0, 1) or tensor.shape[-1:].is_compatible_with([1]))
+
+
+def _could_be_logits(later: tf.Tensor, first: tf.Tensor) -> bool:
+    flattened_alike = not _has_one_channel(first) and later.shape.rank == first.shape.rank
+    return _has_one_channel(later) or flattened_alike
+
+
+def set_boundary(real: Any, generated: Any, logit: Any = None) -> None:
+    """Tells `AdaptiveAugment` of a loss under which 0 does not divide real from generated.
+
+    Args:
+        real: The logits for real data.
+        generated: Those for generated data.
+        logit: The boundary. A loss that ignores a shift of all logits has it midway between the
+            two means.
+    """
+    for boundary in attached(Boundary, real) if tf.is_symbolic_tensor(real) else ():
+        middle = (tf.reduce_mean(real) + tf.reduce_mean(generated)) / 2 if logit is None else logit
+        value = tf.stop_gradient(tf.reduce_mean(tf.cast(middle, tf.float32)))
+        # The logits of a further pass come after the probability's update, and cannot steer it.
+        if value.graph is boundary.logit.graph and boundary.logit.op not in upstream(value):
+            boundary.logit.op._update_input(0, value)

@@ -1,0 +1,98 @@
+"""Keeps what a `SessionRunHook` fetches from using up the batches and noise of training."""
+
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
+from gantrain._base.graphs import per_graph, v1
+from gantrain._graph.counters import Counters, is_iterator_draw
+from gantrain._keras.replacements import replaced
+from gantrain._loop.run import Run
+
+
+class WithoutDraws(v1.train.SessionRunHook):
+    """Wraps a hook. A fetch that needs an iterator, a random op or a pool gets the round's draw."""
+
+    def __init__(self, hook: v1.train.SessionRunHook) -> None:
+        self._hook = hook
+
+    def begin(self) -> None:
+        self._probes, self._counters = per_graph(Run).probes, per_graph(Counters)
+        self._graph = v1.get_default_graph()
+        self._hook.begin()
+
+    def after_create_session(self, session: v1.Session, coord: Any) -> None:
+        with self._guarded(session):
+            self._hook.after_create_session(session, coord)
+
+    def before_run(self, run_context: Any) -> Any:
+        with self._guarded(run_context.session):
+            asked = self._hook.before_run(run_context)
+        self._fetches = None
+        self._values: dict[str, Any] = {}
+        if asked is None or asked.feed_dict or not (drawing := self._drawing(asked.fetches)):
+            return asked
+        self._fetches = asked.fetches
+        self._probes.request(drawing, lambda x, value: self._values.update({x.name: value}))
+        return asked._replace(fetches=_map(lambda x: [] if self._drawing(x) else x, asked.fetches))
+
+    def after_run(self, run_context: Any, run_values: Any) -> None:
+        if self._fetches is not None:
+            results = _map(self._result, self._fetches, run_values.results)
+            run_values = run_values._replace(results=results)
+        with self._guarded(run_context.session):
+            self._hook.after_run(run_context, run_values)
+
+    def end(self, session: v1.Session) -> None:
+        self._hook.end(session)
+
+    def _result(self, fetch: Any, value: Any) -> Any:
+        for element in self._drawing(fetch):
+            if element.name not in self._values:
+                raise self._refusal(element, "Fetch each player's tensors on their own.")
+            return self._values[element.name]
+        return value
+
+    def _drawing(self, fetches: Any) -> list[Any]:
+        """The tensors and ops among the fetches that would use up something of training's."""
+        elements = []
+
+        def note(fetch: Any) -> None:
+            with contextlib.suppress(TypeError):  # Such as None, or a sparse tensor.
+                elements.append(self._graph.as_graph_element(fetch))
+
+        _map(note, fetches)
+        return [element for element in elements if self._probes.draws(element)]
+
+    def _guarded(self, session: v1.Session) -> contextlib.AbstractContextManager[None]:
+        """A hook's own `session.run` has no sub-step to share a batch with."""
+        if not self._counters.iterators():
+            return contextlib.nullcontext()
+        run = session.run
+
+        def guarded(fetches: Any, feed_dict: Any = None, *args: Any, **kwargs: Any) -> Any:
+            fed = frozenset(getattr(key, "name", key) for key in feed_dict or ())
+            for element in self._drawing(fetches):
+                if any(map(is_iterator_draw, self._probes.draws(element, fed))):
+                    fix = "Return it from `before_run`, in a `SessionRunArgs`."
+                    raise self._refusal(element, fix)
+            return run(fetches, feed_dict, *args, **kwargs)
+
+        return replaced((session, "run", guarded))
+
+    def _refusal(self, element: Any, fix: str) -> ValueError:
+        return ValueError(
+            f"The hook {type(self._hook).__name__} fetches {element.name!r}, which would take a "
+            f"batch away from training. {fix} With `gantrain.data.batches`, any fetch is harmless."
+        )
+
+
+def _map(fn: Callable[..., Any], *nests: Any) -> Any:
+    """As `tf.nest.map_structure`, which cannot sort the tensors that a hook may use as keys."""
+    first = nests[0]
+    if isinstance(first, dict):
+        return {key: _map(fn, *(nest[key] for nest in nests)) for key in first}
+    if isinstance(first, list | tuple):
+        parts = (_map(fn, *items) for items in zip(*nests, strict=True))
+        return getattr(first, "_make", type(first))(parts)
+    return fn(*nests)
