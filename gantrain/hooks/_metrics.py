@@ -60,8 +60,14 @@ class _MetricHook(RoundHook):
         run, name = self.run, type(self).__name__
         if not (run.results and run.is_chief) or self.metric in self._logged or self.has_observed():
             return
+        if run.interrupted or any(self.step // n == self._first_step // n for n in run.intervals):
+            warn(f"The run ended before {name} had seen the metric {self.metric!r}.")
+            return
         logged = sorted(tag for tag in self._logged if not tag.startswith(HEALTH))
-        warn(f"{name} never saw the metric {self.metric!r}, only {logged}.")
+        raise ValueError(
+            f"{name} never saw the metric {self.metric!r}, only {logged}, and so has done nothing. "
+            "Name one of those, or return it from a function given to `hooks.every`."
+        )
 
 
 class KeepBest(_MetricHook):

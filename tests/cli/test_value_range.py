@@ -55,6 +55,11 @@ def test_grids_samples_and_projections_follow_the_real_data(tmp_path, black, whi
     assert "off by 9.9 of 255" in capsys.readouterr().out
 
 
+def test_the_summaries_record_the_range_without_a_grid(tmp_path):
+    train(tmp_path, 0, 1, grid=None, summaries=100)
+    assert sample(tmp_path)[0].tolist() == PIXELS
+
+
 def test_a_grids_given_range_settles_it_for_bright_data(tmp_path):
     train(tmp_path, -1, 1, lambda model: hooks.SampleGrid(model, value_range=(-1, 1)), (0.6, 1))
     assert drawn(tmp_path) == sample(tmp_path)[0].tolist() == PIXELS

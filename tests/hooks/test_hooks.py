@@ -1,3 +1,4 @@
+import functools
 import json
 import re
 import time
@@ -144,9 +145,26 @@ def test_early_stopping_remembers_across_resumes(tmp_path):
     assert [reached(steps) for steps in (4, 8, 8)] == [4, 6, 6]
 
 
-def test_a_misspelt_metric_gets_a_warning():
-    with pytest.warns(UserWarning, match=r"never saw the metric 'scroe', only \['score'\]"):
-        train(zoo.linear(0), 1, None, [scores(1), hooks.EarlyStopping("scroe")])
+@pytest.mark.parametrize("logging", [[], [scores(1)]])
+@pytest.mark.parametrize(
+    "hook", [hooks.EarlyStopping, functools.partial(hooks.KeepBest, zoo.linear(0))]
+)
+def test_a_metric_that_is_never_logged_is_an_error_once_the_run_is_saved(tmp_path, hook, logging):
+    with pytest.raises(ValueError, match="never saw the metric 'scroe', only"):
+        train(zoo.linear(0), 1, tmp_path, [*logging, hook("scroe")])
+    assert (tmp_path / "model.ckpt-1.index").exists()
+
+
+def test_a_run_that_ends_before_its_first_score_is_no_error():
+    late = hooks.every(5, lambda _: {"score": 1})
+    with pytest.warns(UserWarning, match="ended before EarlyStopping had seen"):
+        train(zoo.linear(0), 1, None, [late, hooks.EarlyStopping("score")])
+
+
+def test_a_summary_can_be_the_metric(tmp_path):
+    # The generator's loss is minus the step at which a round starts.
+    stop = hooks.EarlyStopping("loss/generator", "max", patience=2)
+    assert train(zoo.linear(0), 9, tmp_path, [stop], save_summaries_steps=1) == 3
 
 
 @pytest.mark.parametrize(
