@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from gantrain._base.images import grid, png, to_uint8
-from gantrain._base.outputs import check_output, mark, outputs
+from gantrain._base.outputs import check_output, is_own, mark, outputs
 from gantrain.cli._arrays import npy_header
 from gantrain.cli._console import plain, show
 from gantrain.cli._runs import (
@@ -21,6 +21,7 @@ from gantrain.cli._runs import (
 )
 from gantrain.cli._value_range import value_range
 from gantrain.data._folders import read_picture
+from gantrain.recipes._recipe import Recipe
 
 _KIND = "projection"
 # Without `--label`, every class is tried if there are at most this many.
@@ -38,7 +39,7 @@ def run(args: Namespace) -> None:
         check_output(path, _KIND)
     check_outside(out, settings.data if settings and args.out else None)
     # A picture that cannot be read fails now, before TensorFlow's slow import.
-    _read(args.image, (8, 8, 3))
+    _read(args.image, (8, 8, 3), settings)
 
     classes = (settings.classes or []) if settings and settings.conditional else []
     number = class_number(args, settings)
@@ -46,7 +47,7 @@ def run(args: Namespace) -> None:
         raise ValueError(f"this run has {len(classes)} classes; give the picture's with --label")
     labels = np.array(range(len(classes)) if number is None else [number]) if classes else None
     generator = image_generator(args, bool(classes))
-    picture = _read(args.image, generator.outputs[0].shape[1:])
+    picture = _read(args.image, generator.outputs[0].shape[1:], settings)
     black, white = value_range(args, settings, generator)
     found = _search(generator, black + picture[None] / 255 * (white - black), labels, args.steps)
 
@@ -84,8 +85,11 @@ def _search(generator: Any, image: NDArray[Any], labels: Any, steps: int) -> Any
     return type(found[0])(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _read(path: Path, shape: Any) -> NDArray[np.uint8]:
+def _read(path: Path, shape: Any, settings: Recipe | None) -> NDArray[np.uint8]:
     """Upright, scaled and cropped as training images are."""
-    pixels = read_picture(path, (shape[0], shape[1]))
+    options = {}
+    if settings and not is_own(path, "sample"):  # A sample has 8 bits, whatever the data had.
+        options = {"value_range": settings.value_range, "bands": settings.bands}
+    pixels = read_picture(path, (shape[0], shape[1]), **options)
     coloured = Image.fromarray(np.broadcast_to(pixels, (*shape[:2], 3)))
     return np.asarray(coloured.convert("L" if shape[2] == 1 else "RGB")).reshape(shape)

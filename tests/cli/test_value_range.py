@@ -93,3 +93,20 @@ def test_a_released_runs_range_is_that_which_its_samples_span(tmp_path):
     logdir = shutil.copytree(released.RELEASED / "run", tmp_path / "run")
     expected = np.load(released.RELEASED / "samples.npz")["run"][..., 0]
     np.testing.assert_allclose(sample(logdir)[:4], 255 * expected, atol=0.51)
+
+
+def test_a_picture_is_projected_on_the_scale_of_the_runs_data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("scans.npy", scans := np.random.RandomState(0).randint(0, 4096, [4, 16, 16], np.uint16))
+    Image.fromarray(scans[0]).save("scan.png")
+    for text in (
+        "train --logdir run --data scans.npy --value-range 0,4095 --steps 0 --width 1",
+        "sample run --count 1 --out sample.png",
+        "project run scan.png --steps 0 --out a.png",
+        "project run sample.png --steps 0 --out b.png",
+    ):
+        assert main(text.split()) == 0
+    np.testing.assert_allclose(
+        np.array(Image.open("a.png"))[:, :16], scans[0] / 4095 * 255, atol=0.5
+    )
+    np.testing.assert_array_equal(np.array(Image.open("b.png"))[:, :16], Image.open("sample.png"))
