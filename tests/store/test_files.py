@@ -35,7 +35,7 @@ def toy():
 @pytest.fixture(scope="module")
 def trained(toy, tmp_path_factory):
     logdir = tmp_path_factory.mktemp("trained")
-    toy.train(logdir, 2, save_summaries_steps=None)
+    toy.train(logdir, 2, keep_checkpoints=2, save_summaries_steps=None)
     return logdir
 
 
@@ -59,9 +59,9 @@ def test_rotation_takes_only_its_own_two_files(toy, logdir):
     names = "model.ckpt-0.keras", f"model.ckpt-0.{DATA}.bak", f"model.ckpt-best.{DATA}"
     of_a_saver = "model.ckpt-1.index", "model.ckpt-1.meta", f"model.ckpt-1.{DATA}"
     mine = put(*(logdir / name for name in (*names, *of_a_saver, ".saving/notes")))
-    toy.train(logdir, 3, keep_checkpoints=1, save_summaries_steps=None)
+    toy.train(logdir, 3, keep_checkpoints=2, save_summaries_steps=None)
     assert intact(mine)
-    assert RunFolder(logdir).steps() == [1, 3]
+    assert RunFolder(logdir).steps() == [1, 2, 3]
 
 
 @pytest.mark.parametrize("name", ["checkpoint", f"model.ckpt-9.{DATA}", ".lock", "gantrain.json"])
@@ -84,12 +84,13 @@ def test_a_checkpoint_and_its_folder_are_flushed_before_the_old_one_goes(toy, lo
     flushed, fsync = [], os.fsync
 
     def note(descriptor):
-        if (logdir / "model.ckpt-2.index").exists():
+        if (logdir / "model.ckpt-0.index").exists():
             flushed.append(os.fstat(descriptor).st_ino)
         fsync(descriptor)
 
     monkeypatch.setattr(os, "fsync", note)
-    toy.train(logdir, 3, keep_checkpoints=1, save_summaries_steps=None)
+    toy.train(logdir, 3, keep_checkpoints=2, save_summaries_steps=None)
+    assert RunFolder(logdir).steps() == [2, 3]
     order = f"model.ckpt-3.{DATA}", "", "model.ckpt-3.index", "", "checkpoint", ""
     assert flushed[-6:] == [(logdir / name).stat().st_ino for name in order]
 
