@@ -134,15 +134,17 @@ def write_huge(folder, cache, kind, megapixels):
         else:
             exif = Image.Exif()
             exif[0x0112] = 6  # Turned.
-            profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+            srgb = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+            # With red and green swapped, the profile is one that has to be applied.
+            profile = re.sub(b"([rg])XYZ", lambda x: b"gXYZ" if x[1] == b"r" else b"rXYZ", srgb)
             image = Image.new("RGBA" if "RGBA" in kind else "RGB", (side, side), (0, 99, 9, 200))
             image.save(path, exif=exif, icc_profile=profile)
     path.with_stem("9").hardlink_to(path)
 
 
 def huge(folder, args):
-    kinds = {"turned JPEG": 250, "turned RGBA PNG": 250, "16-bit TIFF": 250, "float TIFF": 224}
-    for kind, megapixels in (kinds | {"turned WebP": 149}).items():
+    kinds = {"turned JPEG": 250, "turned RGBA PNG": 250, "16-bit TIFF": 166, "float TIFF": 83}
+    for kind, megapixels in (kinds | {"turned WebP": 120}).items():
         (small := folder / kind).mkdir()
         in_new_process(write_huge, small, kind, args.count or megapixels)
         (large := folder / f"{kind}, large").mkdir()

@@ -1,173 +1,248 @@
-"""Stored arrays of any usual type and layout, as uint8 images and integer labels."""
+"""Data sets in `.npy`, `.npz` and IDX files, which are mapped from disk and never unpickled."""
 
+import gzip
 import io
 import math
+import re
+import shutil
+import struct
+import tempfile
+from collections.abc import Sequence
 from functools import partial
-from typing import IO, Any
+from itertools import chain
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+from zipfile import ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from gantrain._base.files import digest
-from gantrain.data._array_files import Layout, Stored
-from gantrain.data._cache import Notes, cached, check_room
-from gantrain.data._image_set import (
-    MAX_BYTES,
-    MAX_FILE_BYTES,
-    MAX_PIXELS,
-    ImageSet,
-    Loaded,
-    Options,
-    RefusalError,
-    hashes,
-    identified,
-)
-from gantrain.data._pixels import STRIP_PIXELS, Decoded, check_alpha, render
-from gantrain.data._scale import Range, find_ranges, kind, measure, picked_bands, to_8_bits
+from gantrain.data import _image_set, _pixels
+from gantrain.data._cache import Notes, cached
+from gantrain.data._image_set import ImageSet, Loaded, Options, Skipped
+from gantrain.data._labels import LABEL_NAMES, Labels
+from gantrain.data._listing import Opener
 
 _IN_MEMORY_BYTES = 256 * 10**6  # Past this, as stored or as loaded, the images are cached.
-_MAX_IMAGE_BYTES = 10**9  # As stored. Two may be in memory, beside the copies of one.
+_IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+# The names of images in a .npz file, in order of preference, and of their labels and test split.
+_NPZ_LAYOUTS = {
+    "x_train": ("y_train", "x_test"),
+    "train_images": ("train_labels", "test_images"),
+    "images": ("labels", "test_images"),
+    "x": ("y", "x_test"),
+    "arr_0": ("arr_1", ""),
+}
 
 
-def from_arrays(layout: Layout, options: Options) -> Loaded:
-    """Returns the data set in `layout`. All that headers can show is checked first."""
-    train, test = layout.images, layout.held_out
-    parts = [train, test] if test else [train]
-    count, *shape = _loaded_shape(train, options)
-    options.check_sides(train.name, *shape[:2])
-    if test and list(_loaded_shape(test, options)[1:]) != shape:
-        raise ValueError(
-            f"{test.name} has shape {test.shape}, which does not go with {train.shape} "
-            f"in {train.name}"
-        )
-    whole = (sum(part.shape[0] for part in parts), *shape)
-    check_room(train.name, math.prod(whole))
-    has_labels = layout.labels and options.labels_from != "none"
-    labels, classes = _labels(layout, count) if has_labels else (None, ())
-    ids = _ids(parts)
+class Arrays(NamedTuple):
+    """The arrays of a source, in the types and layouts in which it stores them."""
 
-    def write(out: IO[bytes]) -> Notes:
-        check_room(train.name, math.prod(whole), options.cache_dir)
-        _convert(parts, options, out)
-        if not np.array_equal(_ids(parts), ids):
-            raise ValueError(f"{train.name} changed while it was being read; try again")
-        return {"shape": whole}
+    images: NDArray[Any]
+    labels: NDArray[Any] | None = None
+    held_out: NDArray[Any] | None = None
+    class_names: Sequence[str] = ()  # By label.
+    skipped: Skipped = ()
 
-    if max(sum(part.nbytes for part in parts), math.prod(whole)) <= _IN_MEMORY_BYTES:
-        _convert(parts, options, buffer := io.BytesIO())
-        images: Any = np.frombuffer(buffer.getbuffer(), np.uint8).reshape(whole)
+
+def from_arrays(source: str, arrays: Arrays, options: Options) -> Loaded:
+    """Returns the arrays as uint8 images and integer labels. `source` is the cache's key."""
+    stored = [part for part in (arrays.images, arrays.held_out) if part is not None]
+    parts = [_channels_last(part) for part in stored]
+    shapes = [_loaded_shape(part, options) for part in parts]
+    if shapes[0] != shapes[-1] or parts[0].shape[3] != parts[-1].shape[3]:
+        raise ValueError(f"its test images, {stored[1].shape}, differ from {stored[0].shape}")
+    options.check_sides("each image", *shapes[0][:2])
+    labels, classes = (None, ()) if options.labels_from == "none" else _labels(arrays)
+    count, shape = len(parts[0]), (sum(map(len, parts)), *shapes[0])
+    ids = _image_set.hashes(image for part in stored for image in part)
+    write = partial(_write, parts, shape, options)
+    if max(sum(part.nbytes for part in parts), math.prod(shape)) <= _IN_MEMORY_BYTES:
+        write(buffer := io.BytesIO())
+        images: Any = np.frombuffer(buffer.getbuffer(), np.uint8).reshape(shape)
     else:
-        content = digest(ids, [(part.shape, part.dtype.str) for part in parts])
-        images, _ = cached(train.key, content, options, write)
-    held_out = images[count:] if test else None
-    return identified(ImageSet(images[:count], labels, classes, layout.skipped, held_out), ids)
-
-
-def _ids(parts: list[Stored]) -> NDArray[np.uint64]:
-    return hashes(image for part in parts for piece in part.pieces() for image in piece)
-
-
-def _ranges(parts: list[Stored], options: Options) -> dict[str, Range]:
-    pieces = (_channels_last(piece) for part in parts for piece in part.pieces())
-    return find_ranges(parts[0].name, (measure(piece, options) for piece in pieces), options)
-
-
-def _convert(parts: list[Stored], options: Options, out: IO[bytes]) -> None:
-    ranges = {} if options.lenient else _ranges(parts, options)
-    done, doubts = 0, {}
-    with options.bar(sum(part.shape[0] for part in parts)) as bar:
-        for part in parts:
-            # The releases scaled each part by itself.
-            scale = (ranges or _ranges([part], options))[kind(part.dtype)]
-            _, height, width, channels = _loaded_shape(part, options)
-            for piece in map(_channels_last, part.pieces()):
-                bands = picked_bands(piece.shape[3], options)
-                is_plain = (*piece.shape[1:3], len(bands)) == (height, width, channels)
-                if is_plain and height * width <= STRIP_PIXELS:
-                    out.write(to_8_bits(piece[..., bands], scale).tobytes())
-                else:
-                    for row, values in enumerate(piece, done):
-                        pixels, doubt = render(partial(Decoded, values), scale, options)
-                        out.write(np.broadcast_to(pixels, (height, width, channels)).tobytes())
-                        del pixels  # It may take most of a gigabyte.
-                        if doubt:
-                            doubts[f"image {row}"] = doubt
-                done += len(piece)
-                bar.update(len(piece))
-    check_alpha(parts[0].name, doubts, done, options)
+        content = digest(ids, [(part.shape, part.dtype.str) for part in stored])
+        images, _ = cached(source, content, options, write)
+    held_out = images[count:] if len(parts) > 1 else None
+    data = ImageSet(images[:count], labels, classes, arrays.skipped, held_out)
+    return _image_set.identified(data, ids)
 
 
 def _channels_last(images: NDArray[Any]) -> NDArray[Any]:
     """The channels are last if they can be, and otherwise on the shorter of two axes."""
+    if images.dtype.kind not in "buif":
+        raise ValueError(f"it holds {images.dtype}, but pixels must be real numbers")
+    is_one_image = images.ndim == 3 and images.shape[1] > 4 and images.shape[2] in (1, 3, 4)
+    if images.ndim not in (3, 4) or is_one_image:
+        raise ValueError(
+            f"it has shape {images.shape}, but a set of images needs [n, height, width] or "
+            "[n, height, width, channels]"
+        )
     if images.ndim == 3:
         return images[..., np.newaxis]
     return images if images.shape[3] <= max(4, images.shape[1]) else images.transpose(0, 2, 3, 1)
 
 
-def _loaded_shape(array: Stored, options: Options) -> tuple[int, int, int, int]:
-    _check(array)
-    described = f"{array.name} has shape {array.shape}"
-    if array.dtype.kind not in "buif":
-        raise ValueError(f"{array.name} holds {array.dtype}, but pixels must be real numbers")
-    if len(array.shape) not in (3, 4):
-        raise ValueError(
-            f"{described}, but images need [n, height, width] or [n, height, width, channels]"
-        )
-    if len(array.shape) == 3 and array.shape[1] > 4 and array.shape[2] in (1, 3, 4):
-        raise ValueError(
-            f"{described}, which looks like one image; it needs [n, height, width, channels]"
-        )
-    count, height, width, stored = _channels_last(np.broadcast_to(0, array.shape)).shape
-    if height * width > MAX_PIXELS:
-        raise ValueError(f"{described}, over the limit of {MAX_PIXELS:,} pixels an image")
-    if array.nbytes // count > _MAX_IMAGE_BYTES:
-        raise ValueError(f"{described}, over the limit of {_MAX_IMAGE_BYTES / 1e9:.0f} GB an image")
-    try:
-        bands = picked_bands(stored, options)
-    except RefusalError as error:
-        raise ValueError(f"{described}: {error}") from None
-    height, width = options.size or (height, width)
-    return count, height, width, 1 if len(bands) < 3 else 3
+def _loaded_shape(images: NDArray[Any], options: Options) -> tuple[int, ...]:
+    _, height, width, bands = images.shape
+    _image_set.check_image_size(height, width, images[0].nbytes)
+    is_grey = len(_pixels.picked_bands(bands, options)) < 3
+    return *(options.size or (height, width)), 1 if is_grey else 3
 
 
-def _check(array: Stored) -> None:
-    """Refuses what is not to be read at all."""
-    if array.dtype.hasobject:
-        raise ValueError(
-            f"{array.name} holds pickled objects, which are never loaded; "
-            "save one regular array of numbers"
-        )
-    if min((*array.shape, array.dtype.itemsize)) < 1:
-        raise ValueError(f"{array.name} is empty: its shape is {array.shape}")
-    if array.nbytes > MAX_BYTES:
-        raise ValueError(
-            f"{array.name} has shape {array.shape}, over the limit of {MAX_BYTES / 1e9:,.0f} GB"
-        )
+def _write(
+    parts: list[NDArray[Any]], shape: tuple[int, ...], options: Options, out: IO[bytes]
+) -> Notes:
+    """Writes the `parts` as uint8 images of one `shape`."""
+    bands = _pixels.picked_bands(parts[0].shape[3], options)
+    measured = [[_pixels.measure(x[rows], bands) for rows in _pixels.pieces(x)] for x in parts]
+    with options.bar(shape[0]) as bar:
+        for part, own in zip(parts, measured, strict=True):
+            # The parts share one scale. The releases scaled each by itself.
+            scale = _pixels.find_scale(own if options.lenient else [*chain(*measured)], options)
+            needs_rendering = (*part.shape[1:3], len(bands)) != shape[1:]  # For alpha or size.
+            for piece in (part[rows] for rows in _pixels.pieces(part)):
+                if needs_rendering or len(piece) == 1:  # A lone image may be a huge one.
+                    for image in piece:
+                        pixels = _pixels.render(partial(_pixels.Decoded, image), scale, options)
+                        out.write(np.broadcast_to(pixels, shape[1:]).tobytes())
+                        del pixels  # It may take most of a gigabyte.
+                else:
+                    out.write(_pixels.to_8_bits(piece[..., bands], scale).tobytes())
+                bar.update(len(piece))
+    return {"shape": shape}
 
 
-def _labels(layout: Layout, count: int) -> tuple[NDArray[np.int64], tuple[str, ...]]:
-    array, way_on = layout.labels, "; set `labels_from` to none to load the images alone"
-    assert array
-    _check(array)
-    described = f"{array.name} has shape {array.shape}"
-    if array.shape[:1] != (count,) or len(array.shape) > 2:
-        raise ValueError(f"{described}, but {count} labels are needed{way_on}")
-    if array.nbytes > MAX_FILE_BYTES:
-        raise ValueError(f"{described}, over the limit of {MAX_FILE_BYTES / 1e9:.0f} GB{way_on}")
-    rows = np.concatenate(list(array.pieces())).reshape(count, -1)
-    code = rows.dtype.kind
-    if rows.shape[1] > 1:
-        if code not in "buif" or not (np.isin(rows, (0, 1)).all() and (rows.sum(1) == 1).all()):
-            raise ValueError(f"{described}, but its rows are not one-hot{way_on}")
-        rows = rows.argmax(axis=1)
-    elif code not in "buifSU" or (code == "f" and not all(x.is_integer() for x in rows.flat)):
-        raise ValueError(f"{array.name} holds neither whole numbers nor text{way_on}")
+def _labels(arrays: Arrays) -> Labels:
+    if (rows := arrays.labels) is None:
+        return None, ()
+    if rows.ndim == 2 and rows.shape[1] > 1 and np.isin(rows, (0, 1)).all():
+        rows = rows.argmax(axis=1) if (rows.sum(axis=1) == 1).all() else rows
+    count, code = len(arrays.images), rows.dtype.kind
+    is_column = rows.shape in ((count,), (count, 1))
+    if not (is_column and (code in "buiSU" or (code == "f" and (rows % 1 == 0).all()))):
+        raise ValueError(
+            f"its labels, {rows.dtype} {rows.shape}, are not {count} whole numbers, texts or "
+            "one-hot rows; set `labels_from` to none to load the images alone"
+        )
     values, labels = np.unique(rows.ravel(), return_inverse=True)
-    name = layout.class_names.__getitem__ if layout.class_names else _class_name
-    return labels.astype(np.int64), tuple(map(name, values.tolist()))
+    if code == "S":
+        values = np.char.decode(values, errors="backslashreplace")
+    names = values.tolist() if code in "SU" else map(int, values)
+    classes = [arrays.class_names[x] if arrays.class_names else str(x) for x in names]
+    return labels.astype(np.int64), tuple(classes)
 
 
-def _class_name(value: Any) -> str:
-    if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace")
-    return value if isinstance(value, str) else str(int(value))
+def npz_arrays(archive: ZipFile, labels_from: str | None) -> Arrays | None:
+    """Goes by the usual names, or else takes the only array that could be images.
+
+    It returns `None` for a zip of anything but arrays.
+    """
+    members = {name[:-4].lower(): name for name in archive.namelist()}
+    if not members or not all(member.endswith(".npy") for member in members.values()):
+        return None
+
+    def read(name: str | None, header_only: bool = False) -> Any:
+        if name not in members:
+            return None
+        return _read(members[name], partial(archive.open, members[name]), header_only)
+
+    shapes = {name: read(name, header_only=True).shape for name in members}
+    contents = ", ".join(f"{name} {shape}" for name, shape in shapes.items())
+    candidates = [name for name in _NPZ_LAYOUTS if name in shapes][:1] or [
+        name for name, shape in shapes.items() if len(shape) > 2 or len(shapes) == 1
+    ]
+    if len(candidates) != 1:
+        raise ValueError(f"it holds {contents}; name the array of images x_train or images")
+    if labels_from and labels_from.lower() not in ("none", *shapes):
+        raise ValueError(f"`labels_from` is {labels_from!r}, but it holds {contents}")
+    (images,) = candidates
+    partner, test = _NPZ_LAYOUTS.get(images, ("", ""))
+    # An array under a less usual name may just list the classes, so it needs a row for each image.
+    fitting = [x for x in shapes if shapes[x][:1] == shapes[images][:1] and x not in (images, test)]
+    less_usual = [name for name in ("y_train", "train_labels", *LABEL_NAMES) if name in fitting]
+    wanted = [labels_from.lower()] if labels_from else [partner, "labels", "y", *less_usual]
+    labels = next((name for name in wanted if name in shapes), None)
+    why = "it has a row for each image; if those are labels, set `labels_from` to its name"
+    skipped = () if labels or labels_from else tuple((name, why) for name in fitting)
+    return Arrays(read(images), read(labels), read(test), skipped=skipped)
+
+
+def file_arrays(path: Path) -> Arrays:
+    """Takes a `.npy` or IDX file, and the labels beside it if it is named as MNIST's are."""
+    wanted = re.sub(r"idx\d", "idx1", "labels".join(_plain_name(path).rsplit("images", 1)))
+    labels = _by_plain_name(path.parent).get(wanted) if "images" in _plain_name(path) else None
+    return Arrays(_in_file(path), _in_file(labels) if labels else None)
+
+
+def idx_folder_arrays(folder: Path) -> Arrays | None:
+    """Returns `None` if no file directly in `folder` is named like IDX images."""
+    train, test = list[Path](), list[Path]()
+    for name, path in _by_plain_name(folder).items():
+        if re.search(r"images-idx\d?(-ubyte)?$", name) and path.is_file():
+            (test if re.search(r"\b(t10k|test)\b", name) else train).append(path)
+    if len(train) > 1 or len(test) > 1:
+        names = ", ".join(path.name for path in train + test)
+        raise ValueError(f"it holds several sets of IDX images ({names}); give one file")
+    if train and test:
+        return file_arrays(train[0])._replace(held_out=_in_file(test[0]))
+    return file_arrays((train or test)[0]) if train or test else None
+
+
+def _by_plain_name(folder: Path) -> dict[str, Path]:
+    """An unpacked copy beats its `.gz`."""
+    return {_plain_name(path): path for path in sorted(folder.glob("[!.]*"), reverse=True)}
+
+
+def _plain_name(path: Path) -> str:
+    """Copies of MNIST differ in letter case, in separators and in being gzipped."""
+    return re.sub(r"[._ ]", "-", path.name.lower().removesuffix(".gz"))
+
+
+def _in_file(path: Path) -> NDArray[Any]:
+    """Returns the array in a `.npy` or IDX file, gzipped or not, whatever its extension."""
+    with path.open("rb") as file:
+        opener: Any = gzip.open if file.read(2) == b"\x1f\x8b" else open
+    return _read(path.name, partial(opener, path, "rb"))
+
+
+def _read(name: str, opener: Opener, header_only: bool = False) -> NDArray[Any]:
+    """Maps an array. A packed one is first unpacked into a nameless temporary file."""
+    try:
+        with opener() as file, tempfile.TemporaryFile() as copy:
+            shape, is_fortran, dtype = _header(file)
+            if header_only:
+                return np.broadcast_to(0, shape)
+            if dtype.hasobject:
+                raise ValueError("it holds pickled objects, which are never loaded")
+            if not 0 < (length := math.prod(shape) * dtype.itemsize) <= _image_set.MAX_BYTES:
+                raise ValueError(f"its shape, {shape}, is empty or over the limit of 1,000 GB")
+            if not isinstance(plain := file, io.BufferedReader):
+                shutil.copyfileobj(file, plain := copy)
+                copy.seek(0)
+            start = plain.tell()
+            if plain.seek(0, io.SEEK_END) != start + length:
+                raise ValueError(f"it is truncated, or holds more than its shape, {shape}")
+            return np.asarray(
+                np.memmap(plain, dtype, "r", start, shape, "F" if is_fortran else "C")
+            )
+    except Exception as error:  # Decompressors and the header's parser raise all kinds.
+        raise ValueError(f"cannot read {name}: {_image_set.reason(error)}") from error
+
+
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """Returns an array's shape, whether it is in Fortran order, and its type."""
+    start = file.read(4)
+    if start == b"\x93NUM":
+        version = file.read(4)[2]
+        return (npy.read_array_header_1_0 if version == 1 else npy.read_array_header_2_0)(file)
+    if len(start) == 4 and start[:2] == b"\0\0" and start[2] in _IDX_TYPES:
+        shape = struct.unpack(f">{start[3]}I", file.read(4 * start[3]))
+        return shape, False, np.dtype(_IDX_TYPES[start[2]])
+    raise ValueError(
+        "it is not a zip, .npy, .npz or IDX file; give the folder of images, and note that "
+        "pickles are never loaded"
+    )

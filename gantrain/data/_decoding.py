@@ -1,7 +1,5 @@
 """The frames of an image file, by way of Pillow, tifffile and pillow-heif."""
 
-import math
-import os
 import re
 import threading
 import warnings
@@ -13,29 +11,23 @@ from typing import IO, Any, NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from gantrain.data._image_set import MAX_PIXELS, Size
+from gantrain.data._image_set import MAX_PIXELS, Options, RefusalError, check_image_size
 from gantrain.data._pixels import Decoded
-
-MAX_DECODER_BYTES = 3_600_000_000  # For one picture, which keeps all of loading under 4 GB.
 
 # Not all that Pillow knows: it would hand a PostScript file to Ghostscript to run.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "PPM", "JPEG2000", "TGA")
 _ANIMATED = ("PNG", "WEBP", "AVIF", "GIF")  # Further pictures in JPEG and HEIC are no frames.
-# The memory that a pixel takes at the worst moment, where that is more than in a plain picture.
-_BYTES_A_PIXEL = {"WEBP": 24, "AVIF": 28, "HEIF": 25, "JPEG2000": 30, "animation": 24}
+# These decoders hold more copies of a picture. So do animations, `bands` and `value_range`.
+_COSTLY, _MAX_COSTLY_PIXELS = ("WEBP", "AVIF", "HEIF", "JPEG2000"), 120_000_000
 _settings_lock = threading.Lock()
 
 
 class Frame(NamedTuple):
     """One picture of a file, of which only the header has been read."""
 
-    memory: float  # About what decoding it takes, in bytes.
-    dtype: Any
+    pixels: int  # How many are decoded.
+    is_8_bit: bool
     decode: Callable[[], Decoded]
-
-    @property
-    def is_8_bit(self) -> bool:
-        return bool(self.dtype == np.uint8)
 
 
 @contextmanager
@@ -52,64 +44,57 @@ def pillow_settings() -> Iterator[None]:
             Image.MAX_IMAGE_PIXELS = limit
 
 
-def frames(file: IO[bytes], size: Size | None) -> Iterator[Frame]:
-    """Yields the frames of a file, which is known by its content. `size` is the detail needed."""
-    length = file.seek(0, os.SEEK_END)
-    file.seek(0)
+def frames(file: IO[bytes], options: Options) -> Iterator[Frame]:
+    """Yields the frames of a file, whose format is known by its content."""
     start = file.read(64)
     file.seek(0)
     formats = [name for name in _FORMATS if name in Image.OPEN]  # Not every build has AVIF.
+    # AVIF has the container of HEIC, and may name itself only among the file's later brands.
+    is_avif = b"avi" in start[8 : int.from_bytes(start[:4])]
     try:
         if re.match(rb"II[*+]\0|MM\0[*+]", start):
-            yield from _tiff_frames(file, length)
-        elif _is_heif(start):
+            yield from _tiff_frames(file)
+        elif re.match(b"ftyp(he[iv][cxms]|mif1|msf1)", start[4:]) and not is_avif:
             from pillow_heif import HeifImageFile  # Not registered: that would change Pillow.
 
-            image = HeifImageFile(file)  # type: ignore[no-untyped-call]
-            yield from _pillow_frames(image, file, length, None)  # Its draft is a thumbnail.
+            yield from _pillow_frames(HeifImageFile(file), file, options)  # type: ignore[no-untyped-call]
         else:
-            yield from _pillow_frames(Image.open(file, formats=formats), file, length, size)
+            yield from _pillow_frames(Image.open(file, formats=formats), file, options)
     except UnidentifiedImageError:
-        known = ", ".join([*formats, "TIFF", "HEIC"])
-        raise ValueError(
-            f"not an image in a known format ({known}), or its header is damaged"
-        ) from None
+        raise ValueError("not an image in a known format, or its header is damaged") from None
     except Image.DecompressionBombError:
         raise ValueError(f"over the limit of {MAX_PIXELS:,} pixels an image") from None
 
 
-def _is_heif(start: bytes) -> bool:
-    """AVIF has the same container, and may name itself only among the file's later brands."""
-    brands = start[8 : int.from_bytes(start[:4])]
-    return bool(re.match(b"ftyp(he[iv][cxms]|mif1|msf1)", start[4:])) and b"avi" not in brands
-
-
-def _checked_memory(height: int, width: int, needed: float) -> float:
-    """Returns all the bytes needed for a picture, unless it is past a limit."""
-    if height * width > MAX_PIXELS:
-        raise Image.DecompressionBombError
-    needed += 128 * (height + width)  # Each row has a pointer, and is converted whole.
-    if needed > MAX_DECODER_BYTES:
-        raise ValueError(
-            f"this kind of file would take {needed / 1e9:.1f} GB of memory to decode, over the "
-            f"limit of {MAX_DECODER_BYTES / 1e9} GB; save it as an 8-bit PNG, or smaller"
-        )
-    return needed
-
-
-def _pillow_frames(image: Any, file: IO[bytes], length: int, size: Size | None) -> Iterator[Frame]:
+def _pillow_frames(image: Any, file: IO[bytes], options: Options) -> Iterator[Frame]:
     count = image.n_frames if image.format in _ANIMATED else 1
-    pixels = image.width * image.height
-    each = _BYTES_A_PIXEL.get(image.format, _BYTES_A_PIXEL["animation"] if count > 1 else 8)
-    memory = _checked_memory(image.height, image.width, each * pixels + length)
-    if image.format == "PNG" and count == 1 and ";16" in str(image.tile):
-        yield Frame(memory, np.uint16, partial(_decode_16_bit_png, image, file))
-        return
-    if size:  # JPEG can skip detail as it decodes. Four times the size leaves plenty to filter.
-        image.draft(None, (4 * max(size),) * 2)
-    dtype = {"I": np.uint16, "F": np.float32}.get(image.mode[0], np.uint8)
+    is_deep_png = image.format == "PNG" and count == 1 and ";16" in str(image.tile)
+    stored_bytes = image.height * image.width * len(image.getbands()) * (1 + is_deep_png)
+    is_costly = image.format in _COSTLY or count > 1 or options.bands or options.value_range
+    most = _MAX_COSTLY_PIXELS if is_costly else MAX_PIXELS
+    check_image_size(image.height, image.width, stored_bytes, most)
+    if _would_lose_depth(image, file) and not options.lenient:
+        raise RefusalError(
+            "its colour has over 8 bits, which load only from TIFF or PNG; convert it"
+        )
+    if options.size and image.format in ("JPEG", "MPO"):
+        # JPEG can skip detail as it decodes. Four times the size leaves plenty to filter.
+        image.draft(None, (4 * max(options.size),) * 2)
+    decode = partial(_decode_16_bit_png, image, file) if is_deep_png else None
+    is_8_bit = not is_deep_png and image.mode[0] not in "IF"
     for index in range(count):
-        yield Frame(memory, dtype, partial(_decode, image, index))
+        yield Frame(image.height * image.width, is_8_bit, decode or partial(_decode, image, index))
+
+
+def _would_lose_depth(image: Any, file: IO[bytes]) -> bool:
+    """Whether Pillow would cut a PPM or JPEG 2000 file to 8 bits, as it does all but grey ones."""
+    if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name != "raw":
+        return bool(image.tile[0].args[-1] > 255)  # The value of white.
+    if image.format == "JPEG2000" and image.mode[0] != "I":
+        file.seek(0)  # The SIZ marker gives the bits, less one, 42 bytes into the code stream.
+        found = re.search(rb"\xff\x4f\xff\x51.{38}(.)", file.read(2**20), re.DOTALL)
+        return bool(found and found[1][0] & 0x7F > 7)
+    return False
 
 
 def _decode(image: Any, index: int) -> Decoded:
@@ -138,31 +123,24 @@ def _orientation(image: Image.Image) -> Any:
     return None
 
 
-def _tiff_frames(file: IO[bytes], length: int) -> Iterator[Frame]:
+def _tiff_frames(file: IO[bytes]) -> Iterator[Frame]:
     import tifffile
 
     tiff: Any = tifffile.TiffFile(file, name="picture")  # Closing `file` is enough.
     if (tiff.imagej_metadata or {}).get("images", 0) > len(tiff.pages):
         raise ValueError("an ImageJ stack that lists only some of its pages; save it as a sequence")
-    pages = (page.aspage() for page in tiff.pages)
-    found = False
-    for page in (page for page in pages if not page.is_reduced and not page.is_mask):
-        found, (_, depth, height, width, _) = True, page.shaped
-        if page.dtype is None or page.dtype.kind not in "buif":
-            raise ValueError("its samples are not real numbers of a type that can be read")
+    for page in (page.aspage() for page in tiff.pages):
+        if page.is_reduced or page.is_mask:
+            continue
+        _, depth, height, width, _ = page.shaped
+        if page.dtype is None or page.dtype.kind not in "buif" or depth > 1:
+            raise ValueError("its pages are volumes, or their samples are not real numbers")
+        check_image_size(height, width, page.nbytes)
         # tifffile gives stored values, and Pillow the colours of a palette, CMYK, YCbCr or Lab.
         if page.photometric > tifffile.PHOTOMETRIC.RGB or np.max(page.bitspersample) < 8:
-            memory = _checked_memory(height, width, 12 * height * width + length)
-            yield Frame(memory, np.uint8, partial(_decode_tiff_colours, file, page.index))
-            continue
-        # A strip or tile is held packed, unpacked and reordered. Then comes the 8-bit picture.
-        segment = 0 if page.is_contiguous else math.prod(page.chunks) * page.dtype.itemsize
-        memory = _checked_memory(height, width, page.nbytes + max(3 * segment, 4 * height * width))
-        if depth > 1:
-            raise ValueError(f"a volume of {depth} slices in one page; save it as a stack of pages")
-        yield Frame(memory, page.dtype, partial(_decode_tiff_values, page))
-    if not found:
-        raise ValueError("a TIFF that is damaged, or has only thumbnails, as a camera's raw file")
+            yield Frame(height * width, True, partial(_decode_tiff_colours, file, page.index))
+        else:
+            yield Frame(page.size, page.dtype == np.uint8, partial(_decode_tiff_values, page))
 
 
 def _decode_tiff_colours(file: IO[bytes], index: int) -> Decoded:

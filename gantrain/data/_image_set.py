@@ -1,7 +1,7 @@
 """What `load` takes and returns, and its limits."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Never
 
@@ -12,14 +12,13 @@ from tqdm import tqdm
 from gantrain._base.files import digest
 
 MAX_PIXELS = 250_000_000  # In one image. The largest phone cameras take 200 million.
-MAX_FILE_BYTES = 2 * 10**9  # In one image file or array of labels.
-MAX_BYTES = 10**12  # In one zip or array, unpacked, and in one result.
+MAX_IMAGE_BYTES = 10**9  # In one image's stored values. Converting it takes up to four times that.
+MAX_BYTES = 10**12  # In one zip or array, unpacked.
 
 # The keywords of `load` that say how a source is to be read.
 READING_OPTIONS = "value_range", "bands", "frames", "labels_from", "ignore_splits"
 
 Pixels = NDArray[np.uint8]
-Size = tuple[int, int]  # Height, width.
 Skipped = tuple[tuple[str, str], ...]
 
 
@@ -80,8 +79,8 @@ class RefusalError(ValueError):
 class Options(NamedTuple):
     """The keywords of `load`, checked and with their defaults filled in."""
 
-    size: Size | None
-    cache_dir: Path | None  # None for a lone picture, which is not cached.
+    size: tuple[int, int] | None  # Height, width.
+    cache_dir: Path
     progress: bool = False
     max_side: int | None = None  # Larger images are refused before they fill the cache.
     value_range: tuple[float, float] | None = None
@@ -89,9 +88,9 @@ class Options(NamedTuple):
     frames: str | None = None
     labels_from: str | None = None
     ignore_splits: bool = False
-    # These two serve `_released` alone. A lenient reading guesses where today's refuses.
-    lenient: bool = False
-    files_of_release: int | None = None  # 1 or 2, for the files that that release listed.
+    # These two serve `_released` alone.
+    lenient: bool = False  # Whether to guess, as the releases did, where `load` refuses.
+    leave_out: Callable[[list[str]], set[str]] | None = None  # Replaces `own_outputs`.
 
     def check_sides(self, name: str, height: int, width: int) -> None:
         if self.max_side and max(height, width) > self.max_side:
@@ -100,6 +99,15 @@ class Options(NamedTuple):
     def bar(self, total: int) -> "tqdm[Never]":
         """Returns a progress bar that clears its line, so that an error stands alone."""
         return tqdm(desc="Decoding", total=total, leave=False, disable=not self.progress)
+
+
+def check_image_size(height: int, width: int, stored_bytes: int, most: int = MAX_PIXELS) -> None:
+    """Refuses an image that would take over 4 GB to load. Each row and column takes memory too."""
+    if height * width > most or stored_bytes > MAX_IMAGE_BYTES or max(height, width) > 10**6:
+        raise ValueError(
+            f"{height}x{width} is over the limit of {most:,} pixels, 1 GB, or a million pixels a "
+            "side for such an image"
+        )
 
 
 def reason(error: BaseException) -> str:

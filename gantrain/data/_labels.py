@@ -8,74 +8,65 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain.data._image_set import Options, reason
-from gantrain.data._listing import File, wrapper_length
-from gantrain.data._splits import mark
+from gantrain.data._image_set import Options, RefusalError, reason
+from gantrain.data._listing import File, mark, wrapper_length
 
 # What a column or an array of labels may be called, in order of preference.
 LABEL_NAMES = "label", "labels", "class", "classes", "class_name", "category", "target", "targets"
-_TABLE = re.compile(r".*(meta_?data|label|class|train).*\.(csv|tsv|jsonl)")
+_TABLE = re.compile(r".*(meta_?data|label|class|train|split).*\.(csv|tsv|jsonl)")
+_NO_LABELS = "it has no labels for these images; `labels_from` can name a column"
 
 Labels = tuple[NDArray[np.int64] | None, tuple[str, ...]]
 Pairs = list[tuple[str, Any]]  # An image's name and its label.
 Find = Callable[[str], str | None]  # Gives the image that a table's cell names.
 
 
-class _NoLabelsError(ValueError):
-    """A table is sound, but is not one of these images' classes."""
-
-
 def label_files(
-    source: Path, names: list[str], others: list[File], options: Options
+    names: list[str], others: list[File], options: Options
 ) -> tuple[NDArray[np.int64] | None, tuple[str, ...], dict[str, str]]:
     """Returns the labels and classes of the images `names`, and why a table was not used."""
-    column = options.labels_from
-    if column in ("folders", "none"):
-        return *(_by_folder(names) if column == "folders" else (None, ())), {}
-    by_folder = (None, ()) if _are_shards(names) else _by_folder(names)
-    given: dict[str, Any] = {}
-    notes, way_on = {}, "mend it, or set `labels_from` to a column, to folders or to none"
+    choice, given, notes = options.labels_from, dict[str, Any](), {}
+    has_no_classes = choice == "none" or (choice != "folders" and _are_shards(names))
+    by_folder = (None, ()) if has_no_classes else _by_folder(names)
+    way_on = "mend the table, or set `labels_from` to a column, to folders or to none"
     for table in _tables(names, others, options):
-        try:
-            for name, label in _read(table, names, column, are_in_folders=bool(by_folder[1])):
-                if given.setdefault(name, label) != label:
-                    raise ValueError(f"it gives {name} two labels")
-            notes[table.name] = ""
-        except _NoLabelsError as error:
-            notes[table.name] = str(error)
+        try:  # A table that is not wanted is read too, since it may hold a split.
+            pairs = _read(table, names, options, are_in_folders=bool(by_folder[1]))
+            if any(given.setdefault(name, label) != label for name, label in pairs or ()):
+                raise ValueError("it gives an image two labels")
+            notes[table.name] = _NO_LABELS if pairs is None else ""
+        except RefusalError:
+            raise
         except Exception as error:  # The parsers, and a zip's decompressors, raise all kinds.
-            raise ValueError(f"{table.name} in {source}: {reason(error)}; {way_on}") from error
+            if choice not in ("folders", "none"):
+                raise ValueError(f"{table.name}: {reason(error)}; {way_on}") from error
     used = [name for name, why in notes.items() if not why]
-    if column and not used:
-        raise ValueError(f"`labels_from` is {column!r}, but no table in {source} has that column")
+    if choice in ("folders", "none"):
+        return *by_folder, {}
+    if choice and not used:
+        raise ValueError(f"`labels_from` is {choice!r}, but no table has that column")
     if not given:
         return *((None, ()) if used else by_folder), notes
     if missing := [name for name in names if name not in given]:
-        raise ValueError(
-            f"{used[0]} in {source}: {len(missing)} of the images have no label, starting with "
-            f"{missing[0]}; {way_on}"
-        )
-    if len(set(map(type, given.values()))) > 1:
-        raise ValueError(f"{used[0]} in {source}: it mixes numbers and text; {way_on}")
-    values = np.array([given[name] for name in names], object)
-    classes, labels = np.unique(values, return_inverse=True)
+        raise ValueError(f"{used[0]}: it has no label for {missing[0]}; {way_on}")
+    # NumPy sorts numbers as numbers, and makes text of them if any label is text.
+    classes, labels = np.unique([given[name] for name in names], return_inverse=True)
     return labels.astype(np.int64), tuple(map(str, classes)), notes
 
 
-def check_distinct(source: str, classes: Sequence[str]) -> None:
+def check_distinct(classes: Sequence[str]) -> None:
     """Refuses what is likely one class, typed in two ways. "A" and "a" are likely two."""
     seen: dict[str, str] = {}
     for name in classes:
-        key = unicodedata.normalize("NFKC", name).replace("\0", "").strip().rstrip(".")
+        key = unicodedata.normalize("NFKC", name).strip().rstrip(".")
         if (first := seen.setdefault(key.casefold() if len(key) > 1 else key, name)) != name:
             raise ValueError(
-                f"{source} has both {first!r} and {name!r} as classes; spell them alike if they "
+                f"it has both {first!r} and {name!r} as classes; spell them alike if they "
                 "are one, rename one if they are two, or set `labels_from` to none"
             )
 
@@ -128,7 +119,8 @@ def _finder(names: list[str], folder: str) -> Find:
     return find
 
 
-def _read(table: File, names: list[str], column: str | None, are_in_folders: bool) -> Pairs:
+def _read(table: File, names: list[str], options: Options, are_in_folders: bool) -> Pairs | None:
+    """Returns `None` if the table is sound, but is not one of these images' classes."""
     find = _finder(names, table.name[: table.name.rfind("/") + 1])
     with table.open() as stream:
         content = stream.read()
@@ -144,7 +136,33 @@ def _read(table: File, names: list[str], column: str | None, are_in_folders: boo
             (_csv_rows(text, separator) for separator in ",;\t|"),
             key=lambda rows: sum(any(map(find, row)) for row in rows if len(row) > 1),
         )
-    return _column_pairs(rows, find, column, are_in_folders)
+    columns = list(itertools.zip_longest(*rows, fillvalue=""))
+    # The files are the column that names most images. Of equals, the longest cells win, since a
+    # column of row numbers can pass for names.
+    files = max(columns, key=lambda x: (len({*map(find, x), None}), len("".join(x))), default=())
+    if not any(images := list(map(find, files))):
+        return None
+    if not options.ignore_splits and any(_is_split(images, cells) for cells in columns):
+        raise RefusalError(
+            f"{table.name} marks some of the images as test or validation data; move them into a "
+            "test/ beside a train/, or set `ignore_splits` to train on all"
+        )
+    top = next(index for index, name in enumerate(images) if name)
+    headed = {_heading(cell): cells for cells in columns for cell in cells[:top]}
+    if len(columns) == 2 and not top:  # It has no header.
+        headed = {"label": columns[columns[0] is files]}
+    for heading in [_heading(options.labels_from)] if options.labels_from else LABEL_NAMES:
+        if heading in headed:
+            return _typed([pair for pair in zip(images, headed[heading], strict=True) if all(pair)])
+    if are_in_folders and not options.labels_from:  # They may be classes, or parts of a download.
+        raise ValueError("it has no column called label")
+    return None
+
+
+def _is_split(images: list[str | None], cells: Sequence[str]) -> bool:
+    """Whether a column parts the images that would be trained on into train and test."""
+    parts = {mark(cell) for name, cell in zip(images, cells, strict=True) if name and cell}
+    return None not in parts and "train" in parts and len(parts) > 1
 
 
 def _csv_rows(text: str, separator: str) -> list[list[str]]:
@@ -153,26 +171,8 @@ def _csv_rows(text: str, separator: str) -> list[list[str]]:
     return [cells for row in rows if any(cells := [cell.strip() for cell in row])]
 
 
-def _column_pairs(
-    rows: list[list[str]], find: Find, column: str | None, are_in_folders: bool
-) -> Pairs:
-    """Takes the column that names most images, and the one that is headed as labels."""
-    columns = list(itertools.zip_longest(*rows, fillvalue=""))
-    # Of equals, the longest cells win, since a column of row numbers can pass for names.
-    files = max(columns, key=lambda x: (len({*map(find, x), None}), len("".join(x))), default=())
-    if not any(names := list(map(find, files))):
-        raise _NoLabelsError("it names none of the images")
-    top = next(index for index, name in enumerate(names) if name)
-    headed = {_heading(cell): cells for cells in columns for cell in cells[:top]}
-    if len(columns) == 2 and not top:  # It has no header.
-        headed = {"label": columns[columns[0] is files]}
-    wanted = [name for name in ([_heading(column)] if column else LABEL_NAMES) if name in headed]
-    if not wanted:
-        why = f"it has no column called {column or 'label'}"
-        if are_in_folders and not column:  # They may be classes, or just parts of a download.
-            raise ValueError(why)
-        raise _NoLabelsError(f"{why}; `labels_from` can name another")
-    pairs = [(name, x) for name, x in zip(names, headed[wanted[0]], strict=True) if name and x]
+def _typed(pairs: list[tuple[Any, str]]) -> Pairs:
+    """Makes whole numbers of the labels, if they all are."""
     if all(re.fullmatch(r"[-+]?\d+(\.0+)?", cell) for _, cell in pairs) and pairs:
         return [(name, int(cell.partition(".")[0])) for name, cell in pairs]
     if all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?|\[.*\]", cell) for _, cell in pairs):
@@ -184,14 +184,14 @@ def _heading(text: str) -> str:
     return re.sub(r"[\W_]+", "_", text.casefold()).strip("_")
 
 
-def _stylegan_pairs(content: Any, find: Find) -> Pairs:
+def _stylegan_pairs(content: Any, find: Find) -> Pairs | None:
     fields = {key.lower(): x for key, x in content.items()} if isinstance(content, dict) else {}
     if (pairs := fields.get("labels", "")) in (None, []):
         return []
     if isinstance(pairs, dict) and any(map(find, pairs)):
         pairs = list(map(list, pairs.items()))
     if not isinstance(pairs, list) or not any(isinstance(pair, list) for pair in pairs):
-        raise _NoLabelsError('it has no "labels" that are pairs of a file and its class')
+        return None  # It is another tool's file.
     found = [(name, label) for path, label in map(_stylegan_pair, pairs) if (name := find(path))]
     if not found:
         raise ValueError("it names none of the images")

@@ -1,28 +1,30 @@
-"""The files of a folder or a zip, under the same names and in the same order on any system."""
+"""The files of a folder or a zip, named and ordered alike on any system, and their split."""
 
-import heapq
 import os
 import posixpath
 import re
 import shutil
 import tempfile
 import unicodedata
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, NamedTuple
 from zipfile import ZipFile, ZipInfo
 
 from gantrain.data._cache import is_entry
-from gantrain.data._image_set import MAX_BYTES, MAX_FILE_BYTES, Options, reason
+from gantrain.data._image_set import MAX_BYTES, Options, reason
+
+_MAX_FILE_BYTES = 2 * 10**9
 
 # What systems leave in folders and hide from the user, besides names that start with a dot.
 _HIDDEN = {"__macosx", "icon\r", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir"}
 
 # What gantrain writes beside each of these files. No pattern takes in a whole folder, since a
 # class of the user's may be called `samples` or `damaged`.
-_OUTPUTS = {
+OUTPUTS = {
     "gantrain.json": r"(gantrain|settings)\.json|checkpoint|events\.out\.[^/]*|graph\.pbtxt"
     r"|not_finite_\d+/inputs\.npz"
     r"|(damaged/|not_finite_\d+/)?model\.ckpt-[^/]*|report\.html|projection\.(png|npy)|best\.keras"
@@ -30,7 +32,14 @@ _OUTPUTS = {
     r"|projector/.*/(sprite\.png|tensors\.tsv|metadata\.tsv)|projector_config\.pbtxt",
     "compare.json": r"compare\.(json|md|png)",
 }
-_RUN_FOLDERS_OF_RELEASE_2 = r"|(samples|recordings|damaged|projector)/.*"
+
+# The words in a folder's name that mark it as a part of a split.
+_MARKS = {
+    "train": "train(ing|val)?",
+    "valid": "val(id|idate|idation)?|eval(uation)?|h[eo]ld ?out",
+    "test": "test(s|ing)?",
+}
+_HELD_OUT = {"valid", "test"}
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
@@ -42,17 +51,13 @@ class File(NamedTuple):
 
 def list_folder(folder: Path, options: Options) -> list[File]:
     """Lists all below `folder`, following links, but for gantrain's own caches and outputs."""
-    return _arranged(list(_walk(folder, once=options.files_of_release != 1)), options)
+    return _arranged(list(_walk(folder)), options)
 
 
 def list_zip(archive: ZipFile, options: Options) -> list[File]:
     """Lists the members of `archive`, as `list_folder` would list them unpacked."""
-    unpacked = sum(member.file_size for member in archive.infolist())
-    if unpacked > MAX_BYTES:
-        raise ValueError(
-            f"{archive.filename} unpacks to {unpacked / 1e9:,.0f} GB, "
-            f"over the limit of {MAX_BYTES / 1e9:,.0f} GB"
-        )
+    if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+        raise ValueError("it unpacks to more than the limit of 1,000 GB")
     files = []
     for member in archive.infolist():
         name = member.filename.replace("\\", "/")
@@ -61,12 +66,12 @@ def list_zip(archive: ZipFile, options: Options) -> list[File]:
                 name = name.encode("cp437").decode()
         *folders, last = name.split("/")
         parts = [part for part in folders if part not in ("", ".", "..")] + [last]
-        if last and not any(map(is_hidden, parts)):
+        if last and not any(map(_is_hidden, parts)):
             files.append(File("/".join(parts), partial(_open_member, archive, member)))
     return _arranged(files, options)
 
 
-def is_hidden(name: str) -> bool:
+def _is_hidden(name: str) -> bool:
     return name.startswith(".") or name.lower() in _HIDDEN
 
 
@@ -77,33 +82,25 @@ def wrapper_length(names: Sequence[str]) -> int:
     return len(shared) + 1 if shared else 0
 
 
-def _walk(root: Path, once: bool) -> Iterator[File]:
-    """Reads each folder `once`, by the path with the fewest links, and of those the shortest."""
-    seen: dict[Path, str] = {}
-    # Each has its number of links, its depth, its name, its path and the real folders above it.
-    waiting: list[tuple[int, int, str, Path, tuple[Path, ...]]] = [(0, 0, "", root, ())]
+def _walk(root: Path) -> Iterator[File]:
+    """Reads each folder once. Links wait their turn, so a folder keeps its own name if it can."""
+    waiting, seen = deque([("", root)]), set[Path]()
     while waiting:
-        links, depth, prefix, folder, above = heapq.heappop(waiting)
-        if (real := folder.resolve()) in above:
-            continue
+        prefix, folder = waiting.popleft()
         try:
-            if once and any(each.is_relative_to(real) for each in above):
-                raise OSError("a link to a folder that it lies in")
-            if once and seen.setdefault(real, prefix) != prefix:
-                raise OSError(f"the same folder as {seen[real][:-1]}, which is read once")
-            paths = [] if is_entry(folder) else list(folder.iterdir())
+            if (real := folder.resolve()) in seen:
+                raise OSError("a link to a folder that is read already, or to one above that")
+            seen |= {real, *real.parents}
+            paths = [] if is_entry(folder) else sorted(folder.iterdir())
         except OSError as error:
             if not prefix:
                 raise
             yield File(prefix[:-1], partial(_refuse, reason(error)))
             continue
-        for path in paths:
+        for path in (path for path in paths if not _is_hidden(path.name)):
             name = prefix + os.fsencode(path.name).decode(errors="backslashreplace")
-            if is_hidden(path.name):
-                continue
             if os.path.isdir(path):  # noqa: PTH112  Unlike `Path.is_dir`, it never raises.
-                rank = links + path.is_symlink(), depth + 1
-                heapq.heappush(waiting, (*rank, name + "/", path, (*above, real)))
+                waiting.insert(len(waiting) if path.is_symlink() else 0, (f"{name}/", path))
             else:
                 yield File(name, partial(open_file, path))
 
@@ -123,8 +120,6 @@ def open_file(path: Path) -> IO[bytes]:
 @contextmanager
 def _open_member(archive: ZipFile, member: ZipInfo) -> Iterator[IO[bytes]]:
     """Yields a nameless copy. Decoders seek, and a member unpacks again for each step back."""
-    if member.flag_bits & 1:
-        raise ValueError("locked with a password")
     _check_length(member.file_size)
     with tempfile.SpooledTemporaryFile(2**26) as copy:
         with archive.open(member) as stream:
@@ -134,23 +129,68 @@ def _open_member(archive: ZipFile, member: ZipInfo) -> Iterator[IO[bytes]]:
 
 
 def _check_length(length: int) -> None:
-    if length > MAX_FILE_BYTES:
-        raise ValueError(f"over the limit of {MAX_FILE_BYTES / 1e9:.0f} GB a file")
+    if length > _MAX_FILE_BYTES:
+        raise ValueError("over the limit of 2 GB a file")
     if not length:
         raise ValueError("empty file")
 
 
+def own_outputs(names: list[str], patterns: dict[str, str] = OUTPUTS) -> set[str]:
+    """Returns the names of the files that gantrain wrote."""
+    found: set[str] = set()
+    for folder, slash, last in (name.rpartition("/") for name in names):
+        if last in patterns:
+            output = re.compile(f"{re.escape(folder)}{slash}({patterns[last]})")
+            found.update(filter(output.fullmatch, names))
+    return found
+
+
 def _arranged(files: list[File], options: Options) -> list[File]:
     """Drops gantrain's outputs and a wrapping folder, composes macOS's split accents, and sorts."""
-    for folder, _, marker in [file.name.rpartition("/") for file in files]:
-        if marker in _OUTPUTS and options.files_of_release != 1:
-            names = _OUTPUTS[marker]
-            if options.files_of_release == 2 and marker == "gantrain.json":
-                names += _RUN_FOLDERS_OF_RELEASE_2
-            output = re.compile(f"{re.escape(folder and folder + '/')}({names})")
-            files = [file for file in files if not output.fullmatch(file.name)]
-    if options.files_of_release == 1:
-        files = [file for file in files if not file.name.lower().endswith((".heic", ".heif"))]
+    left_out = (options.leave_out or own_outputs)([file.name for file in files])
+    files = [file for file in files if file.name not in left_out]
     start = wrapper_length([file.name for file in files])
     files = [file._replace(name=unicodedata.normalize("NFC", file.name[start:])) for file in files]
     return sorted(files, key=lambda file: (file.name.casefold().replace("/", "\0"), file.name))
+
+
+@lru_cache(4096)
+def mark(name: str) -> str | None:
+    """Returns the part that a word in `name` marks, as in `seg_test`, `val2017` or `trainA`."""
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name).lower()
+    for part, pattern in _MARKS.items():
+        if re.search(rf"\b({pattern})(set|data|dataset|images|imgs)?\b", words):
+            return part
+    return None
+
+
+def find_split(
+    pictures: list[str], unread: list[str], options: Options
+) -> tuple[list[str], list[str], dict[str, str]]:
+    """Returns the pictures to train on, those to hold out, and why anything is in neither.
+
+    A picture belongs to the first marked folder in its path. Folders that wrap all the pictures do
+    not count, so that test images can be loaded by themselves.
+    """
+    # An unreadable train/ still counts, or the test images would pass for the data.
+    start = wrapper_length(pictures + [x for x in unread if mark(posixpath.dirname(x)) == "train"])
+    marked = {name: list(filter(mark, name[start:].split("/")[:-1])) for name in pictures}
+    if options.ignore_splits or not any(mark(x) in _HELD_OUT for y in marked.values() for x in y):
+        return pictures, [], {}
+    parts: dict[str | None, list[str]] = defaultdict(list)
+    for name, folders in marked.items():
+        parts[mark(folders[0]) if folders else None].append(name)
+    # A name such as train/test_tubes is a class if the held-out folder has it too.
+    classes = {x for name in parts["valid"] + parts["test"] for x in marked[name][1:]}
+    unclear = [name for name in parts[None] if "/" in name[start:]]
+    unclear += [x for x in parts["train"] if _HELD_OUT & set(map(mark, {*marked[x]} - classes))]
+    if unclear or not parts["train"]:
+        raise ValueError(
+            "it has test or validation folders, and it is unclear whether "
+            f"{(unclear or pictures)[0]} is to be trained on; put the training images in a train/ "
+            "beside them, rename any that is a class, or set `ignore_splits` to train on all"
+        )
+    unused = dict.fromkeys(parts[None], "unused, as it lies beside the training folder")
+    for name in parts["test"] if parts["valid"] else ():
+        unused[marked[name][0]] = "unused, as the validation images are held out"
+    return parts["train"], parts["valid"] or parts["test"], unused

@@ -9,14 +9,12 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 
 from gantrain._base.files import user_cache
-from gantrain.data._array_files import file_layout, idx_folder_layout, npz_layout
-from gantrain.data._arrays import from_arrays
-from gantrain.data._cifar import cifar_layout
+from gantrain.data._arrays import file_arrays, from_arrays, idx_folder_arrays, npz_arrays
 from gantrain.data._folders import from_files
-from gantrain.data._image_set import MAX_PIXELS, ImageSet, Loaded, Options, Size, reason
+from gantrain.data._image_set import MAX_PIXELS, ImageSet, Loaded, NeedsSizeError, Options, reason
 from gantrain.data._labels import check_distinct
 from gantrain.data._listing import list_folder, list_zip
-from gantrain.data._named import NAMED, is_named
+from gantrain.data._named import NAMED, cifar_arrays, is_named
 
 
 def load(
@@ -60,7 +58,6 @@ def load(
     Raises:
         ValueError, OSError: With one line that names the file or option. An unreadable file
             among readable ones is no error: it is listed in the result's `skipped`.
-        MemoryError: With the name of the file that was being read.
     """
     return load_source(
         source,
@@ -77,79 +74,69 @@ def load(
 
 def load_source(source: str | os.PathLike[str], **keywords: Any) -> Loaded:
     """As `load`, with the identities of the images. It takes any field of `Options`."""
-    options = checked_options(**keywords)
-    try:
-        if is_named(source):
-            return from_arrays(NAMED[str(source)](options.progress), options)
-        loaded = _from_path(os.path.expanduser(source), options)  # noqa: PTH111  Keeps "" empty.
-    except (ValueError, OSError) as error:
-        if len(str(error).splitlines()) > 1:  # A file's name may have a line break in it.
-            error.args = (reason(error),)
-        raise
-    except MemoryError as error:
-        place = "".join(f"{name} in " for name in getattr(error, "__notes__", ()))
-        raise MemoryError(f"out of memory while reading {place}{source}") from error
-    if not options.lenient:
-        check_distinct(str(source), loaded.data.classes)
-    return loaded
-
-
-def _from_path(source: str, options: Options) -> Loaded:
-    path = Path(source)
-    if not source or not path.exists():
+    options = _checked_options(**keywords)
+    path = Path(source).expanduser()
+    if not (is_named(source) or (source and (path.is_file() or path.is_dir()))):
         raise FileNotFoundError(
             f"'{source}' is not a file, a folder or a known data set ({', '.join(NAMED)})"
         )
+    try:
+        if is_named(source):
+            return from_arrays(str(source), NAMED[str(source)](options.progress), options)
+        loaded = _from_path(path, options)
+        if not options.lenient:
+            check_distinct(loaded.data.classes)
+    except ValueError as error:  # Messages call the source "it", and get its name here.
+        kind = NeedsSizeError if isinstance(error, NeedsSizeError) else ValueError
+        text = reason(error)
+        raise kind(f"{source} {text[3:]}" if text[:3] == "it " else f"{source}: {text}") from error
+    return loaded
+
+
+def _from_path(path: Path, options: Options) -> Loaded:
+    """Tells the kinds of source apart by their content."""
+    name = str(path.resolve())
     if path.is_dir():
-        if layout := cifar_layout(path) or idx_folder_layout(path):
-            return from_arrays(layout, options)
-        return from_files(path, list_folder(path, options), options)
-    if not path.is_file():
-        raise ValueError(f"{path} is not a regular file or a folder")
+        if arrays := cifar_arrays(path) or idx_folder_arrays(path):
+            return from_arrays(name, arrays, options)
+        return from_files(name, list_folder(path, options), options)
     with path.open("rb") as file:
         if file.read(2) != b"PK":
-            return from_arrays(cifar_layout(path) or file_layout(path), options)
+            return from_arrays(name, cifar_arrays(path) or file_arrays(path), options)
     try:
         archive = ZipFile(path)
     except (BadZipFile, NotImplementedError, ValueError, OSError) as error:
-        raise ValueError(f"cannot read {path}: it is truncated or damaged") from error
+        raise ValueError("it is truncated or damaged") from error
     with archive:
-        if layout := npz_layout(path, archive, options.labels_from):
-            return from_arrays(layout, options)
-        return from_files(path, list_zip(archive, options), options)
+        if arrays := npz_arrays(archive, options.labels_from):
+            return from_arrays(name, arrays, options)
+        return from_files(name, list_zip(archive, options), options)
 
 
-def checked_options(size: Any = None, cache_dir: Any = None, **others: Any) -> Options:
+def _checked_options(
+    size: Any = None,
+    cache_dir: Any = None,
+    value_range: Any = None,
+    bands: Any = None,
+    **others: Any,
+) -> Options:
     """Returns the keywords of `load` in one form, whether they came from Python or from JSON."""
-    folder = Path(cache_dir or user_cache("data")).expanduser()
-    options = Options(None if size is None else _checked_size(size), folder, **others)
-    if options.value_range is not None:
-        ends = _numbers(options.value_range, "iuf")
-        if len(ends) != 2 or not -np.inf < ends[0] < ends[1] < np.inf:
-            raise ValueError(
-                f"value_range must be two numbers, the lower first, not {options.value_range!r}"
-            )
-        options = options._replace(value_range=(float(ends[0]), float(ends[1])))
-    if options.bands is not None:
-        bands = _numbers(options.bands, "iu")
+    if size is not None:
+        size = _numbers(size if isinstance(size, tuple | list) else (size, size), "iu")
+        if len(size) != 2 or min(size) < 1 or size[0] * size[1] > MAX_PIXELS:
+            raise ValueError(f"size must be a side or (height, width): 1 to {MAX_PIXELS:,} pixels")
+    if value_range is not None:
+        value_range = tuple(map(float, _numbers(value_range, "iuf")))
+        if len(value_range) != 2 or not -np.inf < value_range[0] < value_range[1] < np.inf:
+            raise ValueError("value_range must be two numbers, the lower first")
+    if bands is not None:
+        bands = _numbers(bands, "iu")
         if not 1 <= len(bands) <= 4 or min(bands) < 0:
-            raise ValueError(f"bands must be 1 to 4 indices from 0, not {options.bands!r}")
-        options = options._replace(bands=bands)
-    if options.frames not in (None, "first", "all"):
-        raise ValueError(f"frames must be 'first' or 'all', not {options.frames!r}")
-    if not isinstance(options.labels_from, str | None):
-        raise ValueError(f"labels_from must be a name, not {options.labels_from!r}")
-    return options
-
-
-def _checked_size(size: Any) -> Size:
-    sides = _numbers(size if isinstance(size, tuple | list) else (size, size), "iu")
-    if len(sides) != 2 or min(sides) < 1:
-        raise ValueError(f"size must be a positive integer or (height, width), not {size!r}")
-    height, width = sides
-    if height * width > MAX_PIXELS:
-        raise ValueError(f"size {height}x{width} is over the limit of {MAX_PIXELS:,} pixels")
-    return height, width
+            raise ValueError("bands must be 1 to 4 indices from 0")
+    if others.get("frames") not in (None, "first", "all"):
+        raise ValueError("frames must be 'first' or 'all'")
+    cache_dir = Path(cache_dir or user_cache("data")).expanduser()
+    return Options(size, cache_dir, value_range=value_range, bands=bands, **others)
 
 
 def _numbers(given: Any, kinds: str) -> tuple[Any, ...]:

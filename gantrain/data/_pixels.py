@@ -1,4 +1,4 @@
-"""A decoded picture as 8-bit sRGB, upright, on white and at the size asked for."""
+"""From stored values to 8-bit sRGB: the bands, black and white, transparency and the size."""
 
 import functools
 import io
@@ -7,12 +7,16 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageChops, ImageCms, ImageOps
 
-from gantrain.data._image_set import Options, Pixels
-from gantrain.data._scale import BYTES, Range, picked_bands, to_8_bits
+from gantrain.data._image_set import Options, Pixels, RefusalError
 
-STRIP_PIXELS = 2**21  # A picture is converted in strips, since that takes several copies.
+Range = tuple[float, float]  # The values of black and white.
+BYTES: Range = (0, 255)
+Measured = tuple[np.dtype[Any], NDArray[np.float64]]  # What `measure` returns.
+_SLACK = 1e-3  # For rounding in floats.
+_PIECE_BYTES = 2**22
 
 
 class Decoded(NamedTuple):
@@ -26,75 +30,140 @@ class Decoded(NamedTuple):
     white_is_zero: bool = False
 
 
-def render(
-    decode: Callable[[], Decoded], scale: Range, options: Options
-) -> tuple[Pixels, str | None]:
-    """Returns the pixels, with one channel if they are grey, and any doubt for `check_alpha`.
+def pieces(array: NDArray[Any]) -> list[slice]:
+    """Cuts the first axis into a few megabytes each, since arithmetic copies an array."""
+    step = max(1, _PIECE_BYTES // array[:1].nbytes)
+    return [slice(start, start + step) for start in range(0, len(array), step)]
 
-    It calls `decode` itself, so that it can free the stored values, which may take gigabytes.
+
+def picked_bands(count: int, options: Options, may_have_alpha: bool = True) -> list[int]:
+    """Returns which of `count` stored channels to load."""
+    if options.bands and max(options.bands) >= count:
+        raise RefusalError(f"it has {count} bands, so `bands` must be from 0 to {count - 1}")
+    if not options.bands and count not in ((1, 2, 3, 4) if may_have_alpha else (1, 3)):
+        raise RefusalError(
+            f"it has {count} bands, but an image has 1 or 3 channels; set `bands` to those to "
+            f"load, such as {'0,1,2' if count > 3 else '0'}"
+        )
+    return list(options.bands or range(count))
+
+
+def measure(images: NDArray[Any], bands: list[int]) -> Measured:
+    """Returns the type, and each image's lowest value, its highest, and its highest but alpha."""
+    lows = np.array([images[..., band].min(axis=(1, 2)) for band in bands], float)
+    highs = np.array([images[..., band].max(axis=(1, 2)) for band in bands], float)
+    colours = highs[: 1 if len(bands) < 3 else 3]
+    return images.dtype, np.column_stack([lows.min(0), highs.max(0), colours.max(0)])
+
+
+def find_scale(measured: list[Measured], options: Options) -> Range:
+    """Returns the values of black and white, given the extremes of all a source's images.
+
+    The values must fill a good part of a scale to be taken for it, or they would load black.
     """
-    image, doubt = _on_white(decode(), scale, options)
+    types, rows = zip(*measured, strict=True)
+    lows, highs, peaks = np.concatenate(rows).T
+    low, high, dtype, strict = lows.min(), highs.max(), types[0], not options.lenient
+    if np.isnan(high):
+        raise ValueError("it has NaN values; replace them, as `np.nan_to_num` does")
+    if options.value_range:
+        return options.value_range
+    is_float = dtype.kind == "f"
+    problem = f"its {dtype.name} values run from {low:g} to {high:g}, which fills no usual scale"
+    if len({(x.kind == "f", x.kind == "b", x.name == "uint16") for x in types}) > 1:
+        problem = (
+            f"it mixes the types {sorted({x.name for x in types})}, which have different scales"
+        )
+    elif low >= -_SLACK and high <= 1 + _SLACK:
+        if not (strict and 0 < high < 1 / 32):
+            return 0, 1
+    elif is_float and -1 - _SLACK <= low < -0.5 and high <= 1 + _SLACK:
+        return -1, 1
+    elif is_float and strict and high >= 32 and ((lows < highs) & (highs <= 1 + _SLACK)).any():
+        problem = f"some images stay under 1 and others reach {high:g}"
+    elif low >= -_SLACK and high <= 255 + _SLACK:
+        if high >= 32 or dtype == np.uint8 or not (strict or is_float):
+            return BYTES
+    elif dtype.name == "uint16":
+        # The median, since one hot pixel says nothing of the depth.
+        if not (strict and peaks.any()) or (peak := np.median(peaks[peaks > 0])) >= 2**14:
+            return 0, 65535
+        problem = f"half of its 16-bit images stay under {peak + 1:.0f}, so they would load dark"
+    raise ValueError(
+        f"{problem}; set `value_range` to the values of black and white, such as 0,4095 for 12 bits"
+    )
+
+
+def to_8_bits(values: NDArray[Any], scale: Range) -> Pixels:
+    """Scales `[..., channels]`. A channel of transparency in bytes has its own scale already."""
+    if values.dtype == np.uint8 and scale == BYTES:
+        return values
+    black, white = scale
+    scaled = (values.astype(np.float64).clip(black, white) - black) * (255 / (white - black))
+    pixels: Pixels = scaled.round().astype(np.uint8)
+    if values.dtype == np.uint8 and values.shape[-1] in (2, 4) and values[..., -1].max() > 1:
+        pixels[..., -1] = values[..., -1]
+    return pixels
+
+
+def render(decode: Callable[[], Decoded], scale: Range, options: Options) -> Pixels:
+    """Returns a picture upright, on white and at its size, with one channel if it is grey.
+
+    It calls `decode` itself, and keeps no copy longer than it must: each may take a gigabyte.
+    """
+    decoded = decode()
+    image, orientation = _as_8_bit_image(decoded, scale, options), decoded.orientation
+    has_own_colours = not options.bands or list(options.bands[:3]) == [0, 1, 2]
+    profile = decoded.profile if has_own_colours else None
+    del decoded
+    alpha = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
+    is_plain = image.getcolors(1) is not None
+    image = _in_srgb(image, profile)
+    if alpha:
+        image.paste("white", mask=ImageOps.invert(alpha))
+        if not (is_plain or options.bands or options.lenient):
+            _check_alpha(image, np.array(alpha.histogram()))
+        del alpha
+    image.info = {}  # The file's own EXIF data may be damaged, or have been applied already.
+    image.getexif()[ExifTags.Base.Orientation] = orientation
     ImageOps.exif_transpose(image, in_place=True)
     if options.size:
         image = ImageOps.fit(image, options.size[::-1], Image.Resampling.LANCZOS)
-    pixels = np.atleast_3d(np.asarray(image))
-    return pixels[..., :1] if _is_grey(pixels) else pixels, doubt
+    return np.atleast_3d(np.asarray(image.getchannel(0) if _is_grey(image) else image))
 
 
-def _on_white(decoded: Decoded, scale: Range, options: Options) -> tuple[Image.Image, str | None]:
-    values = decoded.values
-    width, height = values.size if isinstance(values, Image.Image) else values.shape[1::-1]
-    rows = max(STRIP_PIXELS // width, 1)
-    canvas, alphas, varies = None, np.zeros(256, int), False
-    for top in range(0, height, rows):
-        strip = _strip(decoded, top, min(top + rows, height), scale, options)
-        mode, alpha = "L" if strip.mode in ("1", "L", "LA") else "RGB", None
-        if strip.has_transparency_data:
-            strip = strip.convert("RGBA")
-            alpha = strip.getchannel("A")
-            alphas += alpha.histogram()
-            varies = varies or strip.getcolors(1) is None
-        if decoded.profile and (not options.bands or list(options.bands[:3]) == [0, 1, 2]):
-            strip = _to_srgb(strip, decoded.profile)
-        canvas = canvas or Image.new(mode, (width, height), "white")
-        canvas.paste(strip.convert(mode), (0, top), alpha)
-    assert canvas
-    if decoded.orientation:
-        canvas.getexif()[ExifTags.Base.Orientation] = decoded.orientation
-    if varies and alphas[:255].any() and np.min(canvas.getextrema()) >= 250:
-        return canvas, "blank"
-    is_band = np.count_nonzero(alphas) > 1 and 2 * (alphas[0] + alphas[255]) < alphas.sum()
-    return canvas, "band" if is_band and getattr(values, "mode", "") != "P" else None
-
-
-def _strip(decoded: Decoded, top: int, bottom: int, scale: Range, options: Options) -> Image.Image:
-    """Returns some rows, with the chosen bands in 8 bits."""
-    if isinstance(image := decoded.values, Image.Image):
-        strip = image if bottom - top == image.height else image.crop((0, top, image.width, bottom))
+def _as_8_bit_image(decoded: Decoded, scale: Range, options: Options) -> Image.Image:
+    """Returns the chosen bands, scaled to 8 bits."""
+    if isinstance(values := decoded.values, Image.Image):
         if scale == BYTES and not options.bands:
-            return strip
-        values = np.asarray(strip.convert("RGBA"))
-    else:
-        values = image[top:bottom]
+            return values
+        values = np.dstack([np.asarray(band) for band in values.convert("RGBA").split()])
     bands = picked_bands(values.shape[2], options, decoded.may_have_alpha)
-    pixels = to_8_bits(values[..., bands], scale)
+    pixels = np.empty((*values.shape[:2], len(bands)), np.uint8)
+    for rows in pieces(values):
+        pixels[rows] = to_8_bits(values[rows][..., bands], scale)
+    del values
     if decoded.white_is_zero:
         pixels[..., 0] = 255 - pixels[..., 0]
     mode = ("L", "LA", "RGB", "RGBA")[len(bands) - 1]
     stored = mode.replace("A", "a") if decoded.premultiplied else mode
-    return Image.frombytes(stored, pixels.shape[1::-1], pixels.tobytes()).convert(mode)
+    image = Image.frombytes(stored, pixels.shape[1::-1], pixels.data)
+    del pixels
+    return image.convert(mode)
 
 
-def _to_srgb(image: Image.Image, profile: bytes) -> Image.Image:
-    """Viewers, too, show the stored colours if the profile is damaged or is for other pixels."""
-    transform = _transform(profile, image.mode == "CMYK")
+def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
+    """Returns a grey or RGB copy. Viewers, too, show the stored colours if a profile is unfit."""
+    stored = image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
+    transform = _transform(profile, image.mode == "CMYK") if profile else None
     if not transform or image.mode in ("1", "LAB"):  # Pillow converts Lab itself.
-        return image
-    stored = np.atleast_3d(np.asarray(image.convert("RGB")))
-    if transform.input_mode == "L" and not _is_grey(stored):
-        return image
+        return stored
+    is_grey = _is_grey(stored)
+    if transform.input_mode == "L" and not is_grey:
+        return stored
+    del stored
     result = transform.apply(image.convert(transform.input_mode))
-    return result.getchannel("G") if _is_grey(stored) else result  # Rounding would tint grey.
+    return result.getchannel("G") if is_grey else result  # Rounding would tint grey.
 
 
 @functools.lru_cache(maxsize=8)
@@ -106,7 +175,7 @@ def _transform(content: bytes, is_cmyk: bool) -> ImageCms.ImageCmsTransform | No
         flags = ImageCms.Flags.NOCACHE | (ImageCms.Flags.NOOPTIMIZE if mode == "L" else 0)
         srgb = ImageCms.createProfile("sRGB")
         found = ImageCms.buildTransform(profile, srgb, mode, "RGB", flags=ImageCms.Flags(flags))
-        # The many profiles of sRGB itself differ by rounding, which is not worth the time.
+        # The many profiles of sRGB itself differ by rounding, so they leave the pixels alone.
         colours = np.mgrid[0:256:15, 0:256:15, 0:256:15].reshape(3, 1, -1).T.astype(np.uint8)
         probe = Image.fromarray(colours).convert(mode)
         if is_cmyk or np.abs(np.asarray(found.apply(probe), int) - probe.convert("RGB")).max() > 1:
@@ -114,23 +183,21 @@ def _transform(content: bytes, is_cmyk: bool) -> ImageCms.ImageCmsTransform | No
     return None
 
 
-def _is_grey(pixels: Pixels) -> bool:
-    """Whether all channels are alike. The first row settles it for most pictures."""
-    return all((part[..., 1:] == part[..., :1]).all() for part in (pixels[:1], pixels))
+def _is_grey(image: Image.Image) -> bool:
+    first, others = image.getchannel(0), map(image.getchannel, image.getbands()[1:])
+    return not any(ImageChops.difference(first, other).getbbox() for other in others)
 
 
-def check_alpha(source: str, doubts: dict[str, str], count: int, options: Options) -> None:
-    """Refuses a source of `count` pictures whose last channel is not just a cut-out."""
-    if options.bands or options.lenient:
-        return
-    if blank := [name for name, doubt in doubts.items() if doubt == "blank"]:
-        cause = f"makes {blank[0]} blank on a white background"
-    elif 2 * len(doubts) > count:
-        cause = "is mostly neither clear nor opaque, so it may be a band such as infrared"
+def _check_alpha(on_white: Image.Image, histogram: NDArray[Any]) -> None:
+    """Refuses a picture whose last channel, of which this is the histogram, is not a cut-out."""
+    if histogram[:255].any() and np.min(on_white.getextrema()) >= 250:
+        cause = "makes it blank on a white background"
+    elif np.count_nonzero(histogram) > 1 and histogram[1:255].sum() > 0.9 * histogram.sum():
+        cause = "is hardly anywhere clear or opaque, so it may be a band such as infrared"
     else:
         return
-    raise ValueError(
-        f"{source}: the last channel, read as transparency (alpha), {cause}; set `bands` to 3 to "
-        "load that channel alone, to 0,1,2 to drop it, or to 0,1,2,3 to put the pictures on white "
-        "(in a TIFF or an array of two channels: 1, 0, or 0,1)"
+    raise RefusalError(
+        f"its last channel, read as transparency (alpha), {cause}; set `bands` to 3 to load that "
+        "channel alone, to 0,1,2 to drop it, or to 0,1,2,3 to put the pictures on white (in a TIFF "
+        "or an array of two channels: 1, 0, or 0,1)"
     )

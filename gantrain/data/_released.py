@@ -7,23 +7,29 @@ a few readings, and the run's fingerprint tells which.
 import hashlib
 import os
 from collections.abc import Sequence
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
 from gantrain.data._image_set import ImageSet, Loaded, in_memory
+from gantrain.data._listing import OUTPUTS, own_outputs
 from gantrain.data._load import load_source
 
-# A run's fingerprint names one of these by its index, so they keep their order.
-_READINGS: list[dict[str, Any]] = [
-    {"files_of_release": 1, "ignore_splits": True, "labels_from": "folders"},
-    *(
-        {"files_of_release": release, "ignore_splits": ignore_splits, "labels_from": labels_from}
-        # The second release hid whole folders beside a run, but only once that run had begun.
-        for release in (2, None)
-        for ignore_splits in (False, True)
-        for labels_from in (None, "none")
-    ),
+# The first release had no splits, tables or HEIC, and read gantrain's own pictures too.
+_FIRST: dict[str, Any] = {
+    "leave_out": lambda names: {x for x in names if x.lower().endswith((".heic", ".heif"))},
+    "ignore_splits": True,
+    "labels_from": "folders",
+}
+# The second knew fewer splits, went on without labels that it could not read, and hid whole
+# folders beside a run once that run had begun.
+_RUN = OUTPUTS["gantrain.json"] + "|(samples|recordings|damaged|projector)/.*"
+_HIDDEN = partial(own_outputs, patterns=OUTPUTS | {"gantrain.json": _RUN})
+_SECOND = [
+    {"leave_out": hidden, "ignore_splits": ignore, "labels_from": labels}
+    for hidden, ignore, labels in product((_HIDDEN, None), (False, True), (None, "none"))
 ]
 
 
@@ -40,42 +46,29 @@ def load_as_released(
     returned. Its `digest` is of the source's bytes. Stored as the run's fingerprint, it comes back
     here, and must then match.
     """
-    prefix, _, expected = fingerprint.rpartition(":")
-    indices = list(range(len(_READINGS)))
-    if prefix == "2":  # The first reading comes last: it fits only a zip with a run in it.
-        indices = [*indices[1:], 0]
-    if is_migrated := prefix.startswith("released:"):
-        indices = [int(prefix.partition(":")[2])]
-    nearest, refusal = None, None
-    for index in indices[:1] if isinstance(source, ImageSet) else indices:
+    release, _, expected = fingerprint.rpartition(":")
+    read = partial(load_source, size=size, progress=progress, lenient=True, frames="first")
+    nearest, refusal = None, ""
+    for reading in [*_SECOND, _FIRST] if release else [_FIRST, *_SECOND]:
         try:
-            loaded = _read(source, size, progress, index)
+            loaded = in_memory(source) if isinstance(source, ImageSet) else read(source, **reading)
         except ValueError as error:
-            refusal = refusal or error
+            refusal = refusal or f" ({error})"
             continue
-        if loaded.digest == fingerprint:
+        loaded = loaded._replace(digest=loaded.digest.replace("3:", "released:"))
+        if release == "released":
+            if loaded.digest == fingerprint:
+                return loaded, True
+        elif _pixel_fingerprint(loaded.data, whole=bool(release)) == expected:
             return loaded, True
-        if not is_migrated and _pixel_fingerprint(loaded.data, whole=bool(prefix)) == expected:
-            return loaded, True
-        if not nearest and classes is not None and list(loaded.data.classes) == list(classes):
+        elif not nearest and classes is not None and loaded.data.classes == tuple(classes):
             nearest = loaded
-    if nearest and not is_migrated and not isinstance(source, ImageSet):
-        return nearest, False
-    name = "in memory" if isinstance(source, ImageSet) else os.fspath(source)
-    raise ValueError(
-        f"`data` {name} does not hold the images and labels that this run was trained on"
-        + ("; if it is from `load`, give the path instead" if isinstance(source, ImageSet) else "")
-        + (f" ({refusal})" if refusal else "")
-    )
-
-
-def _read(source: Any, size: Sequence[int] | None, progress: bool, index: int) -> Loaded:
+    problem = "does not hold the images and labels that this run was trained on"
     if isinstance(source, ImageSet):
-        loaded = in_memory(source)
-    else:
-        reading = {"lenient": True, "frames": "first", **_READINGS[index]}
-        loaded = load_source(source, size=size, progress=progress, **reading)
-    return loaded._replace(digest=f"released:{index}:{loaded.digest.partition(':')[2]}")
+        raise ValueError(f"`data` in memory {problem}; if it is from `load`, give the path instead")
+    if not nearest:
+        raise ValueError(f"`data` {source} {problem}{refusal}")
+    return nearest, False
 
 
 def _pixel_fingerprint(data: ImageSet, whole: bool) -> str:

@@ -15,7 +15,7 @@ import pytest
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from gantrain.data import _array_files, _arrays, _named, load, mnist
+from gantrain.data import _arrays, _named, _pixels, load, mnist
 
 COLOUR = np.random.RandomState(0).randint(0, 256, (6, 8, 10, 3), np.uint8)
 GREY = COLOUR[..., :1]
@@ -28,7 +28,7 @@ def _sandbox(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(platformdirs, "user_cache_path", lambda *_, **__: tmp_path / "cache")
     monkeypatch.setattr(_named, "_DEBIAN_FASHION", tmp_path / "debian")
-    monkeypatch.setattr(_array_files, "_PIECE_BYTES", 400)  # So that arrays have several pieces.
+    monkeypatch.setattr(_pixels, "_PIECE_BYTES", 500)  # So that arrays have several pieces.
 
 
 def npy(array):
@@ -175,8 +175,9 @@ def test_several_idx_sets_are_ambiguous():
         load("set")
 
 
-def test_a_large_array_is_streamed_and_its_changes_noticed(monkeypatch):
+def test_a_large_array_is_mapped_and_its_changes_noticed(monkeypatch):
     monkeypatch.setattr(_arrays, "_IN_MEMORY_BYTES", 10**6)
+    monkeypatch.setattr(_pixels, "_PIECE_BYTES", 10**5)
     for shade in 2, 3:
         path = write(
             "a.npz", npz(x=np.full((600, 128, 128), shade, np.uint8), x_test=[[[7] * 128] * 128])
@@ -194,11 +195,11 @@ def claiming(*shape):
 
 
 BAD = {
-    "flat": (npy(np.zeros((6, 784))), r"shape \(6, 784\), but images need"),
-    "scalar": (npy(3), r"shape \(\), but images need"),
-    "video": (npy(COLOUR[np.newaxis]), "but images need"),
+    "flat": (npy(np.zeros((6, 784))), r"shape \(6, 784\), but a set of images needs"),
+    "scalar": (npy(3), r"shape \(\), but a set of images needs"),
+    "video": (npy(COLOUR[np.newaxis]), "but a set of images needs"),
     "five channels": (npy(np.zeros((2, 8, 8, 5))), "5 bands.*`bands`"),
-    "one image": (npy(COLOUR[0]), "looks like one image"),
+    "one image": (npy(COLOUR[0]), "but a set of images needs"),
     "no images": (npy(COLOUR[:0]), "is empty"),
     "standardised": (npy(GREY / 64 - 2), "values run from -2 to"),
     "overshoot": (npy(GREY / 200), "values run from 0 to 1.2"),
@@ -207,22 +208,22 @@ BAD = {
     "negative integers": (npy(GREY.astype(np.int8)), "int8 values run from -1"),
     "nan": (npy(np.where(GREY[-1, -1, -1] == GREY, np.nan, 0.5)), "NaN"),
     "complex": (npy(GREY * 1j), "must be real numbers"),
-    "empty file": (b"", "empty or truncated"),
+    "empty file": (b"", "not a zip"),
     "cut npy": (npy(COLOUR)[:-1], "truncated"),
     "cut header": (npy(COLOUR)[:30], "EOF"),
     "cut npz": (npz(x=COLOUR)[:-30], "truncated"),
     "cut idx": (idx(GREY[..., 0])[:-1], "truncated"),
-    "cut gzip": (gzip.compress(idx(GREY[..., 0]))[:-4], "truncated"),
+    "cut gzip": (gzip.compress(idx(GREY[..., 0]))[:-4], "ended before"),
     "bad checksum": (gzip.compress(idx(GREY[..., 0]))[:-8] + bytes(8), "CRC"),
     "appended": (npy(GREY) * 2, "holds more than"),
     "web page": (b"<html>Not found</html>", "not a zip, .npy, .npz or IDX file"),
-    "too many pixels": (claiming(1, 16_000, 16_000), "limit of 250,000,000 pixels"),
+    "too many pixels": (npy(np.zeros((1, 1, 10**6 + 1, 1), bool)), "a million pixels a side"),
     "too many bytes": (claiming(2**32 - 1, 28, 28), "limit of 1,000 GB"),
     "ambiguous": (npz(a=GREY, b=GREY), r"holds a \(6, 8, 10, 1\), b .* x_train"),
-    "few labels": (npz(x=GREY, y=LABELS[:5]), r"\['y'\] has shape \(5,\), but 6 labels"),
-    "real labels": (npz(x=GREY, y=LABELS / 2), "neither whole numbers nor text"),
-    "attributes": (npz(x=GREY, y=np.ones((6, 3))), "not one-hot"),
-    "other test split": (npz(x=GREY, x_test=COLOUR), r"\['x_test'\] .* does not go with"),
+    "few labels": (npz(x=GREY, y=LABELS[:5]), r"labels, int64 \(5,\), are not 6"),
+    "real labels": (npz(x=GREY, y=LABELS / 2), "not 6 whole numbers"),
+    "attributes": (npz(x=GREY, y=np.ones((6, 3))), "or one-hot rows"),
+    "other test split": (npz(x=GREY, x_test=COLOUR), "test images, .* differ from"),
 }
 
 
@@ -259,7 +260,8 @@ def test_a_bad_size(size):
         load("mnist", size=size)
 
 
-def test_the_shipped_digits():
+def test_the_shipped_digits(monkeypatch):
+    monkeypatch.setattr(_pixels, "_PIECE_BYTES", 10**6)
     data, (images, labels) = load("mnist"), mnist()
     assert_array_equal(data.images, images, strict=True)
     assert_array_equal(data.labels, labels, strict=True)

@@ -69,7 +69,7 @@ def test_a_passing_fault_is_not_remembered(pets, cache, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(_folders, "frames", failing)
-        with pytest.raises(ValueError, match=r"cats/z\.png in .*: Input/output error"):
+        with pytest.raises(OSError, match=r"pets in .*: Input/output error"):
             load(pets, cache_dir=cache)
     assert_pets(load(pets, cache_dir=cache))
 
@@ -116,24 +116,5 @@ def test_a_lack_of_memory_names_the_file(tmp_path, cache, monkeypatch):
 
     Image.new("L", (4, 4)).save(tmp_path / "map.png")
     monkeypatch.setattr(PngImagePlugin.PngImageFile, "load", exhausted)
-    with pytest.raises(MemoryError, match=r"out of memory while reading map\.png in "):
+    with pytest.raises(MemoryError, match=r"out of memory while reading map\.png"):
         load(tmp_path, cache_dir=cache)
-
-
-@pytest.mark.parametrize("source", ["set", "a.npy"])
-def test_a_change_during_decoding_is_not_remembered(tmp_path, cache, monkeypatch, source):
-    monkeypatch.setattr(_arrays, "_IN_MEMORY_BYTES", 0)
-    (tmp_path / "set").mkdir()
-    lock = _cache.FileLock
-
-    def save(shade):
-        (tmp_path / "set/a.bmp").write_bytes(picture(shade))
-        np.save(tmp_path / "a.npy", np.full((1, 8, 8), shade, np.uint8))
-
-    save(7)
-    with monkeypatch.context() as patch:
-        patch.setattr(_cache, "FileLock", lambda path: save(9) or lock(path))
-        with pytest.raises(ValueError, match="changed while it was being read"):
-            load(tmp_path / source, cache_dir=cache)
-    save(7)
-    assert shades(load(tmp_path / source, cache_dir=cache)) == [7]

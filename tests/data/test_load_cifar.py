@@ -69,13 +69,13 @@ def test_the_names_download_unless_a_folder_has_one(tmp_path, monkeypatch):
     ("changes", "message"),
     [
         ({"data_batch_2": pickle.dumps(print, 2)}, r"names the code __builtin__\.print"),
-        ({"data_batch_2": pickle.dumps({"data": np.array([None])}, 2)}, "array of type O"),
+        ({"data_batch_2": pickle.dumps({"data": np.array([None])}, 2)}, "bytes-like"),
         ({"data_batch_2": b""}, "Ran out of input"),
-        ({"data_batch_2": None}, "4 of the five batches"),
-        ({"batches.meta": None}, "no batches.meta"),
+        ({"data_batch_2": None}, "lacks one of the five"),
+        ({"batches.meta": None}, "or batches.meta"),
     ],
 )
 def test_bad_archives_are_named(changes, message, tmp_path):
     files = {name: x for name, x in (cifar(10, False) | changes).items() if x is not None}
-    with pytest.raises(ValueError, match=rf"cannot read .*a\.tgz as CIFAR: .*{message}"):
+    with pytest.raises(ValueError, match=rf"a\.tgz: cannot read it as CIFAR: .*{message}"):
         load(write_tar(tmp_path / "a.tgz", files))

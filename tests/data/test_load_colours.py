@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageCms
 
-from gantrain.data import _pixels, load
+from gantrain.data import load
 from tests.data.test_load_folders import write_zip
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -56,10 +56,8 @@ def in_srgb(pixels):
     return 255 * np.where(linear < 0.0031308, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
 
 
-@pytest.mark.parametrize("strip_pixels", [100, 10**6])
 @pytest.mark.parametrize("name", ["a.png", "a.tif", "a.webp", "a.jpg"])
-def test_a_profile_is_applied(tmp_path, monkeypatch, name, strip_pixels):
-    monkeypatch.setattr(_pixels, "STRIP_PIXELS", strip_pixels)
+def test_a_profile_is_applied(tmp_path, name):
     Image.fromarray(COLOURS).save(tmp_path / name, icc_profile=profile())
     with Image.open(tmp_path / name) as image:
         stored = np.asarray(image)
@@ -123,17 +121,3 @@ def test_heic_is_skipped_if_damaged(tmp_path):
     (tmp_path / "header.heic").write_bytes(content[:100])
     Image.new("RGB", (64, 48)).save(tmp_path / "plain.png")
     assert [name for name, _ in load(tmp_path).skipped] == ["cut.heic", "header.heic"]
-
-
-@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
-@pytest.mark.parametrize("size", [None, 12])
-def test_a_large_picture_under_a_white_sky_keeps_its_colours(tmp_path, monkeypatch, mode, size):
-    pixels = COLOURS.copy()
-    pixels[:3] = pixels[:, :3] = 255
-    Image.fromarray(pixels).convert(mode).save(tmp_path / "set.png", icc_profile=profile())
-    whole = load(tmp_path, size=size, cache_dir=tmp_path / ".whole").images
-    monkeypatch.setattr(_pixels, "STRIP_PIXELS", 100)
-    in_strips = load(tmp_path, size=size).images
-    assert in_strips.shape == whole.shape
-    assert whole.shape[3] == 3
-    np.testing.assert_allclose(in_strips, whole.astype(int), atol=1)

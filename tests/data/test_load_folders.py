@@ -15,7 +15,7 @@ import platformdirs
 import pytest
 from PIL import Image
 
-from gantrain.data import _folders, _listing, load
+from gantrain.data import _folders, _listing, _pixels, load
 
 
 def picture(shade, side=4):
@@ -77,8 +77,8 @@ def pets(tmp_path):
 
 @pytest.fixture
 def decoded(monkeypatch):
-    calls, decode = [], _folders.render
-    monkeypatch.setattr(_folders, "render", lambda *args: calls.append(args) or decode(*args))
+    calls, decode = [], _pixels.render
+    monkeypatch.setattr(_pixels, "render", lambda *args: calls.append(args) or decode(*args))
     return calls
 
 
@@ -128,7 +128,9 @@ def test_links_are_followed_but_not_in_circles(pets, tmp_path):
     (pets / "Dogs").rename(tmp_path / "kennel")
     (pets / "Dogs").symlink_to(tmp_path / "kennel")
     (pets / "cats" / "up").symlink_to(pets)
-    assert_pets(load(pets))
+    data = load(pets)
+    assert data.skipped[0][0] == "cats/up"
+    assert_pets(data._replace(skipped=data.skipped[1:]))
 
 
 def test_zip_members_are_never_written_out(tmp_path):
@@ -149,23 +151,16 @@ def test_a_damaged_zip_member_is_skipped(tmp_path):
 
 def test_a_zip_past_the_limit_is_refused_unread(tmp_path, monkeypatch, decoded):
     monkeypatch.setattr(_listing, "MAX_BYTES", 10**5)
-    with pytest.raises(ValueError, match=r"big\.zip unpacks to .* over the limit"):
+    with pytest.raises(ValueError, match=r"big\.zip unpacks to more than the limit"):
         load(write_zip(tmp_path / "big.zip", {"a.bmp": picture(1, 400)}))
     assert not decoded
-
-
-def test_a_result_past_the_disk_is_refused_at_the_first_image(pets, monkeypatch, decoded):
-    monkeypatch.setattr("shutil.disk_usage", lambda _: type("Usage", (), {"free": 50}))
-    with pytest.raises(ValueError, match=r"pets would take .* free; give a smaller size"):
-        load(pets)
-    assert len(decoded) == 1
 
 
 @pytest.mark.parametrize(
     ("files", "message"),
     [
         ({".DS_Store": b"x"}, "holds no images"),
-        ({"a\nb.heic": b"text"}, r"no readable images: 1 skipped, starting with a b\.heic \(not"),
+        ({"a\nb.heic": b"text"}, r"no images .* 1 skipped, such as 'a\\nb\.heic' \(not"),
     ],
 )
 @pytest.mark.parametrize("write", [write_folder, write_zip])
@@ -177,7 +172,7 @@ def test_nothing_to_load(tmp_path, write, files, message):
 def test_a_truncated_zip(tmp_path):
     path = write_zip(tmp_path / "pets.zip", PETS)
     path.write_bytes(path.read_bytes()[:-100])
-    with pytest.raises(ValueError, match=r"pets\.zip: it is truncated"):
+    with pytest.raises(ValueError, match=r"pets\.zip is truncated"):
         load(path)
 
 
@@ -222,15 +217,15 @@ def test_a_cache_that_cannot_be_written_is_named(pets):
 
 LOADER = """
 import os, signal, sys
-from gantrain.data import _folders, load
+from gantrain.data import _pixels, load
 
-def decode(*args, calls=[], decode=_folders.render):
+def decode(*args, calls=[], decode=_pixels.render):
     calls.append(args)
     if len(calls) == int(sys.argv[3]):
         os.kill(os.getpid(), signal.SIGKILL)
     return decode(*args)
 
-_folders.render = decode
+_pixels.render = decode
 print(load(sys.argv[1], cache_dir=sys.argv[2]).images.sum(), len(decode.__kwdefaults__["calls"]))
 assert not {"tensorflow", "keras"} & set(sys.modules)
 """
@@ -258,7 +253,7 @@ def test_processes_at_once_decode_once_and_without_tensorflow(tmp_path, cache):
 
 
 def test_memory_does_not_hold_the_images(tmp_path, pets, monkeypatch):
-    monkeypatch.setattr(_folders, "cores", lambda: 2)
+    monkeypatch.setattr(_folders, "_THREADS", 2)
     monkeypatch.setattr(_folders, "_BATCH_FILES", 4)
     load(pets)  # So that imports are not counted.
     files = {f"{i}.pgm": b"P5 256 256 255 " + bytes([i]) * 256**2 for i in range(200)}
@@ -276,12 +271,3 @@ def test_progress_shows_only_when_asked(pets, capfd):
     load(pets, size=2, progress=True)
     out, err = capfd.readouterr()
     assert (out, "Decoding" in err) == ("", True)
-
-
-def test_asking_for_the_images_own_size_reuses_their_cache(tmp_path):
-    (tmp_path / "in").mkdir()
-    Image.new("L", (20, 16), 7).save(tmp_path / "in" / "a.png")
-    for size, entries in [(None, 1), ((16, 20), 1), ((20, 16), 2)]:
-        images = load(tmp_path / "in", size=size, cache_dir=tmp_path / "cache").images
-        assert images.shape[1:3] == (size or (16, 20))
-        assert len(list(tmp_path.glob("cache/*/pixels"))) == entries

@@ -8,17 +8,18 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gantrain.data import _folders, load
+from gantrain.data import _pixels, load
 from gantrain.data._image_set import in_memory
 from gantrain.data._load import load_source
 from gantrain.data._released import load_as_released
+from tests.data.test_load_colours import HEIC
 from tests.data.test_load_folders import PETS, picture, shades, write_folder, write_zip
 
 
 def test_identities_are_of_the_source_bytes_alone(tmp_path, monkeypatch):
     first = load_source(write_folder(tmp_path / "pets", PETS))
     assert len(set(first.ids)) == 6
-    monkeypatch.setattr(_folders, "render", lambda *_: (np.zeros((2, 2, 1), np.uint8), None))
+    monkeypatch.setattr(_pixels, "render", lambda *_: np.zeros((2, 2, 1), np.uint8))
     assert load_source(write_zip(tmp_path / "moved.zip", PETS), size=2).digest == first.digest
     (tmp_path / "pets/cats/z.png").rename(tmp_path / "pets/Dogs/0.png")
     changed = load_source(write_folder(tmp_path / "pets", {"ants/a.png": picture(9)}))
@@ -62,6 +63,7 @@ RUN = {"gantrain.json": b"{}", "samples/latest.png": picture(9)}
 # The files, and what that release read in them: the images, the labels and the held-out images.
 RELEASED = [
     (1, AB | {"dataset.json": TABLE}, [1, 2], [0, 1], None),
+    (1, AB | {"a/2.heic": (HEIC / "wide.heic").read_bytes()}, [1, 2], [0, 1], None),
     (1, SPLIT, [2, 1], [0, 1], None),
     (1, AB | RUN, [1, 2, 9], [0, 1, 2], None),
     (2, AB | {"dataset.json": TABLE}, [1, 2], [1, 0], None),
@@ -92,6 +94,13 @@ def test_a_released_run_gets_what_it_trained_on(tmp_path, release, files, train,
     write_folder(tmp_path, {next(iter(files)): picture(77)})
     with pytest.raises(ValueError, match="does not hold the images"):
         load_as_released(tmp_path, [4, 4], list(loaded.data.classes), stored)
+
+
+def test_a_released_run_s_test_array_keeps_its_own_scale(tmp_path):
+    np.savez(
+        path := tmp_path / "a.npz", x_train=[7 * ONES[..., None]], x_test=[0.2 * ONES[..., None]]
+    )
+    assert load_as_released(path, [4, 4], [], fingerprint(2, [7], None, [51]))[1]
 
 
 def test_other_pixels_pass_once_if_the_classes_agree(tmp_path):

@@ -177,8 +177,8 @@ def test_a_200_megapixel_photo_is_within_the_limit(folder, read):
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "LA", "P", "1", "I;16"])
 @pytest.mark.parametrize("orientation", range(1, 9))
-def test_strips_change_no_pixel(folder, read, monkeypatch, mode, orientation):
-    monkeypatch.setattr(_pixels, "STRIP_PIXELS", 500)
+def test_any_mode_and_turn_gives_what_pillow_does(folder, read, monkeypatch, mode, orientation):
+    monkeypatch.setattr(_pixels, "_PIECE_BYTES", 500)
     values = noise(*np.random.RandomState(orientation).randint(20, 100, 2), 4)
     values[::4, :, 3], values[1::4, :, 3], values[2::4, :, 3] = 0, 255, 255
     image = Image.fromarray(values).convert("L" if mode == "I;16" else mode)
@@ -204,18 +204,18 @@ def test_damaged_exif_is_passed_over(folder, read, name, exif):
 
 
 def test_a_file_whose_decoder_needs_too_much_is_skipped(folder, read, monkeypatch):
-    monkeypatch.setattr(_decoding, "MAX_DECODER_BYTES", 12 * 500**2)
+    monkeypatch.setattr(_decoding, "_MAX_COSTLY_PIXELS", 1000)
     for name in "a.png", "b.webp":
         Image.new("RGB", (500, 500)).save(folder / name)
     ((name, why),) = read().skipped
-    assert (name, "of memory to decode" in why) == ("b.webp", True)
+    assert (name, "limit of 1,000 pixels" in why) == ("b.webp", True)
 
 
 def test_a_folder_of_truncated_files_is_refused_each_time(folder, read):
     Image.fromarray(noise(64, 64, 3)).save(buffer := io.BytesIO(), "JPEG")
     (folder / "cut.jpg").write_bytes(buffer.getvalue()[:1500])
     for _ in range(2):
-        with pytest.raises(ValueError, match=r"no readable images.*cut\.jpg.*truncated"):
+        with pytest.raises(ValueError, match=r"no images .*cut\.jpg.*truncated"):
             read()
 
 

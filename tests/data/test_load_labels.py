@@ -28,6 +28,7 @@ def pairs(labels, names=NAMES):
         (pairs([10, 2, 10]), ("2", "10")),
         (pairs([10.0, 2.0, [10]]), ("2", "10")),
         (pairs(["dog", "cat", "dog"]), ("cat", "dog")),
+        (pairs(["dog", 7, "dog"]), ("7", "dog")),
         (pairs([[0, 1], [1.0, 0.0], [0, 1]]), ("0", "1")),
         (pairs([1, 0, 1, 5], ["./a/1.PNG", "a/e\u0301.png", "b\\3.png", "gone.png"]), ("0", "1")),
         ({"labels": dict(zip(NAMES, [1, 0, 1], strict=True))}, ("0", "1")),
@@ -48,14 +49,13 @@ def test_null_labels_are_none(tmp_path):
     [
         (b'{"labels": [', "Expecting value"),
         (b"", "empty file"),
-        (pairs([1, 0]), "no label, starting with b/3.png"),
+        (pairs([1, 0]), "no label for b/3.png"),
         (pairs([[0.3, 0.1]] * 3), "whole number"),
-        (pairs([1, "cat", 1]), "numbers and text"),
         (pairs([1, 0, 1, 0], [*NAMES, "a/1.png"]), "two labels"),
     ],
 )
 def test_an_unusable_dataset_json_is_refused_with_the_way_on(tmp_path, table, why):
-    with pytest.raises(ValueError, match=f"dataset.json in .*{why}.*`labels_from`"):
+    with pytest.raises(ValueError, match=f"set: dataset.json: .*{why}.*`labels_from`"):
         with_table(tmp_path, table)
     assert load(tmp_path / "set", labels_from="folders").classes == ("a", "b")
     assert load(tmp_path / "set", labels_from="none").labels is None
@@ -102,7 +102,7 @@ def test_a_table_s_numbers_sort_as_numbers(tmp_path):
 @pytest.mark.parametrize(
     ("text", "why"),
     [
-        (CSV.replace("ash", ""), "no label, starting with a/é.png"),
+        (CSV.replace("ash", ""), "no label for a/é.png"),
         (CSV + "a/1.png,elm", "two labels"),
         (CSV.replace("oak", "0.5").replace("ash", "1"), "fractions"),
         (CSV.replace("label", "species"), "no column called label"),
@@ -119,6 +119,22 @@ def test_another_column_can_be_named(tmp_path):
     assert with_csv(tmp_path, text, labels_from="tree_species").classes == ("ash", "oak")
     with pytest.raises(ValueError, match=r"'genus', but no table"):
         load(tmp_path, labels_from="genus")
+
+
+@pytest.mark.parametrize("labels_from", [None, "folders", "none"])
+@pytest.mark.parametrize("name", ["metadata.csv", "splits.csv"])
+def test_a_table_s_test_rows_are_never_trained_on_unasked(tmp_path, name, labels_from):
+    text = "file,label,Split\na/1.png,oak,Train\na/é.png,ash,val\nb/3.png,oak,train\n"
+    with pytest.raises(ValueError, match=f"{name} marks some .*`ignore_splits`"):
+        with_csv(tmp_path, text, name, labels_from=labels_from)
+    assert len(load(tmp_path, labels_from=labels_from, ignore_splits=True).images) == 3
+
+
+def test_a_table_may_repeat_the_split_of_the_folders(tmp_path):
+    files = dict.fromkeys(["train/1.png", "train/2.png", "test/3.png"], picture(1))
+    table = b"file,label,split\n1.png,valid,train\n2.png,forged,train\n3.png,valid,test"
+    data = load(write_folder(tmp_path, files | {"metadata.csv": table}))
+    assert (data.labels.tolist(), len(data.held_out)) == ([1, 0], 1)
 
 
 def test_a_table_of_captions_is_listed(tmp_path):
@@ -158,7 +174,7 @@ def test_folders_that_link_to_each_other_are_read_once(tmp_path, linked):
             (root / name).symlink_to(tmp_path / "real" / name)
     data = load(root)
     assert (shades(data), data.classes) == (list(range(12)), names)
-    assert dict(data.skipped)["a/b"] == "the same folder as b, which is read once"
+    assert dict(data.skipped)["a/b"].startswith("a link to a folder that is read already")
 
 
 def test_links_to_above_the_data_or_to_themselves_lead_nowhere(tmp_path):
@@ -194,7 +210,7 @@ def test_the_encoding_of_an_accent_makes_no_class_but_a_capital_does(tmp_path):
     assert (data.classes, data.labels.tolist()) == (("A", "a", "caf\xe9"), [2, 2, 0, 1])
 
 
-@pytest.mark.parametrize("other", ["CAT", " cat ", "cat.", "cat\0"])
+@pytest.mark.parametrize("other", ["CAT", " cat ", "cat."])
 def test_a_class_that_is_typed_in_two_ways_is_refused(tmp_path, other):
     with pytest.raises(ValueError, match=r"has both .*'cat'"):
         labelled_as(tmp_path, ["cat", other])

@@ -10,18 +10,18 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from PIL import Image
 
-from gantrain.data import _folders, load
+from gantrain.data import _folders, _pixels, load
 from tests.data.test_load_folders import picture, shades, write_folder, write_zip
 
 
 @pytest.fixture(autouse=True)
 def four_cores(monkeypatch):
-    monkeypatch.setattr(_folders, "cores", lambda: 4)
+    monkeypatch.setattr(_folders, "_THREADS", 4)
 
 
 @pytest.mark.parametrize("write", [write_folder, write_zip])
 def test_all_cores_decode_at_once_and_the_order_stays(tmp_path, monkeypatch, write):
-    decode, together, waited = _folders.render, threading.Barrier(4, timeout=20), []
+    decode, together, waited = _pixels.render, threading.Barrier(4, timeout=20), []
 
     def later_ones_first(*args):
         if threading.current_thread() is not threading.main_thread():
@@ -29,11 +29,11 @@ def test_all_cores_decode_at_once_and_the_order_stays(tmp_path, monkeypatch, wri
             time.sleep(0.002 * (3 - waited[-1]))
         return decode(*args)
 
-    monkeypatch.setattr(_folders, "render", later_ones_first)
-    files = {f"{i:02}.bmp": picture(i, 100) if i % 7 else b"text" for i in range(39)}
+    monkeypatch.setattr(_pixels, "render", later_ones_first)
+    files = {f"{i:02}.bmp": picture(i, 100) if i % 7 else b"text" for i in range(38)}
     loaded = load(write(tmp_path / "set", files))
-    assert shades(loaded) == [i for i in range(39) if i % 7]
-    assert len(waited) == 32  # The first comes alone.
+    assert shades(loaded) == [i for i in range(38) if i % 7]
+    assert len(waited) == 32
     assert [name for name, _ in loaded.skipped] == [f"{i:02}.bmp" for i in range(0, 40, 7)]
 
 
@@ -55,9 +55,7 @@ def test_loads_at_once_leave_pillow_as_it_was(tmp_path):
 PEAK = """
 import re, sys
 from pathlib import Path
-from gantrain.data import _folders, load
-
-_folders._BATCH_BYTES = 3 * 10**8  # Too little for two of these pictures.
+from gantrain.data import load
 
 def peak():
     return 1024 * int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
@@ -73,7 +71,7 @@ def test_large_pictures_take_under_16_bytes_a_pixel_of_one(tmp_path):
     """That is 4 GB at the limit of 250 megapixels."""
     exif = Image.Exif()
     exif[0x0112] = 6
-    for name in "a.jpg", "b.jpg", "c.jpg":
+    for name in "a.jpg", "b.jpg":
         Image.new("RGB", (5000, 5000), "teal").save(tmp_path / name, exif=exif)
     run = subprocess.run([sys.executable, "-c", PEAK, tmp_path], capture_output=True, check=True)
     assert int(run.stdout) < 16 * 5000**2

@@ -90,15 +90,16 @@ def test_a_loose_picture_beside_the_parts_is_listed_and_needs_no_size(tmp_path):
 @pytest.mark.parametrize(
     ("names", "why"),
     [
-        (["train/a.png", "test/a.png", "extra/a.png"], "extra/ beside its training"),
-        (["test/a.png", "valid/a.png"], "test/, which is named as test"),
-        (["a.png", "test_images/a.png"], "test_images/, which is named as test"),
-        (["cats/a.png", "cats/val/a.png", "dogs/a.png"], "cats/val/, which"),
-        (["train/a.png", "train/val/a.png", "test/a.png"], "train/val/, which"),
+        (["train/a.png", "test/a.png", "extra/a.png"], "extra/a.png"),
+        (["test/a.png", "valid/a.png"], "test/a.png"),
+        (["a.png", "test_images/a.png"], "a.png"),
+        (["cats/a.png", "cats/val/a.png", "dogs/a.png"], "cats/a.png"),
+        (["train/a.png", "train/val/a.png", "test/a.png"], "train/val/a.png"),
+        (["train/a.png", "train/val/a.png", "bus/a.png"], "bus/a.png"),
     ],
 )
 def test_an_unclear_split_is_refused_unless_splits_are_ignored(tmp_path, names, why):
-    with pytest.raises(ValueError, match=f"{why}.*`ignore_splits`"):
+    with pytest.raises(ValueError, match=f"whether {why} is .*`ignore_splits`"):
         load(write_folder(tmp_path, files(*names)))
     data = load(tmp_path, ignore_splits=True)
     assert (len(data.images), data.held_out) == (len(names), None)
@@ -112,5 +113,5 @@ def test_test_images_load_when_they_are_all_there_is(tmp_path):
 @pytest.mark.parametrize("above", ["", "all/"])
 def test_the_test_images_never_stand_in_for_unreadable_training_images(tmp_path, above):
     contents = files(f"{above}test/cats/a.png") | {f"{above}Train/cats/b.png": b"no", "a.txt": b"x"}
-    with pytest.raises(ValueError, match="no readable training images"):
+    with pytest.raises(ValueError, match=r"unclear whether .*test/cats"):
         load(write_folder(tmp_path, contents))

@@ -61,10 +61,23 @@ def test_shallow_scans_are_refused_until_their_range_is_given(tmp_path, save, im
     scans, expected = np.uint16(np.round(images * (white / 255))), images.copy()
     scans[0, 0, 0], expected[0, 0, 0] = 65535, 255  # One hot pixel does not hide the rest.
     source = save(tmp_path, scans)
-    with pytest.raises(ValueError, match=f"`value_range`.* 0,{white} if they have {bits} bits"):
+    with pytest.raises(ValueError, match="would load dark; set `value_range`"):
         load(source)
     assert_array_equal(load(source, value_range=[0, white]).images, expected)
     assert_array_equal(load(source, value_range=[0, 65535]).images, np.round(scans / 257))
+
+
+@pytest.mark.parametrize("name", ["a.ppm", "a.jp2"])
+def test_deep_colour_that_pillow_would_cut_is_refused(tmp_path, name):
+    def save(pixels):
+        ppm = b"P6 16 16 %d " % np.iinfo(pixels.dtype).max + pixels.byteswap().tobytes()
+        (tmp_path / name).write_bytes(ppm if name == "a.ppm" else imagecodecs.jpeg2k_encode(pixels))
+
+    save(COLOUR[0])
+    assert_array_equal(load(tmp_path).images, COLOUR[:1])
+    save(np.uint16(COLOUR[0]) * 16)
+    with pytest.raises(ValueError, match=f"{name}: .* over 8 bits.* TIFF or PNG"):
+        load(tmp_path)
 
 
 def test_8_bit_files_keep_their_scale_beside_deeper_ones(tmp_path):
@@ -93,6 +106,12 @@ def test_other_scales_are_refused_until_they_are_given(tmp_path, save, values, e
 def test_floats_on_two_scales_are_refused(tmp_path, save):
     with pytest.raises(ValueError, match="some images stay under 1 and others reach 255"):
         load(save(tmp_path, np.concatenate([GREY * 1.0, GREY[:1] / 255])))
+
+
+def test_types_of_different_scales_are_refused(tmp_path):
+    np.savez(tmp_path / "a.npz", x_train=np.uint16(GREY) * 257, x_test=GREY)
+    with pytest.raises(ValueError, match=r"mixes the types .*uint16.*uint8"):
+        load(tmp_path / "a.npz")
 
 
 @pytest.mark.parametrize("code", sorted(set(np.typecodes["All"])))
@@ -159,7 +178,7 @@ def test_a_stack_is_refused_until_its_frames_are_chosen(tmp_path, name, zipped):
     first.save(source / name, save_all=True, append_images=others, **options)
     if zipped:
         source = write_zip(tmp_path / "a.zip", {name: (source / name).read_bytes()})
-    with pytest.raises(ValueError, match=rf"{name} in .* 4 frames; set `frames`"):
+    with pytest.raises(ValueError, match=rf"{name}: .* 4 frames; set `frames`"):
         load(source)
     assert_array_equal(load(source, frames="all").images, GREY)
     assert_array_equal(load(source, frames="first").images, GREY[:1])
@@ -240,7 +259,6 @@ def test_an_npz_array_that_may_be_labels_is_listed(tmp_path):
         *({"value_range": x} for x in [4095, (1, 0), (0, np.inf), (0, np.nan), "01", (0, 1, 2)]),
         *({"bands": x} for x in [[], [-1], [0.5], "rgb", range(5)]),
         {"frames": True},
-        {"labels_from": 1},
     ],
 )
 def test_a_bad_option_is_named(options):
