@@ -54,8 +54,9 @@ class DCGAN1(Recipe):
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         loss, pixels = LOSSES[self.loss], shape[0] * shape[1]
         growth = max(1, pixels**0.5 / 28) * max(1, self.width / 16)
-        # Fewer images lie further apart, so they are bent further. Past 0.08, digits are lost.
-        distortion = min(0.07 * (100 / count) ** 0.25, 0.08)
+        # Fewer images lie further apart, so they are bent further. Less than the lower limit
+        # only blurs, and more than the upper one makes digits illegible.
+        distortion = min(max(0.07 * (100 / count) ** 0.25, 0.039), 0.08)
         return {
             # Adam moves every weight about as far, so larger networks need a lower rate.
             "learning_rate": round(loss.learning_rate / growth, 6),

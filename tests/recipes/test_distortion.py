@@ -25,7 +25,9 @@ def test_each_axis_moves_by_the_given_share_of_its_side():
 
 
 @pytest.mark.parametrize("name", ["dcgan-1", "dcgan-2"])
-@pytest.mark.parametrize(("count", "strength"), [(1, 0.08), (100, 0.07), (5000, 0), (60_000, 0)])
+@pytest.mark.parametrize(
+    ("count", "strength"), [(1, 0.08), (100, 0.07), (4000, 0.039), (5000, 0), (60_000, 0)]
+)
 def test_only_small_sets_are_distorted(name, count, strength):
     assert recipes.get(name)().fitted((28, 28, 1), count).distortion == strength
 
