@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.ops.cond_v2 import cond_v2
 
 from gantrain._base.checks import check_count
 from gantrain._base.devices import on_host
@@ -52,7 +53,8 @@ class _Branch:
         self._compute = compute
 
     def taken_if(self, due: tf.Tensor) -> tf.Tensor:
-        value, state, terms, summaries = tf.cond(due, self._taken, self._skipped)
+        # Unlike `tf.cond`, this builds a graph for the branch after `disable_v2_behavior` too.
+        value, state, terms, summaries = cond_v2(due, self._taken, self._skipped)
         attach(value, Owned(self._trained, list(zip(self._changed, state, strict=True))))
         for term, outside in zip(self._terms, terms, strict=True):
             attach(value, term._replace(value=outside, due=due))

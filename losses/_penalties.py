@@ -16,22 +16,28 @@ from gantrain.losses._reporting import Terms, paired, precise, weighted
 
 
 def _squared_slopes(data: Any, inputs: Any, discriminator_fn: Any, scope: Any) -> tf.Tensor:
-    """‖∇D(x)‖² for each example x, over all the floating-point parts of the data."""
+    """‖∇D(x)‖², `[critics, examples]`, over all the floating-point parts of the data."""
     # A copy, so that no gradient arrives through conditioning that was made from the same data.
     data = tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), data)
     floats = list(filter(_is_floating, tf.nest.flatten(data)))
-    with tf.GradientTape() if outside_graphs() else contextlib.nullcontext() as tape:
+    with tf.GradientTape(True) if outside_graphs() else contextlib.nullcontext() as tape:
         if tape:
             tape.watch(floats)
         scores = critics_logits(discriminate(discriminator_fn, scope, data, inputs, penalty=True))
-    gradients = tape.gradient(scores, floats) if tape else tf.gradients(scores, floats)
-    dtype = precise(scores[0]).dtype  # That of the adversarial loss, to which it is added.
-    squares = [
-        tf.square(tf.cast(gradient, dtype)) for gradient in gradients if gradient is not None
-    ]
-    if not squares:
-        raise ValueError("The discriminator has no gradient with respect to its data to penalize.")
-    return tf.add_n([tf.reduce_sum(square, tf.range(1, tf.rank(square))) for square in squares])
+    dtype, slopes = precise(scores[0]).dtype, []  # That of the adversarial loss.
+    for score in scores:  # The slopes of several critics could cancel in their sum.
+        gradients = tape.gradient(score, floats) if tape else tf.gradients(score, floats)
+        squares = [tf.square(tf.cast(x, dtype)) for x in gradients if x is not None]
+        if not squares:
+            raise ValueError(
+                "The discriminator has no gradient with respect to its data to penalize."
+            )
+        slopes.append(tf.add_n([tf.reduce_sum(x, tf.range(1, tf.rank(x))) for x in squares]))
+    return tf.stack(slopes)
+
+
+def _over_critics(values: tf.Tensor, weights: Any) -> Terms:
+    return [(tf.reduce_mean(values, 0), weights)]
 
 
 def _is_floating(part: Any) -> bool:
@@ -78,7 +84,7 @@ def wasserstein_gradient_penalty(
     mixed = tf.nest.pack_sequence_as(real_data, [mix(*pair) for pair in pairs])
     squares = _squared_slopes(mixed, generator_inputs, discriminator_fn, discriminator_scope)
     excess = tf.sqrt(squares + epsilon) / target - 1
-    return [(tf.square(tf.nn.relu(excess) if one_sided else excess), weights)]
+    return _over_critics(tf.square(tf.nn.relu(excess) if one_sided else excess), weights)
 
 
 @weighted
@@ -91,7 +97,7 @@ def r1_penalty(
 ) -> Terms:
     """‖∇D(x)‖² at real data. Multiply it by gamma / 2. Mescheder et al. 2018."""
     slopes = _squared_slopes(real_data, generator_inputs, discriminator_fn, discriminator_scope)
-    return [(slopes, weights)]
+    return _over_critics(slopes, weights)
 
 
 @weighted
@@ -104,7 +110,7 @@ def r2_penalty(
 ) -> Terms:
     """‖∇D(G(z))‖² at generated data. Multiply it by gamma / 2. Mescheder et al. 2018."""
     fn, scope = discriminator_fn, discriminator_scope
-    return [(_squared_slopes(generated_data, generator_inputs, fn, scope), weights)]
+    return _over_critics(_squared_slopes(generated_data, generator_inputs, fn, scope), weights)
 
 
 @weighted
@@ -141,7 +147,7 @@ def dragan_penalty(
 
     near = tf.nest.map_structure(perturb, real_data)
     squares = _squared_slopes(near, generator_inputs, discriminator_fn, discriminator_scope)
-    return [(tf.square(tf.sqrt(squares + 1e-10) - 1), weights)]
+    return _over_critics(tf.square(tf.sqrt(squares + 1e-10) - 1), weights)
 
 
 @weighted

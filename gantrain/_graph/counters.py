@@ -76,17 +76,18 @@ class Counters:
             offset = keras_offset() if outside_graphs() else shared_read(self.offset)
             return self.read("random") + offset
 
-    def iterators(self) -> list[tuple[tf.Operation, tf.Variable]]:
-        """For each iterator that training reads, an op that draws from it, and its counter."""
-        return [(draw, self.variable(name)) for draw, name in self._iterators.values()]
+    def iterators(self) -> list[tuple[tf.Operation, tf.Operation, tf.Variable]]:
+        """Each iterator that training reads, an op that draws from it, and its counter."""
+        return [(it, draw, self.variable(name)) for it, (draw, name) in self._iterators.items()]
 
     def _steps(self, ops: set[tf.Operation]) -> collections.Counter[str]:
         """How far one run of `ops` should move each counter."""
         steps = collections.Counter(name for name, (v, _) in self._counters.items() if v.op in ops)
         draws = collections.Counter[str]()
-        for draw in sorted(filter(is_iterator_draw, ops), key=lambda op: op._id):
-            new = draw, f"iterator_{len(self._iterators)}"
-            draws[self._iterators.setdefault(draw.inputs[0].op, new)[1]] += 1
+        for iterator in sorted(filter(is_iterator, ops), key=lambda op: op._id):
+            for draw in ops.intersection(iterator.outputs[0].consumers()):
+                new = draw, f"iterator_{len(self._iterators)}"
+                draws[self._iterators.setdefault(iterator, new)[1]] += 1
         return steps | draws
 
     def stuck(self, ops: set[tf.Operation]) -> bool:
@@ -134,8 +135,8 @@ class Counters:
         self._uses.clear()
 
 
-def is_iterator_draw(op: tf.Operation) -> bool:
-    return bool(op.type.startswith("IteratorGetNext"))
+def is_iterator(op: tf.Operation) -> bool:
+    return op.type in ("IteratorV2", "OneShotIterator")
 
 
 def random_seed(*key: int, position: Any = None) -> tf.Tensor:

@@ -4,10 +4,22 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import tensorflow as tf
+from tensorflow.python.framework.function_def_to_graph import function_def_to_graph
 
 from gantrain._base.graphs import attached, upstream
 
 _KEEPING_VALUES = "Identity", "Reshape", "Squeeze", "ExpandDims", "Cast"
+# These pick, join, clip or average values, and so turn probabilities into probabilities.
+_SELECTING = {
+    *_KEEPING_VALUES,
+    "Gather",
+    "GatherV2",
+    "Slice",
+    "StridedSlice",
+    "Transpose",
+    "Unpack",
+}
+_SELECTING |= {"AvgPool", "Max", "MaxPool", "Maximum", "Mean", "Minimum", "ClipByValue"}
 
 
 class Heads(NamedTuple):
@@ -38,12 +50,27 @@ def before_activation(outputs: Any, *activations: str) -> Any:
     if op.type in activations:
         with tf.control_dependencies([outputs]):  # The network's prints and assertions wait there.
             return tf.reshape(op.inputs[0], tf.shape(outputs))
+    if _is_probability(outputs):
+        # As in Keras's cross-entropy, the clipping keeps the logits finite.
+        p = tf.clip_by_value(tf.cast(outputs, tf.float32), 1e-7, 1 - 1e-7)
+        return tf.math.log(p) - tf.math.log1p(-p)
     if op.type == "Softmax":
         raise ValueError(
             "The discriminator ends in a softmax, but this loss needs logits that are high for "
             "real data. End it in `Dense(1)`, with no activation."
         )
     return outputs
+
+
+def _is_probability(tensor: tf.Tensor) -> bool:
+    op = tensor.op
+    if op.type in ("PartitionedCall", "StatefulPartitionedCall"):
+        function = op.graph._get_function(op.get_attr("f").name)
+        body = function_def_to_graph(function.cached_definition)
+        return _is_probability(body.outputs[tensor.value_index])
+    if op.type in ("ConcatV2", "Pack"):
+        return all(_is_probability(x) for x in op.inputs if x.dtype.is_floating)
+    return _is_probability(op.inputs[0]) if op.type in _SELECTING else bool(op.type == "Sigmoid")
 
 
 def are_alike(outputs: Any) -> bool:

@@ -2,7 +2,7 @@
 
 import contextlib
 import contextvars
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import keras
@@ -35,25 +35,27 @@ def forwarding_assignments(forward: Forward) -> Iterator[None]:
 
 
 class Structure:
-    """What the graph was built from and cannot follow: `trainable` flags, and schedules."""
+    """What the graph was built from, and cannot follow: flags, schedules and plain numbers."""
 
-    def __init__(self) -> None:
+    def __init__(self, layers: Iterable[keras.Layer]) -> None:
+        optimizers = [getattr(x, "inner_optimizer", x) for x in per_graph(Claims)]
         self._flags = [(m.source, m.source.trainable) for m in per_graph(Mirrors)]
-        inner = (
-            getattr(optimizer, "inner_optimizer", optimizer) for optimizer in per_graph(Claims)
-        )
-        self._rates = [(optimizer, _rate_of(optimizer)) for optimizer in inner]
+        self._settings = [
+            (owner, name, value)
+            for owner in [*dict.fromkeys(layers), *optimizers]
+            for name, value in vars(owner).items()
+            if name == "_learning_rate" or (isinstance(value, float) and name[0] != "_")
+        ]
 
     def change(self) -> str | None:
         """Describes something that has changed since, if anything has."""
         for variable, trainable in self._flags:
             if variable.trainable != trainable:
                 return f"{'frozen' if trainable else 'thawed'} {variable.path!r}"
-        for optimizer, rate in self._rates:
-            if _rate_of(optimizer) is not rate:
-                return f"given {optimizer.name!r} a learning rate schedule"
+        for owner, name, value in self._settings:
+            if (now := getattr(owner, name)) is not value:
+                if name == "_learning_rate":
+                    return f"given {owner.name!r} a learning rate schedule"
+                if now != value:
+                    return f"set `{name}` of {owner.name!r}, a number that is no variable"
         return None
-
-
-def _rate_of(optimizer: keras.Optimizer) -> Any:
-    return getattr(optimizer, "_learning_rate", None)

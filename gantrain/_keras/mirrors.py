@@ -216,5 +216,6 @@ def refuse_direct_calls(*fetched: Any) -> None:
 
 _CALLED_DIRECTLY = (
     "The Keras layer that owns {!r} was called straight in the graph, where its batch statistics "
-    "and dropout masks would never change. Call it through `gantrain.network(model, scope)`."
+    "and dropout masks would never change. Call it through `gantrain.network(model, scope)`. "
+    "In place of `keras.random`, take noise from `gantrain.data.noise`."
 )

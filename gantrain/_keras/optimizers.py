@@ -61,6 +61,12 @@ class KerasOptimizer(v1.train.Optimizer):
             _owners(optimizer, dict(zip(map(id, sources), variables, strict=True))),
         )
         for variable in optimizer.variables:
+            if known.get(variable):
+                raise ValueError(
+                    f"A loss or a network uses the optimizer's {variable.name!r}, and would have a "
+                    "copy of its own. Take the step from `gantrain.follow_global_step`, and change "
+                    "the learning rate with a schedule or in a hook."
+                )
             if variable.name == "learning_rate":
                 # A setting, not state: a resumed run takes it from the script.
                 local = [v1.GraphKeys.LOCAL_VARIABLES]

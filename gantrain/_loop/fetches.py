@@ -1,13 +1,17 @@
 """Keeps what a `SessionRunHook` fetches from using up the batches and noise of training."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
-from gantrain._base.graphs import per_graph, v1
-from gantrain._graph.counters import Counters, is_iterator_draw
+from gantrain._base.graphs import per_graph, upstream, v1
+from gantrain._keras.assignments import forwarding_assignments
+from gantrain._keras.mirrors import Mirrors
 from gantrain._keras.replacements import replaced
+from gantrain._loop.probes import uses_data
 from gantrain._loop.run import Run
+
+_EAGERLY = "To run Keras code or assign a variable, use `gantrain.hooks.every` or `hooks.Hook`."
 
 
 class WithoutDraws(v1.train.SessionRunHook):
@@ -17,8 +21,7 @@ class WithoutDraws(v1.train.SessionRunHook):
         self._hook = hook
 
     def begin(self) -> None:
-        self._probes, self._counters = per_graph(Run).probes, per_graph(Counters)
-        self._graph = v1.get_default_graph()
+        self._probes, self._graph = per_graph(Run).probes, v1.get_default_graph()
         self._hook.begin()
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
@@ -30,10 +33,15 @@ class WithoutDraws(v1.train.SessionRunHook):
             asked = self._hook.before_run(run_context)
         self._fetches = None
         self._values: dict[str, Any] = {}
-        if asked is None or asked.feed_dict or not (drawing := self._drawing(asked.fetches)):
+        if asked is None or not (drawing := self._drawing(asked.fetches)):
+            return asked
+        if (fed := _names(asked.feed_dict)) and fed & {
+            tensor.name for op in upstream(drawing) for tensor in op.outputs
+        }:
+            self._refuse_batches(drawing, asked.feed_dict)  # No sub-step has those feeds.
             return asked
         self._fetches = asked.fetches
-        self._probes.request(drawing, lambda x, value: self._values.update({x.name: value}))
+        self._probes.request(drawing, lambda x, got: self._values.update({x.name: got}), must=True)
         return asked._replace(fetches=_map(lambda x: [] if self._drawing(x) else x, asked.fetches))
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
@@ -64,27 +72,42 @@ class WithoutDraws(v1.train.SessionRunHook):
         _map(note, fetches)
         return [element for element in elements if self._probes.draws(element)]
 
-    def _guarded(self, session: v1.Session) -> contextlib.AbstractContextManager[None]:
+    @contextlib.contextmanager
+    def _guarded(self, session: v1.Session) -> Iterator[None]:
         """A hook's own `session.run` has no sub-step to share a batch with."""
-        if not self._counters.iterators():
-            return contextlib.nullcontext()
         run = session.run
 
         def guarded(fetches: Any, feed_dict: Any = None, *args: Any, **kwargs: Any) -> Any:
-            fed = frozenset(getattr(key, "name", key) for key in feed_dict or ())
-            for element in self._drawing(fetches):
-                if any(map(is_iterator_draw, self._probes.draws(element, fed))):
-                    fix = "Return it from `before_run`, in a `SessionRunArgs`."
-                    raise self._refusal(element, fix)
+            self._refuse_batches(self._drawing(fetches), feed_dict)
             return run(fetches, feed_dict, *args, **kwargs)
 
-        return replaced((session, "run", guarded))
+        with replaced((session, "run", guarded)), forwarding_assignments(self._refuse_assignment):
+            try:
+                yield
+            except RuntimeError as error:
+                if "Graph is finalized" in str(error):
+                    error.add_note(_EAGERLY)
+                raise
+
+    def _refuse_batches(self, elements: list[Any], feed_dict: Any) -> None:
+        for element in elements:
+            if any(map(uses_data, self._probes.draws(element, _names(feed_dict)))):
+                fix = "Return it from `before_run`, in a `SessionRunArgs` that feeds none of it."
+                raise self._refusal(element, fix)
+
+    def _refuse_assignment(self, variable: Any, _: Any) -> None:
+        if per_graph(Mirrors, self._graph).get(variable):
+            raise ValueError(f"The graph would not see the new {variable.path!r}. {_EAGERLY}")
 
     def _refusal(self, element: Any, fix: str) -> ValueError:
         return ValueError(
             f"The hook {type(self._hook).__name__} fetches {element.name!r}, which would take a "
-            f"batch away from training. {fix} With `gantrain.data.batches`, any fetch is harmless."
+            f"batch away from training or its pool. {fix}"
         )
+
+
+def _names(feed_dict: Any) -> frozenset[str]:
+    return frozenset(getattr(key, "name", key) for key in feed_dict or ())
 
 
 def _map(fn: Callable[..., Any], *nests: Any) -> Any:

@@ -5,66 +5,121 @@ So the train ops count the elements that they take, and a resumed run reads past
 """
 
 import contextlib
-from typing import Any, NamedTuple
+import dataclasses
+from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
+from gantrain._base.files import digest
 from gantrain._base.graphs import at_root, per_graph, v1
 from gantrain._graph.counters import Counters
+from gantrain._loop.hook import Memory, RoundHook, Watch
 from gantrain._store.folder import log
 
 
-class _Iterator(NamedTuple):
-    taken: tf.Variable
-    take: tf.Operation
+@dataclasses.dataclass
+class _Iterator:
+    taken: tf.Variable  # How many elements training has had in this pass.
+    first: Memory  # A digest of the first of them, or 0.
+    watch: Watch  # For that element.
+    element: list[tf.Tensor]
     initializers: list[tf.Operation]  # A one-shot iterator has none.
+    skipped: int = 0
+    # Other data, or a new shuffle: the elements that were skipped may never have been trained on.
+    is_new: bool = False
+    stop_at: int | None = None
 
 
-class IteratorPositions(v1.train.SessionRunHook):
-    """It comes last among the hooks, since another may initialize an iterator."""
+class IteratorPositions(RoundHook):
+    """It starts after the user's hooks, since one of them may initialize an iterator."""
 
-    def begin(self) -> None:
+    def build(self) -> None:
         self._iterators = []
-        for draw, taken in per_graph(Counters).iterators():
-            (handle,) = draw.inputs
-            spec = {name: draw.get_attr(name) for name in ("output_types", "output_shapes")}
-            with at_root("skip"), tf.device(draw.device):
-                take = tf.raw_ops.IteratorGetNext(iterator=handle, **spec)[0].op
-            initializers = [op for op in handle.consumers() if op.type == "MakeIterator"]
-            self._iterators.append(_Iterator(taken, take, initializers))
+        for handle, draw, taken in per_graph(Counters).iterators():
+            spec = {name: handle.get_attr(name) for name in ("output_types", "output_shapes")}
+            with at_root("skip"), tf.device(handle.device):
+                element = tf.raw_ops.IteratorGetNext(iterator=handle.outputs[0], **spec)
+            users = handle.outputs[0].consumers()
+            self._iterators.append(
+                _Iterator(
+                    taken,
+                    Memory(f"first/{taken.op.name}", np.int64(0)),
+                    Watch(self.run, _watchable(draw)),
+                    element,
+                    [op for op in users if op.type == "MakeIterator"],
+                )
+            )
 
-    def after_create_session(self, session: v1.Session, coord: Any) -> None:
-        self._has_skipped = False
+    def start(self) -> None:
         for iterator in self._iterators:
-            if count := session.run(iterator.taken):
-                log.warning("Reading past the %d batches of tf.data that the run has had.", count)
-                self._has_skipped, take = True, session.make_callable(iterator.take)
+            iterator.skipped = self.session.run(iterator.taken)
+            if iterator.skipped:
                 with contextlib.suppress(tf.errors.OutOfRangeError):
-                    for _ in range(count):
-                        take()
+                    self._skip(iterator)
+            else:
+                iterator.watch.ask()
 
-    def at_end_of_data(self, session: v1.Session, has_trained: bool) -> bool:
-        """Has the next run start a new pass. Returns whether this one goes on with it instead.
+    def _skip(self, iterator: _Iterator) -> None:
+        log.warning(
+            "Reading past the %d batches of tf.data that the run has had.", iterator.skipped
+        )
+        take = self.session.make_callable(iterator.element[0].op)
+        if known := iterator.first.get(self.session):
+            first = _digest(self.session.run(iterator.element))
+            iterator.is_new = first != known
+            iterator.first.set(self.session, first)
+        for _ in range(iterator.skipped - bool(known)):
+            take()
 
-        It does if the earlier runs had left no whole round of the data.
+    def after_round(self) -> None:
+        for iterator in self._iterators:
+            if element := iterator.watch.take():
+                iterator.first.set(self.session, _digest(element))
+            if iterator.stop_at and self.session.run(iterator.taken) >= iterator.stop_at:
+                self.session.run(iterator.taken.initializer)
+                self.stop()
+
+    def at_end_of_data(self, has_trained: bool) -> bool:
+        """Has the next run start a new pass. Returns whether this one goes on from the start.
+
+        It does if the earlier runs had left no whole round of the data. It also does to make up for
+        new elements that it skipped.
         """
-        ended = [iterator for iterator in self._iterators if _has_ended(iterator, session)]
-        session.run([iterator.taken.initializer for iterator in ended])
-        if has_trained or not (ended and self._has_skipped):
+        ended = [iterator for iterator in self._iterators if _has_ended(iterator, self.session)]
+        self.session.run([iterator.taken.initializer for iterator in ended])
+        again = [x for x in ended if x.skipped and (x.is_new or not has_trained)]
+        if not again:
             return False
         if any(len(iterator.initializers) != 1 for iterator in ended):
+            if has_trained:
+                return False
             raise ValueError(
                 "The run resumes at the end of its data, and this iterator cannot start again. "
                 "Use `dataset.repeat()`, or take the batches from `gantrain.data.from_dataset`."
             )
-        session.run([iterator.initializers for iterator in ended])
-        self._has_skipped = False
+        for iterator in ended:
+            self.session.run(iterator.initializers)
+            iterator.stop_at = iterator.skipped if has_trained else None
+            iterator.skipped = 0
         return True
+
+
+def _watchable(draw: tf.Operation) -> list[tf.Tensor]:
+    """The element that an op draws, unless it is optional, or has parts that NumPy cannot hold."""
+    is_plain = draw.type == "IteratorGetNext" and all(x.dtype != tf.variant for x in draw.outputs)
+    return list(draw.outputs) if is_plain else []
+
+
+def _digest(element: list[Any]) -> np.int64:
+    # Text comes as objects, whose bytes are addresses.
+    parts = [x.tolist() if x.dtype == object else x for x in map(np.asarray, element)]
+    return np.int64(int(digest(*parts)[:15], 16))
 
 
 def _has_ended(iterator: _Iterator, session: v1.Session) -> bool:
     try:
-        session.run(iterator.take)
+        session.run(iterator.element[0].op)
     except tf.errors.OutOfRangeError:
         return True
     return False

@@ -16,6 +16,8 @@ import tensorflow as tf
 from gantrain._base.checks import warn
 from gantrain._base.devices import session_config
 from gantrain._base.graphs import as_op, upstream, v1
+from gantrain._base.roles import Role
+from gantrain._graph.counters import is_iterator
 
 # TensorFlow calls these stateful, but running them changes nothing.
 _READS = {
@@ -38,6 +40,11 @@ class _Plan(NamedTuple):
 
 def _has_effect(op: tf.Operation) -> bool:
     return bool(op._is_stateful and op.type not in _READS)
+
+
+def uses_data(op: tf.Operation) -> bool:
+    """Whether running it takes a batch from an iterator, or exchanges one with a pool."""
+    return any(is_iterator(x.op) or x.op.name.startswith(Role.POOL) for x in op.inputs)
 
 
 def _results(op: tf.Operation, needed: set[tf.Operation]) -> list[tf.Tensor]:
@@ -89,19 +96,26 @@ class Probes:
             self._draws[key] = self._effects(needed) if needed.isdisjoint(train_ops) else set()
         return self._draws[key]
 
-    def request(self, tensors: Iterable[tf.Tensor], deliver: Deliver) -> None:
-        """Has the coming round call `deliver(tensor, value)` for each tensor."""
+    def request(self, tensors: Iterable[tf.Tensor], deliver: Deliver, must: bool = False) -> None:
+        """Has the coming round call `deliver(tensor, value)` for each tensor.
+
+        If no one sub-step has all of a tensor's draws, it is left out, unless it `must` come. It is
+        then fetched with the sub-step that has its batches, and draws its own noise.
+        """
         for tensor in tensors:
             if tensor.name not in self._plans:
-                self._plans[tensor.name] = self._plan(tensor)
+                self._plans[tensor.name] = self._plan(tensor, must)
             if plan := self._plans[tensor.name]:
                 self._waiting.setdefault(plan.sub_step, []).append((tensor, plan, deliver))
 
-    def _plan(self, tensor: tf.Tensor) -> _Plan | None:
+    def _plan(self, tensor: tf.Tensor, must: bool) -> _Plan | None:
         needed = upstream(tensor)
         steps = self._sub_steps
         draws = self._effects(needed)
         harmless = [key for key, ops in steps.items() if draws <= ops]
+        if not harmless and must:
+            most = max(steps, key=lambda key: sum(map(uses_data, draws & steps[key])))
+            return None if any(map(uses_data, draws - steps[most])) else _Plan(most, [], [tensor])
         if not harmless:
             warn(f"{tensor.name} is not watched: no sub-step draws all the inputs that it needs.")
             return None
@@ -110,6 +124,7 @@ class Probes:
             return _Plan(closest, [tensor], [])
 
         reads = [op for op in needed if op.type == "ReadVariableOp" and not op.control_inputs]
+        reads = [op for op in reads if op.graph.is_fetchable(op)]
         along = [t for op in draws for t in _results(op, needed)]
         before = [op.outputs[0] for op in reads]
         rest = upstream(tensor, fed={t.name for t in before + along})

@@ -10,6 +10,7 @@ import tensorflow as tf
 
 from gantrain._base.graphs import in_this_thread, keeping, per_graph, raw_session, v1
 from gantrain._graph.failures import Failures
+from gantrain._graph.network import Networks
 from gantrain._graph.workers import Workers
 from gantrain._keras.assignments import Structure
 from gantrain._keras.mirrors import sync
@@ -49,15 +50,16 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         step = run.shared(step_read)
 
         stack.enter_context(slots_on_host())
-        iterators, structure = IteratorPositions(), Structure()
+        calls = [call for network in per_graph(Networks) for call in network.calls]
+        structure = Structure(layer for call in calls for layer, _, _ in call.layers)
+        iterators = IteratorPositions()
         session = Session(starter, [*hooks, iterators])
         for context in (session, _synced(session), explained(starter, session)):
             stack.enter_context(context)
         checkpoints = starter.checkpoints if any(starter.saving[:2]) else None
         first = raw_session(session).run(step)
         while not _run_rounds(session, increment, checkpoints, signals, structure):
-            raw = raw_session(session)
-            if not iterators.at_end_of_data(raw, has_trained=raw.run(step) > first):
+            if not iterators.at_end_of_data(has_trained=raw_session(session).run(step) > first):
                 break
         if checkpoints:
             if run.interrupted:
@@ -66,7 +68,7 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         last = int(raw_session(session).run(step))
         if change := structure.change():
             raise ValueError(
-                f"A hook has {change}, which this graph cannot follow. The run has stopped after "
+                f"A hook has {change}. This graph cannot follow that, so the run has stopped after "
                 f"step {last}. To go on with the change, build a new graph and resume."
             )
         return last

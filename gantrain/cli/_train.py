@@ -34,6 +34,11 @@ def train(logdir: Path, recipe: Recipe, dataset: Dataset, url: str | None = None
         f"training {url or logdir} with {recipe.name} on {len(dataset.rows):,} images of "
         f"{shape}{aside}, using {', '.join(names)}{each}"
     )
+    if recipe.distortion:
+        say(
+            f"bending the real images by {recipe.distortion:.1%} of a side, so that the generator "
+            "does not copy them; a new run with --distortion 0 trains on them as they are"
+        )
     if recipe.conditional and dataset.labels is not None:
         names = recipe.classes or []
         counts = np.bincount(dataset.labels[dataset.rows], minlength=len(names))

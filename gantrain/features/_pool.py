@@ -24,6 +24,10 @@ from gantrain._graph.counters import keras_offset, new_key, random_seed
 from gantrain._graph.examples import may_hold_examples
 from gantrain._graph.withheld import Withheld
 
+# Parts of the types of the ops that give data, and of those that mix many values into each.
+_SOURCES = "PyFunc", "EagerPyFunc", "Iterator", "OneShotIterator", "Queue"
+_MIXING = "MatMul", "Conv", "Einsum"
+
 
 def tensor_pool(
     input_values: Any,
@@ -149,11 +153,20 @@ class _Pool:
 
 
 def _holds_examples(tensor: tf.Tensor) -> bool:
-    """Whether it, or a part that is joined into it, is neither generated nor noise nor labels."""
-    if tensor.op.type in ("ConcatV2", "Identity", "Pack", "StopGradient"):
-        return any(_holds_examples(part) for part in tensor.op.inputs if part.shape.rank != 0)
-    is_generated = not upstream(tensor).isdisjoint(v.op for v in v1.trainable_variables())
-    return not is_generated and may_hold_examples(tensor)
+    """Whether data can reach it without being mixed by a layer's weights, as around a network."""
+    weights = {variable.op for variable in v1.trainable_variables()}
+    if weights.isdisjoint(upstream(tensor)):
+        return may_hold_examples(tensor.op.inputs[0])  # Behind its `stop_gradient`.
+    pending, seen = [tensor.op], set()
+    while pending:
+        op = pending.pop()
+        if op.type.startswith(_SOURCES) and any(map(may_hold_examples, op.outputs)):
+            return True
+        is_layer = any(kind in op.type for kind in _MIXING) and weights & upstream(op)
+        if op not in seen and not is_layer and op.type not in ("Shape", "OneHot"):
+            seen.add(op)
+            pending += [part.op for part in op.inputs]
+    return False
 
 
 def _counters(tensor: tf.Tensor) -> list[tf.Tensor]:

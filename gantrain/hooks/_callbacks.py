@@ -43,7 +43,7 @@ class CallingHook(RoundHook):
     def begin(self) -> None:
         super().begin()
         self._failures, self._mirrors = per_graph(Failures), per_graph(Mirrors)
-        self._synced: list[tuple[Mirror, Any]] = []  # The trained weights, as `sync` left them.
+        self._synced: list[tuple[Mirror, Any]] = []  # Weights and rates, as `sync` left them.
 
     def start(self) -> None:
         if self.step:
@@ -60,7 +60,9 @@ class CallingHook(RoundHook):
         self._forward_trained_weights()
         sync(self.session)
         with outside_graph():
-            self._synced = [(m, m.source.numpy()) for m in self._mirrors if m.variable.trainable]
+            rates = self.run.shared(AssignedRates).rates
+            watched = [m for m in self._mirrors if m.variable.trainable or m.variable.op in rates]
+            self._synced = [(mirror, mirror.source.numpy()) for mirror in watched]
 
     def _forward(self, variable: keras.Variable, value: Any) -> None:
         """Takes a plain Keras assignment to the graph."""

@@ -57,6 +57,8 @@ class DCGAN1(Recipe):
         # Fewer images lie further apart, so they are bent further. Less than the lower limit
         # only blurs, and more than the upper one makes digits illegible.
         distortion = min(max(0.07 * (100 / count) ** 0.25, 0.039), 0.08)
+        # Larger images bend by as many pixels as digits do. More would melt their straight lines.
+        distortion *= min(1, 28 / pixels**0.5)
         return {
             # Adam moves every weight about as far, so larger networks need a lower rate.
             "learning_rate": round(loss.learning_rate / growth, 6),

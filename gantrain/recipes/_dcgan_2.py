@@ -45,7 +45,8 @@ class DCGAN2(DCGAN1):
         )
 
     def adapt(self, generator: Any, images: Any) -> None:
-        if self.clusters:
+        # A warm start on too few images for its clusters keeps them as the earlier run fitted them.
+        if self.clusters and not (self.warm_start and len(images) < 10 * self.clusters):
             some = images[: _MOST_PIXELS // math.prod(images.shape[1:])] / np.float32(127.5) - 1
             if self.mirror:
                 some[::2] = some[::2, :, ::-1]

@@ -121,7 +121,14 @@ def joined(values):
     return tf.split(features.tensor_pool(tf.concat(values, 1), 3), 2, 1)
 
 
-@pytest.mark.parametrize("parts", [(batches,), (from_dataset,), (batches, joined)])
+def masked(values):
+    source, generated = values
+    return source, features.tensor_pool(tf.where([True, True, True], source, generated), 3)
+
+
+@pytest.mark.parametrize(
+    "parts", [(batches,), (from_dataset,), (batches, joined), (batches, masked)]
+)
 def test_a_checkpoint_holds_no_pooled_training_example(parts, tmp_path):
     live = zoo.run(translation(*parts), 5, tmp_path)
     assert any(

@@ -137,6 +137,27 @@ def test_a_hook_needs_sync_only_for_what_training_changes(tmp_path):
         run(2, None, lambda *made: [Doubling(made[2].weights[0])])
 
 
+def test_assignments_that_would_be_dropped_are_refused():
+    class Plain(v1.train.SessionRunHook):
+        def __init__(self, variable):
+            self.variable = variable
+
+        def after_run(self, *_):
+            with tf.__internal__.eager_context.eager_mode():
+                self.variable.assign(2.0)
+
+    with pytest.raises(ValueError, match=r"would not see the new 'gain'.*hooks\.every"):
+        run(1, None, lambda gain, *_: [Plain(gain)])
+
+    def rates(_, optimizer, __):
+        made.append(optimizer)
+        return []
+
+    made = []
+    with pytest.raises(ValueError, match="uses the optimizer's 'learning_rate'"):
+        run(1, None, rates, lambda m: tf.reduce_sum(m.generated_data) * made[0].learning_rate)
+
+
 def test_drawing_samples_in_training_mode_changes_nothing():
     def final(watching):
         keras.utils.set_random_seed(0)
@@ -156,6 +177,7 @@ def test_drawing_samples_in_training_mode_changes_nothing():
             lambda optimizer, _: setattr(optimizer, "learning_rate", lambda: 1.0),
             "given .* schedule",
         ),
+        (lambda optimizer, _: setattr(optimizer, "momentum", 0.5), "set `momentum`"),
     ],
 )
 def test_a_change_that_the_graph_cannot_follow_stops_and_saves_the_run(change, message, tmp_path):

@@ -59,17 +59,29 @@ def made_eagerly():
         (made_eagerly, "joint", [0, 1, 2, 3, 4, 5]),
         (lambda: data.from_dataset(numbers(5, -1)), "sequential", [0, 2, 4, 1, 3, 0]),
         (lambda: one_shot(numbers(99)), "joint_1_3", [0, 3, 6, 9, 12, 15]),
+        (
+            lambda: tf.function(v1.data.make_one_shot_iterator(numbers(9)).get_next)(),
+            "joint",
+            range(6),
+        ),
     ],
 )
 def test_a_resume_goes_on_with_the_next_batch(make_input, schedule, expected, tmp_path):
     legs = [seen(make_input, steps, tmp_path, schedule=schedule) for steps in (2, 4, 6)]
-    assert np.ravel(legs).tolist() == expected
+    assert np.ravel(legs).tolist() == list(expected)
 
 
 @pytest.mark.parametrize("source", [data.from_dataset, one_shot])
 def test_data_that_has_ended_starts_a_new_pass(source, tmp_path):
     legs = [seen(lambda: source(numbers(3)), steps, tmp_path) for steps in (1, 99, 99)]
     assert legs == [[0], [1, 2], [0, 1, 2]]
+
+
+def test_other_data_gets_a_whole_pass(tmp_path):
+    assert seen(lambda: data.from_dataset(numbers(9)), 2, tmp_path) == [0, 1]
+    for _ in "ab":
+        other = seen(lambda: data.from_dataset(numbers(5).map(lambda x: x + 10)), 99, tmp_path)
+        assert sorted(other) == [10, 11, 12, 13, 14]
 
 
 def test_so_does_data_that_a_run_used_up_exactly(tmp_path):
@@ -94,10 +106,10 @@ def test_seeded_noise_is_new_after_each_resume_and_repeats_with_the_run(noise, t
 
 class Fetching(v1.train.SessionRunHook):
     def __init__(self, fetches):
-        self.fetches, self.results = fetches, []
+        self.fetches, self.results, self.unrelated = fetches, [], v1.placeholder(tf.int32)
 
     def before_run(self, run_context):
-        return v1.train.SessionRunArgs(self.fetches)
+        return v1.train.SessionRunArgs(self.fetches, {self.unrelated: 1})
 
     def after_run(self, run_context, run_values):
         self.results.append(run_values.results)
@@ -150,6 +162,26 @@ def test_dropout_has_a_new_mask_in_each_iteration_and_its_gradient_has_the_same(
         masks, gradient = session.run(fetches)
     assert len(np.unique(masks, axis=0)) == 4
     np.testing.assert_equal(gradient, masks)
+
+
+def test_a_hook_sees_both_losses_with_a_pool_dropout_and_the_control_flow_of_tensorflow_1(
+    graph, request
+):
+    def critic(x, _):
+        with v1.variable_scope(v1.get_variable_scope(), reuse=v1.AUTO_REUSE):
+            gain = v1.get_variable("gain", initializer=1.0)
+            mean = v1.get_variable("mean", initializer=0.0, trainable=False)
+        is_training = v1.placeholder_with_default(True, [])
+        return gain * tf.nn.dropout(x, 0.1) - tf.cond(is_training, lambda: 0.0, mean.read_value)
+
+    v1.disable_control_flow_v2()
+    request.addfinalizer(v1.enable_control_flow_v2)
+    model = gantrain.gan_model(zoo.linear(1), critic, one_shot(numbers(8)), normal())
+    g, d = gantrain.gan_loss(model, tensor_pool_fn=gantrain.features.tensor_pool)
+    d += gantrain.losses.lazy(lambda _: tf.constant(1.0), 2)(model)
+    ops = zoo.train_ops(model, gantrain.GANLoss(g, d), "v1_adam")
+    final = zoo.train(ops, 4, hooks=[hook := Fetching([g + d, d])])
+    assert (len(hook.results), final["pools/tensor_pool/count"]) == (4, 4)
 
 
 def test_stargans_targets_need_no_initialization(graph):

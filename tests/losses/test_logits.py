@@ -41,6 +41,20 @@ def test_a_final_sigmoid_is_looked_behind(after):
     assert found == pytest.approx(values(critic(), *OF_LOGITS))
 
 
+@pytest.mark.parametrize(
+    "shaped",
+    [
+        lambda x: tf.sigmoid(x)[:, 0],
+        lambda x: tf.reduce_mean(tf.concat([tf.sigmoid(x)] * 2, 1), 1),
+        lambda x: tf.clip_by_value(tf.sigmoid(x), 1e-6, 1),
+        tf.function(tf.sigmoid),
+    ],
+)
+def test_so_is_one_that_is_sliced_pooled_clipped_or_traced(shaped):
+    (found,) = values(lambda x, _: shaped(x / 10), losses.modified_generator_loss)
+    assert found == pytest.approx(np.logaddexp(0, X / 10).mean())
+
+
 def test_eagerly_too():
     model = gantrain.gan_model(zoo.linear(-1), critic(layers.Activation("sigmoid")), X, X)
     assert [float(fn(model)) for fn in OF_LOGITS] == pytest.approx(values(critic(), *OF_LOGITS))
@@ -69,17 +83,17 @@ def wide(x, columns):
 
 
 @pytest.mark.parametrize(
-    ("outputs", "slope"),
+    ("outputs", "squared"),
     [
-        (lambda x: [x, wide(x, 4)[..., None]], 5),  # Two critics, of other scales.
-        (lambda x: [[x], [2 * x]], 3),
-        (lambda x: [x, 2 * x], 3),
-        (lambda x: [2 * x, wide(x, 4)[:, None]], 2),  # Logits, and a feature map.
-        (lambda x: (2 * x, wide(x, 4)), 2),  # Logits, and class logits.
+        (lambda x: [x, wide(x, 4)[..., None]], (1 + 16) / 2),  # Two critics, of other scales.
+        (lambda x: [[x], [2 * x]], (1 + 4) / 2),
+        (lambda x: [5 * x, -5 * x], 25),
+        (lambda x: [2 * x, wide(x, 4)[:, None]], 4),  # Logits, and a feature map.
+        (lambda x: (2 * x, wide(x, 4)), 4),  # Logits, and class logits.
     ],
 )
-def test_a_penalty_sees_every_critic_and_nothing_else(outputs, slope):
-    assert values(lambda x, _: outputs(x), losses.r1_penalty) == [slope**2]
+def test_a_penalty_sees_every_critic_and_nothing_else(outputs, squared):
+    assert values(lambda x, _: outputs(x), losses.r1_penalty) == [squared]
 
 
 @pytest.mark.parametrize(

@@ -78,7 +78,7 @@ def test_nests_of_unlike_kinds_and_types(graph, real_nest, made_nest):
 
 
 def test_a_list_of_like_outputs_all_count_as_logits(graph):
-    first, second = dense("float32", 1, 1, 1), dense("float32", 0, 1, 1)
+    first, second = dense("float32", 1, 2, 2), dense("float32", -2, -1, -2)  # Each has slope 3.
     real = gantrain.data.noise([4, 3], seed=0)
     penalized_step(
         gantrain.gan_model(layers.Dense(3), lambda x, _: [first(x), second(x)], real, real)

@@ -59,3 +59,11 @@ def test_a_run_stores_its_fit_and_a_warm_start_fits_the_new_images(tmp_path):
     recipe = dataclasses.replace(recipe, data=new, warm_start=tmp_path / "a")
     second = recipes.train(recipe, tmp_path / "b")
     np.testing.assert_allclose(mean_of(second), new.mean(0) / 127.5 - 1, atol=1e-5)
+
+
+def test_a_warm_start_on_few_images_keeps_the_earlier_clusters():
+    recipe = recipes.DCGAN2(clusters=10, width=1)
+    generator = recipe.generator(SHAPE, 0)
+    recipe.adapt(generator, old := images(bright_left=True))
+    dataclasses.replace(recipe, warm_start="run").adapt(generator, images(bright_left=False)[:50])
+    np.testing.assert_allclose(mean_of(generator), old.mean(0) / 127.5 - 1, atol=1e-5)

@@ -32,6 +32,12 @@ def test_only_small_sets_are_distorted(name, count, strength):
     assert recipes.get(name)().fitted((28, 28, 1), count).distortion == strength
 
 
+def test_larger_images_bend_by_as_many_pixels():
+    assert recipes.DCGAN2().fitted((112, 112, 3), 100).distortion == pytest.approx(
+        0.07 / 4, abs=1e-3
+    )
+
+
 @pytest.mark.parametrize(("distortion", "copies"), [(None, False), (0, True)])
 def test_the_real_batches_of_100_digits_are_no_near_copies_by_default(distortion, copies):
     digits = gantrain.data.load("mnist").images
