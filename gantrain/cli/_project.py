@@ -1,6 +1,8 @@
 """`gantrain project`"""
 
+import re
 from argparse import Namespace
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +22,10 @@ from gantrain.cli._runs import (
     settings_of,
 )
 from gantrain.cli._value_range import value_range
-from gantrain.data._folders import read_picture
+from gantrain.data._folders import is_deep, read_picture
+from gantrain.data._load import load_source
+from gantrain.data._named import is_named
+from gantrain.recipes._dataset import reading_options
 from gantrain.recipes._recipe import Recipe
 
 _KIND = "projection"
@@ -39,7 +44,8 @@ def run(args: Namespace) -> None:
         check_output(path, _KIND)
     check_outside(out, settings.data if settings and args.out else None)
     # A picture that cannot be read fails now, before TensorFlow's slow import.
-    _read(args.image, (8, 8, 3), settings)
+    options = _reading_options(args.image, settings)
+    _read(args.image, (8, 8, 3), options)
 
     classes = (settings.classes or []) if settings and settings.conditional else []
     number = class_number(args, settings)
@@ -47,7 +53,7 @@ def run(args: Namespace) -> None:
         raise ValueError(f"this run has {len(classes)} classes; give the picture's with --label")
     labels = np.array(range(len(classes)) if number is None else [number]) if classes else None
     generator = image_generator(args, bool(classes))
-    picture = _read(args.image, generator.outputs[0].shape[1:], settings)
+    picture = _read(args.image, generator.outputs[0].shape[1:], options)
     black, white = value_range(args, settings, generator)
     found = _search(generator, black + picture[None] / 255 * (white - black), labels, args.steps)
 
@@ -85,11 +91,28 @@ def _search(generator: Any, image: NDArray[Any], labels: Any, steps: int) -> Any
     return type(found[0])(*map(np.concatenate, zip(*found, strict=True)))
 
 
-def _read(path: Path, shape: Any, settings: Recipe | None) -> NDArray[np.uint8]:
+def _reading_options(path: Path, settings: Recipe | None) -> dict[str, Any]:
+    """A picture gets the scale of the run's data, unless only one of the two has 8 bits."""
+    if not settings or is_own(path, "sample"):  # A sample has 8 bits, whatever the data had.
+        return {}
+    deep = is_deep(path)
+    scale: Any = settings.value_range if deep else None  # This serves if the data is gone.
+    if settings.data and not is_named(settings.data) and (deep or settings.value_range):
+        with suppress(ValueError, OSError):
+            data = load_source(settings.data, size=settings.size, **reading_options(settings))
+            is_alike = deep == bool(data.deep_scale)
+            scale = (data.deep_scale or settings.value_range) if is_alike else None
+    return {"value_range": scale, "bands": settings.bands}
+
+
+def _read(path: Path, shape: Any, options: dict[str, Any]) -> NDArray[np.uint8]:
     """Upright, scaled and cropped as training images are."""
-    options = {}
-    if settings and not is_own(path, "sample"):  # A sample has 8 bits, whatever the data had.
-        options = {"value_range": settings.value_range, "bands": settings.bands}
-    pixels = read_picture(path, (shape[0], shape[1]), **options)
+    try:
+        pixels = read_picture(path, (shape[0], shape[1]), **options)
+    except (
+        ValueError
+    ) as error:  # Here `--value-range` is the generator's, and there is no `--bands`.
+        way_on = "; save it as an 8-bit grey or RGB picture"
+        raise ValueError(re.sub(r"; set `(value_range|bands)`.*", way_on, str(error))) from error
     coloured = Image.fromarray(np.broadcast_to(pixels, (*shape[:2], 3)))
     return np.asarray(coloured.convert("L" if shape[2] == 1 else "RGB")).reshape(shape)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -155,7 +156,9 @@ def class_number(args: Namespace, settings: Recipe | None) -> int | None:
             f"--label needs a run that was trained with --conditional, unlike {args.logdir}"
         )
     classes = settings.classes or []
-    numbers = {str(i): i for i in range(len(classes))} | {name: i for i, name in enumerate(classes)}
+    numbers = {name: i for i, name in enumerate(classes)}
+    if not any(re.fullmatch(r"[-+]?\d+", name) for name in classes):  # Else a number is a name.
+        numbers |= {str(i): i for i in range(len(classes))}
     if args.label not in numbers:
         raise ValueError(f"--label {args.label} is not a class; there are {', '.join(classes)}")
     return numbers[args.label]

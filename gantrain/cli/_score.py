@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 import gantrain
+from gantrain._base.outputs import is_own
 from gantrain.cli._console import plain, say, show, start_tensorflow
 from gantrain.cli._evaluate import as_json, extractor_of, statistics_path
 from gantrain.cli._runs import before_loading, check_outside
-from gantrain.data._image_set import NeedsSizeError
+from gantrain.data._image_set import ImageSet, Loaded, NeedsSizeError
+from gantrain.data._load import load_source
 from gantrain.recipes._dataset import reading_options
 
 _METRICS = "frechet", "kernel", "classes", "precision_recall"
@@ -30,8 +32,11 @@ def run(args: Namespace) -> None:
     for source in args.real, args.fake:
         if saved := statistics_path(args):
             check_outside(saved, source, "--save-statistics")
-    real = args.real if _holds_statistics(args.real) else _images(args.real, args)
-    fake = real[:2] if args.fake is None else _images(args.fake, args)
+    is_stored = _holds_statistics(args.real)
+    sources = [x for x in (None if is_stored else args.real, args.fake) if x is not None]
+    sets = _image_sets(sources, args, is_stored)
+    real = args.real if is_stored else sets[args.real]
+    fake = real[:2] if args.fake is None else sets[args.fake]
     if isinstance(fake, str):
         raise ValueError(f"{args.real} holds statistics already")
     start_tensorflow()
@@ -71,14 +76,31 @@ def _holds_statistics(source: str, alone: bool = False) -> bool:
     return names == {"mu.npy", "sigma.npy"} if alone else "mu.npy" in names
 
 
-def _images(source: str, args: Namespace) -> Any:
+def _image_sets(sources: list[str], args: Namespace, beside_statistics: bool) -> dict[str, Any]:
+    """As within one source, 8-bit images keep their own scale beside anything else."""
+    options = reading_options(args)
+    loaded = {x: _load(x, args.size, {} if _are_samples(x) else options) for x in sources}
+    plain_sets = [source for source, each in loaded.items() if not each.deep_scale]
+    if options.pop("value_range", None) and (beside_statistics or len(plain_sets) < len(loaded)):
+        loaded |= {x: _load(x, args.size, options) for x in plain_sets if not _are_samples(x)}
+    return {source: _images(source, each.data) for source, each in loaded.items()}
+
+
+def _are_samples(source: str) -> bool:
+    """Those of `gantrain sample` have 8 bits and their final bands, whatever the data had."""
+    path = Path(source).expanduser()
+    return is_own(path / "sample_000000.png" if path.is_dir() else path, "sample")
+
+
+def _load(source: str, size: Any, options: dict[str, Any]) -> Loaded:
     before_loading(source)
     try:
-        found = gantrain.data.load(
-            source, size=args.size, progress=sys.stderr.isatty(), **reading_options(args)
-        )
+        return load_source(source, size=size, progress=sys.stderr.isatty(), **options)
     except NeedsSizeError as error:
         raise ValueError(str(error).replace("give a size", "give a `size`")) from error
+
+
+def _images(source: str, found: ImageSet) -> Any:
     for name, why in found.skipped:
         say(f"skipped {name} in {source}: {why}")
     if len(found.images) < 2:

@@ -7,7 +7,7 @@ import re
 import shutil
 import struct
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -23,7 +23,7 @@ from gantrain.data import _image_set, _pixels
 from gantrain.data._cache import Notes, cached
 from gantrain.data._image_set import ImageSet, Loaded, Options, Skipped
 from gantrain.data._labels import LABEL_NAMES, Labels
-from gantrain.data._listing import Opener
+from gantrain.data._listing import HELD_OUT, Opener, is_split, mark, names_a_split
 
 _IN_MEMORY_BYTES = 256 * 10**6  # Past this, as stored or as loaded, the images are cached.
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -61,14 +61,15 @@ def from_arrays(source: str, arrays: Arrays, options: Options) -> Loaded:
     ids = _image_set.hashes(image for part in stored for image in part)
     write = partial(_write, parts, shape, options)
     if max(sum(part.nbytes for part in parts), math.prod(shape)) <= _IN_MEMORY_BYTES:
-        write(buffer := io.BytesIO())
+        notes = write(buffer := io.BytesIO())
         images: Any = np.frombuffer(buffer.getbuffer(), np.uint8).reshape(shape)
     else:
         content = digest(ids, [(part.shape, part.dtype.str) for part in stored])
-        images, _ = cached(source, content, options, write)
+        images, notes = cached(source, content, options, write)
     held_out = images[count:] if len(parts) > 1 else None
     data = ImageSet(images[:count], labels, classes, arrays.skipped, held_out)
-    return _image_set.identified(data, ids)
+    is_deep = any(part.dtype != np.uint8 for part in parts)
+    return _image_set.identified(data, ids)._replace(deep_scale=notes["scale"] if is_deep else None)
 
 
 def _channels_last(images: NDArray[Any]) -> NDArray[Any]:
@@ -113,7 +114,7 @@ def _write(
                 else:
                     out.write(_pixels.to_8_bits(piece[..., bands], scale).tobytes())
                 bar.update(len(piece))
-    return {"shape": shape}
+    return {"shape": shape, "scale": scale}
 
 
 def _labels(arrays: Arrays) -> Labels:
@@ -136,11 +137,12 @@ def _labels(arrays: Arrays) -> Labels:
     return labels.astype(np.int64), tuple(classes)
 
 
-def npz_arrays(archive: ZipFile, labels_from: str | None) -> Arrays | None:
+def npz_arrays(archive: ZipFile, options: Options) -> Arrays | None:
     """Goes by the usual names, or else takes the only array that could be images.
 
     It returns `None` for a zip of anything but arrays.
     """
+    labels_from = options.labels_from
     members = {name[:-4].lower(): name for name in archive.namelist()}
     if not members or not all(member.endswith(".npy") for member in members.values()):
         return None
@@ -166,9 +168,30 @@ def npz_arrays(archive: ZipFile, labels_from: str | None) -> Arrays | None:
     less_usual = [name for name in ("y_train", "train_labels", *LABEL_NAMES) if name in fitting]
     wanted = [labels_from.lower()] if labels_from else [partner, "labels", "y", *less_usual]
     labels = next((name for name in wanted if name in shapes), None)
+    others = [x for x in shapes if len(shapes[x]) > 2 and x not in (images, test)]
+    if images == "arr_0" and "arr_1" in others and not options.lenient:
+        raise ValueError(
+            f"it holds {contents}; join the images into one array, or name them x_train and x_test"
+        )
+    for name in () if options.ignore_splits or options.lenient else shapes:
+        is_index = mark(name) in HELD_OUT and re.search("idx|index|indices", name)
+        is_column = name in fitting and math.prod(shapes[name][1:]) == 1
+        if (is_index and test not in shapes) or (is_column and _is_split(name, read)):
+            raise ValueError(
+                f"its array {name} marks some of the images as test or validation data; save them "
+                "as x_test beside x_train, or set `ignore_splits` to train on all"
+            )
     why = "it has a row for each image; if those are labels, set `labels_from` to its name"
-    skipped = () if labels or labels_from else tuple((name, why) for name in fitting)
-    return Arrays(read(images), read(labels), read(test), skipped=skipped)
+    skipped = {} if labels or labels_from else dict.fromkeys(fitting, why)
+    skipped |= dict.fromkeys(others, f"unused, as only {images} is trained on")
+    return Arrays(read(images), read(labels), read(test), skipped=tuple(skipped.items()))
+
+
+def _is_split(name: str, read: Callable[[str], NDArray[Any]]) -> bool:
+    try:
+        return is_split(name, set(np.unique(read(name)).astype(str).tolist()))
+    except (ValueError, TypeError):  # Text from pandas is pickled, so only its name can tell.
+        return names_a_split(name)
 
 
 def file_arrays(path: Path) -> Arrays:

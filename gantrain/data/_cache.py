@@ -21,7 +21,7 @@ from gantrain.data._image_set import Options, Pixels, reason
 
 ENTRY = re.compile(r"[0-9a-f]{16}")
 FILES = re.compile(r"lock|(\.partial\.)?pixels|notes\.json")  # All that an entry ever held.
-_FORMAT = 6  # Goes up whenever the same files would give other pixels or notes.
+_FORMAT = 7  # Goes up whenever the same files would give other pixels or notes.
 _DECODERS = "pillow", "pillow-heif", "tifffile", "imagecodecs"
 
 Notes = dict[str, Any]

@@ -53,7 +53,7 @@ def frames(file: IO[bytes], options: Options) -> Iterator[Frame]:
     is_avif = b"avi" in start[8 : int.from_bytes(start[:4])]
     try:
         if re.match(rb"II[*+]\0|MM\0[*+]", start):
-            yield from _tiff_frames(file)
+            yield from _tiff_frames(file, options)
         elif re.match(b"ftyp(he[iv][cxms]|mif1|msf1)", start[4:]) and not is_avif:
             from pillow_heif import HeifImageFile  # Not registered: that would change Pillow.
 
@@ -123,12 +123,15 @@ def _orientation(image: Image.Image) -> Any:
     return None
 
 
-def _tiff_frames(file: IO[bytes]) -> Iterator[Frame]:
+def _tiff_frames(file: IO[bytes], options: Options) -> Iterator[Frame]:
     import tifffile
 
     tiff: Any = tifffile.TiffFile(file, name="picture")  # Closing `file` is enough.
     if (tiff.imagej_metadata or {}).get("images", 0) > len(tiff.pages):
         raise ValueError("an ImageJ stack that lists only some of its pages; save it as a sequence")
+    if not options.lenient and (frame := _pages_as_bands(tiff, options)):
+        yield frame
+        return
     for page in (page.aspage() for page in tiff.pages):
         if page.is_reduced or page.is_mask:
             continue
@@ -141,6 +144,28 @@ def _tiff_frames(file: IO[bytes]) -> Iterator[Frame]:
             yield Frame(height * width, True, partial(_decode_tiff_colours, file, page.index))
         else:
             yield Frame(page.size, page.dtype == np.uint8, partial(_decode_tiff_values, page))
+
+
+def _pages_as_bands(tiff: Any, options: Options) -> Frame | None:
+    """Unless told otherwise, tifffile writes any array of three axes but RGB as grey pages.
+
+    That is one picture if its pages are too narrow to be pictures, or if `bands` needs several.
+    """
+    if not tiff.is_shaped or len(tiff.series) > 1 or tiff.pages.first.ndim != 2:
+        return None
+    if len(shape := (array := tiff.series[0]).shape) != 3 or len(tiff.pages) == 1:
+        return None
+    is_narrow = shape[2] < min(16, *shape[:2])
+    if array.dtype.kind not in "buif" or not (is_narrow or any(options.bands or ())):
+        return None
+    axis = 0 if shape[0] < shape[2] else 2
+    height, width = shape[:2] if axis else shape[1:]
+    check_image_size(height, width, array.nbytes)
+
+    def decode() -> Decoded:
+        return Decoded(np.moveaxis(array.asarray(maxworkers=1), axis, 2), may_have_alpha=False)
+
+    return Frame(array.size, array.dtype == np.uint8, decode)
 
 
 def _decode_tiff_colours(file: IO[bytes], index: int) -> Decoded:

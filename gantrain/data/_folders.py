@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from itertools import chain, groupby, islice
 from pathlib import Path
@@ -19,7 +20,7 @@ from gantrain.data import _image_set, _pixels
 from gantrain.data._cache import Notes, cached
 from gantrain.data._decoding import Frame, frames, pillow_settings
 from gantrain.data._image_set import ImageSet, Loaded, Options, Pixels, RefusalError, reason
-from gantrain.data._labels import label_files
+from gantrain.data._labels import check_tables, label_files
 from gantrain.data._listing import File, find_split, open_file
 
 _THREADS = min(os.cpu_count() or 1, 16)
@@ -61,12 +62,15 @@ def from_files(source: str, files: list[File], options: Options) -> Loaded:
     rows = [(name, frame) for name in train + held_out for frame in range(pictures[name].frames)]
     count = sum(pictures[name].frames for name in train)
     others = [file for file in files if file.name not in pictures]
-    labels, classes, tables = label_files([x for x, _ in rows[:count]], others, options)
+    names = [name for name, _ in rows[:count]]
+    if not (options.ignore_splits or options.lenient):
+        check_tables(train, list(pictures), others)
+    labels, classes, tables = label_files(names, others, options)
     reasons = sorted((skipped | tables | unused).items(), key=lambda item: item[0].casefold())
     left_out = tuple((name, why) for name, why in reasons if why)
     data = ImageSet(images[:count], labels, classes, left_out, images[count:] if held_out else None)
     ids = _image_set.hashes(pictures[name].checksum + frame.to_bytes(8) for name, frame in rows)
-    return _image_set.identified(data, ids)
+    return _image_set.identified(data, ids)._replace(deep_scale=notes["scale"])
 
 
 def read_picture(path: Path, size: tuple[int, int], **keywords: Any) -> Pixels:
@@ -80,6 +84,13 @@ def read_picture(path: Path, size: tuple[int, int], **keywords: Any) -> Pixels:
         except Exception as error:  # Decoders raise all kinds on a damaged file.
             raise ValueError(f"cannot read the picture {path}: {reason(error)}") from error
     return np.frombuffer(out.getvalue(), np.uint8).reshape(*size, -1)
+
+
+def is_deep(path: Path) -> bool:
+    """Whether a file is a readable picture whose values are not of 8 bits."""
+    with pillow_settings(), suppress(Exception), open_file(path) as stream:
+        return not next(frames(stream, Options(None, Path()))).is_8_bit
+    return False
 
 
 def _require_images(train: list[str], skipped: dict[str, str]) -> None:
@@ -149,7 +160,7 @@ def _write(pictures: list[Picture], options: Options, out: IO[bytes]) -> Notes:
             del pixels  # Otherwise it would stay in memory while the next is decoded.
             count += 1
             bar.update(count - bar.n)
-        return {"shape": (count, *size, channels), "failed": failed}
+        return {"shape": (count, *size, channels), "failed": failed, "scale": scale}
 
     with options.bar(sum(each.frames for each in pictures)) as bar:
         notes = write(1, bar) or write(3, bar)  # The images count as grey until one has colour.

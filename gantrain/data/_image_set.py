@@ -47,6 +47,7 @@ class Loaded(NamedTuple):
     ids: NDArray[np.uint64]
     held_out_ids: NDArray[np.uint64]
     digest: str  # Of the ids and the labels.
+    deep_scale: Sequence[float] | None = None  # Black and white, unless all values had 8 bits.
 
 
 def identified(data: ImageSet, ids: NDArray[np.uint64]) -> Loaded:

@@ -8,17 +8,20 @@ import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain.data._image_set import Options, RefusalError, reason
-from gantrain.data._listing import File, mark, wrapper_length
+from gantrain.data._image_set import Options, reason
+from gantrain.data._listing import HELD_OUT, File, is_split, mark, wrapper_length
 
 # What a column or an array of labels may be called, in order of preference.
 LABEL_NAMES = "label", "labels", "class", "classes", "class_name", "category", "target", "targets"
 _TABLE = re.compile(r".*(meta_?data|label|class|train|split).*\.(csv|tsv|jsonl)")
+_MAY_SPLIT = re.compile(rb"(?i)train|test|val|out|split|partition")
 _NO_LABELS = "it has no labels for these images; `labels_from` can name a column"
 
 Labels = tuple[NDArray[np.int64] | None, tuple[str, ...]]
@@ -34,20 +37,17 @@ def label_files(
     has_no_classes = choice == "none" or (choice != "folders" and _are_shards(names))
     by_folder = (None, ()) if has_no_classes else _by_folder(names)
     way_on = "mend the table, or set `labels_from` to a column, to folders or to none"
+    if choice in ("folders", "none"):
+        return *by_folder, {}
     for table in _tables(names, others, options):
-        try:  # A table that is not wanted is read too, since it may hold a split.
+        try:
             pairs = _read(table, names, options, are_in_folders=bool(by_folder[1]))
             if any(given.setdefault(name, label) != label for name, label in pairs or ()):
                 raise ValueError("it gives an image two labels")
             notes[table.name] = _NO_LABELS if pairs is None else ""
-        except RefusalError:
-            raise
         except Exception as error:  # The parsers, and a zip's decompressors, raise all kinds.
-            if choice not in ("folders", "none"):
-                raise ValueError(f"{table.name}: {reason(error)}; {way_on}") from error
+            raise ValueError(f"{table.name}: {reason(error)}; {way_on}") from error
     used = [name for name, why in notes.items() if not why]
-    if choice in ("folders", "none"):
-        return *by_folder, {}
     if choice and not used:
         raise ValueError(f"`labels_from` is {choice!r}, but no table has that column")
     if not given:
@@ -57,6 +57,39 @@ def label_files(
     # NumPy sorts numbers as numbers, and makes text of them if any label is text.
     classes, labels = np.unique([given[name] for name in names], return_inverse=True)
     return labels.astype(np.int64), tuple(map(str, classes)), notes
+
+
+def check_tables(train: list[str], pictures: list[str], others: list[File]) -> None:
+    """Refuses to train on pictures that any table, used for labels or not, keeps for testing."""
+    trained, finder = set(train), cache(partial(_finder, pictures))
+    for table in others:
+        is_leak = False
+        if table.name.lower().endswith((".csv", ".tsv", ".jsonl", ".txt")):
+            with suppress(Exception):  # A damaged table is an error only if it gives the labels.
+                is_leak = _holds_out_some(table, trained, finder)
+        if is_leak:
+            raise ValueError(
+                f"{table.name} marks some of the images as test or validation data; move them "
+                "into a test/ beside a train/, or set `ignore_splits` to train on all"
+            )
+
+
+def _holds_out_some(table: File, train: set[str], finder: Callable[[str], Find]) -> bool:
+    last = posixpath.basename(table.name)
+    is_test_list = mark(last) in HELD_OUT
+    if last.lower().endswith(".txt") and not is_test_list:  # Each image may have a caption.
+        return False
+    with table.open() as stream:
+        content = stream.read()
+    if not (is_test_list or _MAY_SPLIT.search(content)):  # This saves parsing a large table.
+        return False
+    images, headed, _ = _columns(last, content, finder(table.name.removesuffix(last)))
+    if is_test_list and 0 < len(train.intersection(images)) < len(train):
+        return True
+    return any(
+        is_split(heading, {x for name, x in zip(images, cells, strict=True) if name in train})
+        for heading, cells in headed
+    )
 
 
 def check_distinct(classes: Sequence[str]) -> None:
@@ -103,8 +136,9 @@ def _tables(names: list[str], others: list[File], options: Options) -> list[File
 
 
 def _finder(names: list[str], folder: str) -> Find:
-    """A table in `folder` may leave out leading folders and extensions, where that is unique."""
+    """A table in `folder` may add leading folders, or leave out those and extensions if unique."""
     paths = {name[len(folder) :]: name for name in names if name.startswith(folder)}
+    whole = {key for x in map(str.casefold, paths) for key in (x, posixpath.splitext(x)[0])}
     short: dict[str, str | None] = {}
     for path, name in paths.items():
         parts = path.casefold().split("/")
@@ -114,7 +148,10 @@ def _finder(names: list[str], folder: str) -> Find:
 
     def find(cell: str) -> str | None:
         path = posixpath.normpath(unicodedata.normalize("NFC", cell).replace("\\", "/"))
-        return paths.get(path) or short.get(path.casefold())
+        found, tail = paths.get(path) or short.get(path.casefold()), path.casefold()
+        while not found and (tail := tail.partition("/")[2]):
+            found = short.get(tail) if tail in whole else None
+        return found
 
     return find
 
@@ -126,8 +163,26 @@ def _read(table: File, names: list[str], options: Options, are_in_folders: bool)
         content = stream.read()
     if table.name.lower().endswith(".json"):
         return _stylegan_pairs(json.loads(content), find)
+    images, columns, files = _columns(table.name, content, find)
+    if not any(images):
+        return None
+    headed = dict(columns)
+    if len(columns) == 2 and images[0]:  # It has no header.
+        headed = {"label": columns[columns[0][1] is files][1]}
+    for heading in [_heading(options.labels_from)] if options.labels_from else LABEL_NAMES:
+        if heading in headed:
+            return _typed([pair for pair in zip(images, headed[heading], strict=True) if all(pair)])
+    if are_in_folders and not options.labels_from:  # They may be classes, or parts of a download.
+        raise ValueError("it has no column called label")
+    return None
+
+
+def _columns(
+    name: str, content: bytes, find: Find
+) -> tuple[list[str | None], list[tuple[str, Sequence[str]]], Sequence[str]]:
+    """Returns each row's image, the columns with their headings, and the column of the files."""
     text = content.decode("utf-8-sig")
-    if table.name.lower().endswith(".jsonl"):
+    if name.lower().endswith(".jsonl"):
         records = [json.loads(line) for line in text.split("\n") if line.strip()]
         keys = list(dict.fromkeys(key for record in records for key in record))
         rows = [keys, *(["" if x.get(k) is None else str(x[k]) for k in keys] for x in records)]
@@ -140,29 +195,10 @@ def _read(table: File, names: list[str], options: Options, are_in_folders: bool)
     # The files are the column that names most images. Of equals, the longest cells win, since a
     # column of row numbers can pass for names.
     files = max(columns, key=lambda x: (len({*map(find, x), None}), len("".join(x))), default=())
-    if not any(images := list(map(find, files))):
-        return None
-    if not options.ignore_splits and any(_is_split(images, cells) for cells in columns):
-        raise RefusalError(
-            f"{table.name} marks some of the images as test or validation data; move them into a "
-            "test/ beside a train/, or set `ignore_splits` to train on all"
-        )
-    top = next(index for index, name in enumerate(images) if name)
-    headed = {_heading(cell): cells for cells in columns for cell in cells[:top]}
-    if len(columns) == 2 and not top:  # It has no header.
-        headed = {"label": columns[columns[0] is files]}
-    for heading in [_heading(options.labels_from)] if options.labels_from else LABEL_NAMES:
-        if heading in headed:
-            return _typed([pair for pair in zip(images, headed[heading], strict=True) if all(pair)])
-    if are_in_folders and not options.labels_from:  # They may be classes, or parts of a download.
-        raise ValueError("it has no column called label")
-    return None
-
-
-def _is_split(images: list[str | None], cells: Sequence[str]) -> bool:
-    """Whether a column parts the images that would be trained on into train and test."""
-    parts = {mark(cell) for name, cell in zip(images, cells, strict=True) if name and cell}
-    return None not in parts and "train" in parts and len(parts) > 1
+    images = list(map(find, files))
+    top = next((index for index, image in enumerate(images) if image), 0)
+    headed = [(_heading(cell), cells) for cells in columns for cell in cells[:top] or [""]]
+    return images, headed, files
 
 
 def _csv_rows(text: str, separator: str) -> list[list[str]]:

@@ -36,10 +36,14 @@ OUTPUTS = {
 # The words in a folder's name that mark it as a part of a split.
 _MARKS = {
     "train": "train(ing|val)?",
-    "valid": "val(id|idate|idation)?|eval(uation)?|h[eo]ld ?out",
+    "valid": "val(id|idate|idation)?|eval(uation)?|h[eo]ld ?out|^dev(?=( ?set)?$)",
     "test": "test(s|ing)?",
 }
-_HELD_OUT = {"valid", "test"}
+_ENDINGS = "(data)?sets?|data|images?|imgs?|split|dir|folder|a|b"  # These may be joined to a word.
+HELD_OUT = {"valid", "test"}
+
+# The names of columns and arrays that may say which part each image is in, such as `is_valid`.
+_SPLIT_NAME = re.compile(r"(.*_)?(split|partition)|(?P<part>is_.*|[^_]*(_mask)?)")
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
@@ -159,9 +163,23 @@ def mark(name: str) -> str | None:
     """Returns the part that a word in `name` marks, as in `seg_test`, `val2017` or `trainA`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name).lower()
     for part, pattern in _MARKS.items():
-        if re.search(rf"\b({pattern})(set|data|dataset|images|imgs)?\b", words):
+        if re.search(rf"\b({pattern})({_ENDINGS})?\b", words):
             return part
     return None
+
+
+def names_a_split(heading: str) -> bool:
+    found = _SPLIT_NAME.fullmatch(heading)
+    return bool(found and (found["part"] is None or mark(heading)))
+
+
+def is_split(heading: str, values: set[str]) -> bool:
+    """Whether a column or an array, with these values for the training images, parts them."""
+    parts = {mark(value) for value in values if value}
+    has_both = "train" in parts and bool(parts & HELD_OUT)
+    if len(values) > 5:  # Among captions, or many classes, a "train" and a "test" mean nothing.
+        return has_both and None not in parts
+    return has_both or (names_a_split(heading) and len(values) > 1 and parts != {"train"})
 
 
 def find_split(
@@ -175,7 +193,7 @@ def find_split(
     # An unreadable train/ still counts, or the test images would pass for the data.
     start = wrapper_length(pictures + [x for x in unread if mark(posixpath.dirname(x)) == "train"])
     marked = {name: list(filter(mark, name[start:].split("/")[:-1])) for name in pictures}
-    if options.ignore_splits or not any(mark(x) in _HELD_OUT for y in marked.values() for x in y):
+    if options.ignore_splits or not any(mark(x) in HELD_OUT for y in marked.values() for x in y):
         return pictures, [], {}
     parts: dict[str | None, list[str]] = defaultdict(list)
     for name, folders in marked.items():
@@ -183,7 +201,7 @@ def find_split(
     # A name such as train/test_tubes is a class if the held-out folder has it too.
     classes = {x for name in parts["valid"] + parts["test"] for x in marked[name][1:]}
     unclear = [name for name in parts[None] if "/" in name[start:]]
-    unclear += [x for x in parts["train"] if _HELD_OUT & set(map(mark, {*marked[x]} - classes))]
+    unclear += [x for x in parts["train"] if HELD_OUT & set(map(mark, {*marked[x]} - classes))]
     if unclear or not parts["train"]:
         raise ValueError(
             "it has test or validation folders, and it is unclear whether "

@@ -108,7 +108,7 @@ def _from_path(path: Path, options: Options) -> Loaded:
     except (BadZipFile, NotImplementedError, ValueError, OSError) as error:
         raise ValueError("it is truncated or damaged") from error
     with archive:
-        if arrays := npz_arrays(archive, options.labels_from):
+        if arrays := npz_arrays(archive, options):
             return from_arrays(name, arrays, options)
         return from_files(name, list_zip(archive, options), options)
 

@@ -222,7 +222,7 @@ def _parted(loaded: Loaded, recipe: Recipe, later: tuple[Path, ...]) -> tuple[Da
         unseen = Rows(test, np.setdiff1d(np.arange(len(test)), unscored - count))
 
     def seen() -> Seen:
-        return earlier().after(ids()[rows], ids()[aside])
+        return earlier().after(ids()[rows], np.delete(ids(), rows, 0))  # With the test images.
 
     return Dataset(images, labels, rows, unseen, seen), recipe
 

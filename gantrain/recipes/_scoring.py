@@ -104,9 +104,10 @@ def _score(
     quick = metrics is not None
     if extractor == "raw":
         extractor = gantrain.eval.Extractor.raw(pixel_range=(-1, 1))
-        # A covariance matrix of all pixels would be too large.
+        # A covariance matrix of all pixels would be too large, unless one is stored already.
         lacking = {"frechet", "classes", *(["memorization"] if held_out is None else [])}
-        metrics = metrics or [name for name in METRICS if name not in lacking]
+        possible = ["frechet"] if "real" in options else [x for x in METRICS if x not in lacking]
+        metrics = metrics or possible
     return gantrain.eval.score(
         Samples(generator, count, dataset.labels),
         held_out=held_out,

@@ -174,3 +174,21 @@ def test_scores_have_the_step_of_their_weights(monkeypatch, capsys):
     monkeypatch.setattr(gantrain.eval, "score", score_as_a_checkpoint_arrives)
     assert command("evaluate run --extractor raw --samples 10 --json") == 0
     assert json.loads(capsys.readouterr().out)["step"] == 0
+
+
+def test_an_export_stays_out_of_the_data(trained, capsys):
+    assert "add to the data" in refused(f"export run --out {trained}/photos/model", capsys)
+
+
+def test_a_number_is_no_index_where_classes_are_numbers(capsys):
+    settings = json.loads((path := Path("run/settings.json")).read_text())
+    path.write_text(json.dumps(settings | {"conditional": True, "classes": ["3", "5", "7"]}))
+    assert "there are 3, 5, 7" in refused("sample run --label 1 --out a.npy", capsys)
+
+
+def test_raw_statistics_serve_the_command_that_saved_them(capsys):
+    evaluate = "evaluate run --extractor raw --samples 20 --json"
+    assert command(f"{evaluate} --save-statistics real.npz") == 0
+    capsys.readouterr()
+    assert command(f"{evaluate} --real real.npz") == 0
+    assert list(json.loads(capsys.readouterr().out)["metrics"]) == ["raw/frechet_distance"]

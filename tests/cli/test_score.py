@@ -63,3 +63,15 @@ def test_raw_pixels_are_scored_as_evaluate_does_with_no_covariance(capsys):
 def test_mistakes(text, message, capsys):
     assert main(["score", *text.split()]) == 1
     assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("dtype", "white"), [(np.uint16, 4095), (np.float32, 1)])
+def test_a_value_range_leaves_the_8_bit_set_alone(dtype, white, capsys):
+    def scored(text):
+        assert main(["score", *text.split(), "--extractor", "raw", "--json"]) == 0
+        return json.loads(capsys.readouterr().out)["metrics"]
+
+    np.save("deep.npy", (DIGITS[:200] / 255 * white).astype(dtype))
+    for pair in "{} fake", "fake {}":
+        expected = scored(pair.format("real.npy"))
+        assert scored(pair.format("deep.npy") + f" --value-range 0,{white}") == expected

@@ -110,3 +110,20 @@ def test_a_picture_is_projected_on_the_scale_of_the_runs_data(tmp_path, monkeypa
         np.array(Image.open("a.png"))[:, :16], scans[0] / 4095 * 255, atol=0.5
     )
     np.testing.assert_array_equal(np.array(Image.open("b.png"))[:, :16], Image.open("sample.png"))
+    Image.fromarray(np.uint8(scans[0] // 16)).save("plain.png")
+    for _ in range(2):  # With the run's data, and without.
+        assert main(["project", "run", "plain.png", "--steps", "0", "--out", "c.png"]) == 0
+        np.testing.assert_array_equal(np.array(Image.open("c.png"))[:, :16], scans[0] // 16)
+        (tmp_path / "scans.npy").unlink(missing_ok=True)
+
+
+def test_a_dim_picture_gets_the_scale_that_was_found_for_the_data(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    np.save("scans.npy", np.random.RandomState(0).randint(0, 2**16, [4, 16, 16], np.uint16))
+    Image.fromarray(np.full([16, 16], 40 * 257, np.uint16)).save("dim.png")
+    assert main(["train", "--logdir=run", "--data=scans.npy", "--steps=0", "--width=1"]) == 0
+    assert main(["project", "run", "dim.png", "--steps", "0"]) == 0
+    assert (np.array(Image.open("run/projection.png"))[:, :16] == 40).all()
+    (tmp_path / "scans.npy").unlink()
+    assert main(["project", "run", "dim.png", "--steps", "0"]) == 1
+    assert "save it as an 8-bit" in capsys.readouterr().err

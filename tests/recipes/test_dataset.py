@@ -306,3 +306,9 @@ def test_the_loaders_options_are_flags_and_stay_with_the_run(capsys):
     assert "--bands is [3] there" in capsys.readouterr().err
     with pytest.raises(ValueError, match=r"give `bands` to `gantrain\.data\.load`"):
         prepare(DCGAN1(data=IMAGES, bands=[0]))
+
+
+def test_a_test_split_stays_held_out_when_a_warm_start_merges_the_data():
+    begin("a", ImageSet(IMAGES[:300], None, (), (), IMAGES[300:400]))
+    _, held_out = parts(begin("b", IMAGES[:500], warm_start="a"))
+    assert set(range(300, 400)) <= held_out <= set(range(300, 500))
