@@ -37,7 +37,6 @@ class Counters:
         self.replica, self.replicas = 0, 1
         self.moving: set[str] = set()  # The names of those that a train op moves on.
         self._counters: dict[str, tuple[tf.Variable, tf.Tensor]] = {}
-        self._preparations: list[tuple[tf.Operation, tf.Operation]] = []
         self._iterators: dict[tf.Operation, tuple[tf.Operation, str]] = {}
         self._uses: collections.Counter[str] = collections.Counter()
         self._keras_seeds: dict[str, tuple[tf.Variable, dict[int, int]]] = {}
@@ -94,13 +93,6 @@ class Counters:
         """Whether `ops` read a counter that they do not move on."""
         written = {op.inputs[0].op for op in ops if op.type == "AssignVariableOp"}
         return any(self.variable(name).op not in written for name in self._steps(ops))
-
-    def prepare_next(self, value: tf.Tensor, preparation: tf.Operation) -> None:
-        """Has each train op that needs `value` run `preparation` as well."""
-        self._preparations.append((value.op, preparation))
-
-    def preparations(self, ops: set[tf.Operation]) -> list[tf.Operation]:
-        return [preparation for op, preparation in self._preparations if op in ops]
 
     def advance(self, ops: set[tf.Operation]) -> list[tf.Operation]:
         """Ops that move on the counters that `ops` read, and the one behind all randomness."""

@@ -14,7 +14,6 @@ from gantrain._graph.network import Networks
 from gantrain._graph.workers import Workers
 from gantrain._keras.assignments import Structure
 from gantrain._keras.mirrors import sync
-from gantrain._keras.parking import slots_on_host
 from gantrain._loop.hook import step_read
 from gantrain._loop.iterators import IteratorPositions
 from gantrain._loop.post_mortem import explained
@@ -49,7 +48,6 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         stack.callback(run.close)
         step = run.shared(step_read)
 
-        stack.enter_context(slots_on_host())
         calls = [call for network in per_graph(Networks) for call in network.calls]
         structure = Structure(layer for call in calls for layer, _, _ in call.layers)
         iterators = IteratorPositions()

@@ -10,7 +10,6 @@ from gantrain._base.graphs import at_root, per_graph, v1
 from gantrain._graph import repeatability
 from gantrain._graph.workers import Workers
 from gantrain._keras.mirrors import Mirrors, bound
-from gantrain._loop.prepared import prepare_rounds
 from gantrain._loop.run import Run
 from gantrain._store import fixed_models
 from gantrain._store.changes import describe_graph, extended
@@ -68,11 +67,6 @@ class Starter(v1.train.SessionCreator):
         return isinstance(self.scaffold.saver, tf.train.Checkpoint)
 
     def create_session(self) -> v1.Session:
-        session = self._started()
-        prepare_rounds(session)
-        return session
-
-    def _started(self) -> v1.Session:
         if not self._starts:
             self._finish_graph()
         elif not self.workers.recovers:

@@ -1,13 +1,13 @@
 """The check that a step is finite, which names the first thing that is not."""
 
 import re
+import uuid
 from collections.abc import Mapping, Sequence
 
 import tensorflow as tf
 
 from gantrain._base.devices import on_host
 from gantrain._base.graphs import v1
-from gantrain._graph.holders import Holder
 from gantrain._graph.terms import Term
 
 MESSAGE = re.compile(
@@ -61,7 +61,17 @@ def kept(
     later, holds = dict(inputs), []
     for name, tensor in inputs.items():
         if tensor.op in needed:
-            holder = Holder(tensor.dtype, tensor.shape, tensor.device)
-            holds.append(holder.set(tensor))
-            later[name] = holder.get()
+            hold, later[name] = _held(tensor)
+            holds.append(hold)
     return later, holds
+
+
+def _held(tensor: tf.Tensor) -> tuple[tf.Operation, tf.Tensor]:
+    """An op that puts the tensor in a variable that nothing initializes or saves, and a read."""
+    # Leaving the caller's device scopes keeps the variable off any parameter server.
+    with tf.device(None), tf.device(tensor.device):
+        # Sessions on one server share whatever has the same name.
+        options = {"dtype": tensor.dtype, "shape": tensor.shape, "shared_name": uuid.uuid4().hex}
+        handle = tf.raw_ops.VarHandleOp(**options, name="held")
+        hold = tf.raw_ops.AssignVariableOp(resource=handle, value=tensor)
+        return hold, tf.raw_ops.ReadVariableOp(resource=handle, dtype=tensor.dtype)

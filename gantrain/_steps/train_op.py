@@ -134,7 +134,7 @@ def apply(
     readers = [op for op in upstream(rivals) if any(t.op in written for t in op.inputs)]
     # A `tf.cond` that reads a variable is only known to be done when its outputs are.
     reads = [tf.identity(t) for op in sorted(readers, key=lambda op: op.name) for t in op.outputs]
-    ready = [*losses, *tensors, *values, *reads, *per_graph(Counters).preparations(needed)]
+    ready = [*losses, *tensors, *values, *reads]
     if check_numerics:
         named = [
             (f"the gradient of {v.op.name}", t)

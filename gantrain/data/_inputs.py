@@ -10,13 +10,11 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from gantrain._base import devices
 from gantrain._base.checks import check_count, check_function
 from gantrain._base.graphs import eagerly, per_graph, root_graph
 from gantrain._graph.counters import Counters, random_seed
 from gantrain._graph.counters import seed as seed
 from gantrain._graph.failures import Failures
-from gantrain.data._ahead import copied_ahead
 from gantrain.data._rows import Rows
 from gantrain.data._sources import Reader, is_source, map_parts, plain_array
 
@@ -87,19 +85,13 @@ def batches(
 
     def gather(count: Any) -> list[NDArray[Any]]:
         with failures.carried(Exception):
-            if count < 0:
-                return [np.empty(0, leaf.dtype) for leaf in leaves]
             if reader:
                 return reader.batch(int(count))
             rows, _ = places(int(count))
             return [leaf[rows] for leaf in leaves]
 
-    def read(count: tf.Tensor) -> list[tf.Tensor]:
-        return list(tf.numpy_function(gather, [count], dtypes, False, name="batches"))
-
-    dtypes, count = [tf.as_dtype(leaf.dtype) for leaf in leaves], counters.new("batches")
-    for_gpu = devices.gpu_count() and tf.string not in dtypes
-    tensors = copied_ahead(read, count) if for_gpu else read(count)
+    dtypes = [tf.as_dtype(leaf.dtype) for leaf in leaves]
+    tensors = tf.numpy_function(gather, [counters.new("batches")], dtypes, False, name="batches")
     for tensor, leaf in zip(tensors, leaves, strict=True):
         tensor.set_shape([batch_size, *leaf.shape[1:]])
     return tf.nest.pack_sequence_as(arrays, tensors)

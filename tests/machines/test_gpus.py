@@ -88,57 +88,6 @@ def test_only_one_small_tensor_goes_to_the_host_during_a_step(graph):
     assert {v.device for v in counters} == {"/device:CPU:0"}
 
 
-def test_copying_batches_ahead_changes_nothing(tmp_path, monkeypatch):
-    def run(steps, logdir=None):
-        keras.utils.set_random_seed(0)
-        return zoo.run(
-            zoo.acgan(zoo.get_variable), steps, logdir, schedule=zoo.SCHEDULES["joint_1_3"]
-        )
-
-    plain = run(5)
-    monkeypatch.setattr(devices, "gpu_count", lambda: 1)
-    run(2, tmp_path)
-    assert not zoo.changed(plain, run(5, tmp_path))
-
-
-def test_each_batch_is_read_once_and_a_step_early(graph, as_if_gpu):
-    reads = []
-
-    class Logged(np.memmap):
-        def __getitem__(self, rows):
-            reads.append(np.asarray(self)[rows])
-            return reads[-1]
-
-    with tf.device("CPU:1"):
-        batch = gantrain.data.batches(np.arange(9.0).view(Logged), 2, seed=0)
-        loss = tf.reduce_sum(batch) * tf.Variable(np.float64(1))
-        train_op = gantrain.create_train_op(loss, v1.train.GradientDescentOptimizer(0.0))
-    with zoo.session() as session:
-        for step in range(3):
-            used, _ = session.run([batch, train_op])
-            assert len(reads) == step + 2
-            np.testing.assert_equal([used, session.run(batch)], reads[-2:])
-
-
-def test_the_optimizers_slots_leave_the_device_during_training():
-    with tf.device("CPU:1"):
-        build, adam = zoo.plain(zoo.sequential), keras.optimizers.Adam()
-        with tf.Graph().as_default():
-            ops = gantrain.gan_train_ops(*build(), adam, keras.optimizers.SGD())
-    slot = adam.variables[2]
-    own, during = slot.value, []
-    assert own.device.endswith("CPU:1")
-
-    def look(step):
-        held = tf.raw_ops.ReadVariableOp(resource=own.handle, dtype=own.dtype)
-        during.append((slot.value.device[-5:], held.numpy().size, slot.numpy().any()))
-
-    final = zoo.train(ops, 1, hooks=[gantrain.hooks.every(1, look)])
-    assert during == [("CPU:0", 0, True)]
-    assert slot.value is own
-    np.testing.assert_equal(own.numpy(), final["optimizers/0/1_momentum"])
-
-
 def test_a_recurrent_critic_leaves_cudnn_for_its_penalty_alone(graph, monkeypatch):
     rnn = importlib.import_module("keras.src.backend.tensorflow.rnn")
     monkeypatch.setattr(rnn, "_is_gpu_available", lambda: True)
@@ -162,7 +111,7 @@ def test_a_strategys_own_reduction_is_used(graph):
     assert sorted(op.device[-5:] for op in reductions) == ["CPU:0", "CPU:1"]
 
 
-def test_copying_ahead_loss_scaling_and_augmenting_have_kernels(as_if_gpu, tmp_path, monkeypatch):
+def test_loss_scaling_and_augmenting_have_kernels(as_if_gpu, tmp_path, monkeypatch):
     """`test_recipes` checks the step of each recipe."""
     built = []
     monkeypatch.setattr(gantrain, "gan_train", lambda ops, *_, **__: built.extend(ops[:2]))
