@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from gantrain._base.checks import check_count, check_range, warn
+from gantrain._base.checks import check_count, check_range
 from gantrain._base.devices import gpu_count
 from gantrain._base.graphs import as_op, per_graph, v1
 from gantrain._graph import convolutions
@@ -72,13 +72,14 @@ def gan_train(
         warm_start_from: A run folder whose networks' weights start this run, if `logdir` has no
             checkpoint yet. The step and the optimizers start fresh.
         rewrite_convolutions: Whether a CPU computes its slowest transposed convolutions, and
-            gradients of convolutions, as plain ones. That changes only the rounding. By default a
-            new run does, and a resumed run does as it did last.
+            gradients of convolutions, as plain ones. That changes only the rounding. None means
+            that it does.
     """
     check_range("save_checkpoint_secs", save_checkpoint_secs or 0, 0)
     check_range("max_wait_secs", max_wait_secs, 0)
     _check_type("logdir", logdir, str | os.PathLike, "a path")
     _check_type("warm_start_from", warm_start_from, str | os.PathLike, "a path")
+    _check_type("rewrite_convolutions", rewrite_convolutions, bool, "True, False or None")
     _check_type("master", master, str | bytes, "a str")
     _check_type("scaffold", scaffold, v1.train.Scaffold, "a Scaffold")
     _check_type("config", config, v1.ConfigProto, "a ConfigProto")
@@ -96,7 +97,6 @@ def gan_train(
         raise TypeError(f"`train_ops` must be a GANTrainOps, not {type(train_ops).__name__}.")
     folder = RunFolder(logdir) if logdir else None
     warm_start = RunFolder(warm_start_from) if warm_start_from else None
-    rewrites = _rewrites(rewrite_convolutions, folder)
     saving = Saving(save_checkpoint_secs, save_checkpoint_steps, keep_checkpoints)
     wait_seconds = None if is_chief else max_wait_secs
 
@@ -115,28 +115,17 @@ def gan_train(
             watchers.append(Summaries(save_summaries_steps, scaffold))
         # The schedule runs the sub-steps, so it comes after all that ask for their tensors.
         watchers += _schedule(get_hooks_fn, train_ops)
-        starter = Starter(
-            run, folder, warm_start, scaffold, saving, master, config, wait_seconds, rewrites
-        )
+        starter = Starter(run, folder, warm_start, scaffold, saving, master, config, wait_seconds)
         on_this_cpu = not (master or gpu_count())
+        rewrites = on_this_cpu and rewrite_convolutions is not False
         updates = [player.train_ops for player in run.players.values()]
-        with convolutions.rewritten(updates if rewrites and on_this_cpu else []):
+        with convolutions.rewritten(updates if rewrites else []):
             return rounds.train(starter, train_ops.global_step_inc_op, watchers)
 
 
 def _check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
     if value is not None and not isinstance(value, kind):
         raise TypeError(f"`{name}` must be {wanted}, not {value!r}.")
-
-
-def _rewrites(asked: bool | None, folder: RunFolder | None) -> bool:
-    """What was asked for, or else what the run has done so far."""
-    if asked not in (None, True, False):
-        raise TypeError(f"`rewrite_convolutions` must be True, False or None, not {asked!r}.")
-    so_far = not folder or folder.rewrites_convolutions()
-    if asked not in (None, so_far) and folder and folder.steps():
-        warn("`rewrite_convolutions` has changed, so the run rounds otherwise from here on.")
-    return so_far if asked is None else bool(asked)
 
 
 def _schedule(get_hooks_fn: HooksFn, train_ops: GANTrainOps) -> list[Any]:

@@ -32,9 +32,8 @@ def _names(module):
             yield from _names(importlib.import_module(path))
             continue
         yield path, _arguments(value)
-        # A hook is never stored, and its methods are internal.
+        # A hook's methods are internal.
         if inspect.isclass(value) and not hasattr(value, "after_create_session"):
-            yield f"{path} in {value.__module__}", []  # Keras files and pickles name it so.
             own = [base for base in value.__mro__ if base.__module__.startswith("gantrain")]
             for part in dict.fromkeys(part for base in own for part in vars(base)):
                 if part[0] != "_":

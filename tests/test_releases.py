@@ -26,6 +26,8 @@ def fits(released, now):
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.stem)
 def test_every_released_name_argument_default_and_flag_is_still_there(release):
     released, now = json.loads(release.read_bytes()), interface.describe()
+    # Which private module defines a class is not promised: Keras finds it by its registered name.
+    released = {name: x for name, x in released.items() if " in gantrain." not in name}
     assert len(released) > 200
     assert not released.keys() - now.keys()
     assert not {

@@ -14,7 +14,7 @@ from gantrain._loop.run import Run
 from gantrain._store import fixed_models
 from gantrain._store.changes import describe_graph, extended
 from gantrain._store.checkpoints import Checkpoints, Loader, Saving, load_weights, network_variables
-from gantrain._store.folder import REWRITES, RunFolder
+from gantrain._store.folder import RunFolder
 from gantrain._store.manifest import describe
 
 _TRIES = 5
@@ -42,7 +42,6 @@ class Starter(v1.train.SessionCreator):
     master: str
     config: Any
     wait_seconds: float | None  # For a worker whose variables another one initializes.
-    rewrites_convolutions: bool
 
     def __post_init__(self) -> None:
         self.workers = per_graph(Workers)
@@ -109,5 +108,5 @@ class Starter(v1.train.SessionCreator):
             history = extended(self.folder.history(), newest[0] if newest else -1, now)
             manifest = describe(self.run.players.values()) | {"history": history}
             manifest |= checkpoints.retention()
-            self.folder.open_for_writing(manifest | {REWRITES: self.rewrites_convolutions})
+            self.folder.open_for_writing(manifest)
         return session

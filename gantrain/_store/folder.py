@@ -25,7 +25,6 @@ from gantrain._store.remote import Remote, is_url
 
 log = logging.getLogger("gantrain")
 
-REWRITES = "rewrite_convolutions"  # The field of `gantrain.json`.
 _FILE = re.compile(r"model\.ckpt-(0|[1-9][0-9]*)\.(index|data-00000-of-00001)")
 # TensorFlow reads these as a pattern, and cannot take the bytes that are not UTF-8.
 _MISREAD = re.compile(r"[*?\[\ud800-\udfff]" + ("" if os.sep == "\\" else r"|\\"))
@@ -95,10 +94,6 @@ class RunFolder:
                 '"after", "losses" and "slots". The run resumes without that field, so remove it.'
             )
         return history
-
-    def rewrites_convolutions(self) -> bool:
-        """What the run has done so far, since its rounding must stay. A new run rewrites them."""
-        return bool(self.manifest.get(REWRITES)) or not self.steps()
 
     def prefix(self, step: int) -> str:
         return str(self.path / f"model.ckpt-{step}")

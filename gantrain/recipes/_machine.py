@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import re
 import timeit
 from collections.abc import Iterator
 
@@ -10,6 +11,10 @@ import tensorflow as tf
 from tensorflow.python.framework import config
 
 from gantrain._base import devices
+from gantrain._base.faults import fault_in
+
+# How a GPU's lack of memory reads when it is met in a copy, or in cuDNN's choice of a kernel.
+_LACK = re.compile("Dst tensor is not initialized|RESOURCE_EXHAUSTED|OUT_OF_MEMORY|ALLOC_FAILED")
 
 
 def strategy() -> tf.distribute.Strategy | None:
@@ -43,6 +48,23 @@ def deterministic(wanted: bool) -> Iterator[None]:
             config.enable_op_determinism()
             stack.callback(config.disable_op_determinism)
         yield
+
+
+@contextlib.contextmanager
+def explaining_out_of_memory(batch_size: int) -> Iterator[None]:
+    try:
+        yield
+    except tf.errors.OpError as error:
+        lacks = isinstance(error, tf.errors.ResourceExhaustedError) or _LACK.search(error.message)
+        if not lacks or fault_in(error):  # TensorFlow has the same error for a full disk.
+            raise
+        fix = (
+            f"try `batch_size` {batch_size // 2}" if batch_size >= 4 else "lower `width` or `size`"
+        )
+        raise MemoryError(
+            f"the networks and a batch of {batch_size} do not fit on the device; {fix}, in a new "
+            "`logdir`"
+        ) from error
 
 
 def slowdown(dtype: str) -> float:

@@ -22,7 +22,6 @@ from gantrain.recipes import _catalogue, _machine, _split, _warm_start
 from gantrain.recipes._dataset import Dataset, prepare
 from gantrain.recipes._distortion import distorted
 from gantrain.recipes._judging import Judge, fetch_judge
-from gantrain.recipes._memory import check_memory, explaining_lack
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._resuming import resuming
 from gantrain.recipes._sampling import fitting, inputs_for
@@ -53,7 +52,10 @@ def fit(
     recipe: Recipe, dataset: Dataset, logdir: Any, more_hooks: Sequence[Any] = ()
 ) -> tuple[int, keras.Model]:
     """Returns the last step and the averaged generator."""
-    with _machine.deterministic(recipe.deterministic), explaining_lack(recipe):
+    with (
+        _machine.deterministic(recipe.deterministic),
+        _machine.explaining_out_of_memory(recipe.batch_size),
+    ):
         return _fit(recipe, dataset, logdir, more_hooks)
 
 
@@ -74,11 +76,9 @@ def _fit(
         )
     if (drawn := tuple(generator.outputs[0].shape[1:])) != shape and None not in drawn:
         raise ValueError(f"The recipe's generator draws {drawn}, but the images are {shape}.")
-    check_memory(recipe, [generator])
     averaged, latent = recipe.generator(shape, classes), generator.inputs[0].shape[1:]
     with devices.on_host():
         critic = recipe.discriminator(shape, classes)
-    check_memory(recipe, [generator, critic, critic])  # It meets real and generated images.
     if is_new := not (local(logdir) / "checkpoint").exists():
         if recipe.warm_start:
             _warm_start.fill(recipe, generator, critic)

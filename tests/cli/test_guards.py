@@ -133,12 +133,6 @@ def test_edited_settings_are_refused_by_name(name, value, capsys):
     assert f'"{name}"' in refused("train --logdir run", capsys)
 
 
-def test_a_batch_that_cannot_fit_is_refused_before_anything_is_written(monkeypatch, capsys):
-    monkeypatch.setattr("gantrain.recipes._memory.available", lambda: 10**8)
-    assert "lower --batch-size 4096" in refused("train --logdir new --batch-size 4096", capsys)
-    assert not Path("new").exists()
-
-
 @pytest.mark.parametrize(
     ("error", "line"),
     [

@@ -1,5 +1,4 @@
 import itertools
-import json
 
 import keras
 import numpy as np
@@ -96,7 +95,7 @@ def train(logdir, steps, **options):
     ), plain.count
 
 
-def test_rewriting_changes_only_the_rounding_and_a_run_keeps_what_it_began_with(tmp_path):
+def test_rewriting_changes_only_the_rounding_and_is_not_stored(tmp_path):
     new, count = train(tmp_path / "new", 2)
     old, none = train(tmp_path / "old", 2, rewrite_convolutions=False)
     assert count > none == 0
@@ -106,14 +105,6 @@ def test_rewriting_changes_only_the_rounding_and_a_run_keeps_what_it_began_with(
     train(tmp_path / "resumed", 1)
     np.testing.assert_array_equal(train(tmp_path / "resumed", 2)[0], new)
 
-    # The first release's runs have no such field.
-    train(tmp_path / "stored", 1, rewrite_convolutions=False)
-    manifest = json.loads((tmp_path / "stored/gantrain.json").read_text())
-    del manifest["rewrite_convolutions"]
-    (tmp_path / "stored/gantrain.json").write_text(json.dumps(manifest))
-    np.testing.assert_array_equal(train(tmp_path / "stored", 2)[0], old)
-
-    with pytest.warns(UserWarning, match="`rewrite_convolutions` has changed"):
-        train(tmp_path / "stored", 2, rewrite_convolutions=True)
+    assert train(tmp_path / "old", 3)[1] == count
     with pytest.raises(TypeError, match="True, False or None, not 'False'"):
         train(tmp_path / "stored", 2, rewrite_convolutions="False")
