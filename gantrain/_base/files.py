@@ -6,7 +6,7 @@ import hashlib
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ import tenacity
 
 from gantrain._base.faults import naming
 
-FORMAT = 1
+FORMAT = 2
 
 
 @contextlib.contextmanager
@@ -85,8 +85,13 @@ def write_versioned(path: Path, fields: dict[str, Any]) -> None:
         partial.write_text(json.dumps({"format": FORMAT, **fields}, indent=1))
 
 
-def read_versioned(path: Path) -> dict[str, Any]:
-    """The fields that `write_versioned` stored, or none if there is no such file."""
+def read_versioned(
+    path: Path, upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict
+) -> dict[str, Any]:
+    """The fields that `write_versioned` stored, or none if there is no such file.
+
+    Those of an older format go through `upgrade`.
+    """
     if not path.exists():
         return {}
     try:
@@ -98,7 +103,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
     if not isinstance(version, int | float):
         raise ValueError(f'{path} is damaged, or is not gantrain\'s: it has no "format" number.')
     if version <= FORMAT:
-        return fields
+        return fields if version == FORMAT else upgrade(fields)
     raise ValueError(
         f"{path} has format version {version}, and this gantrain reads up to version {FORMAT}. "
         "Upgrade gantrain."

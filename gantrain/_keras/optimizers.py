@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from gantrain._base.graphs import attach, per_graph, v1
+from gantrain._base.graphs import attach, attached, per_graph, v1
 from gantrain._base.roles import Role
 from gantrain._keras import mirrors
 from gantrain._keras.equality import elementwise_equality
@@ -129,6 +129,11 @@ class KerasOptimizer(v1.train.Optimizer):
         summed = replaced((inner, "_all_reduce_sum_gradients", list))
         with self._bound(), elementwise_equality(), fused_adam(self.optimizer), summed:
             return tf.group(apply(), name=name)
+
+
+def slot_owners() -> dict[str, str]:
+    """For each variable of a Keras optimizer, the name of the variable that it is kept for."""
+    return {v.op.name: slot.owner for v in v1.global_variables() for slot in attached(Slot, v)}
 
 
 def moving_averages() -> dict[tf.Operation, tf.Tensor]:

@@ -12,13 +12,13 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import warn
-from gantrain._base.files import digest
-from gantrain._base.graphs import attached, in_scope, per_graph, v1
+from gantrain._base.files import FORMAT, digest
+from gantrain._base.graphs import in_scope, per_graph, v1
 from gantrain._base.roles import Role
 from gantrain._graph.counters import Counters
 from gantrain._graph.network import Networks
 from gantrain._keras.mirrors import Mirrors, is_pretrained, outside_graph
-from gantrain._keras.optimizers import Slot
+from gantrain._keras.optimizers import slot_owners
 from gantrain._steps.train_op import Player
 from gantrain._store.folder import log
 
@@ -28,9 +28,8 @@ _PLUMBING = {"Const", "Identity", "IdentityN", "Cast", "Reshape", "Shape", "Size
 
 def describe_graph(players: Mapping[str, Player]) -> Values:
     """Each player's loss, the variable that each optimizer slot is for, and the backbones."""
-    slots = {v.op.name: slot.owner for v in v1.global_variables() for slot in attached(Slot, v)}
     losses = {name: _loss(player) for name, player in players.items()}
-    return {"losses": losses, "slots": slots, "backbones": _backbones()}
+    return {"format": FORMAT, "losses": losses, "slots": slot_owners(), "backbones": _backbones()}
 
 
 def _backbones() -> dict[str, str]:
@@ -83,20 +82,7 @@ def adapted(saved: Values, then: Values, step: int, now: Values) -> tuple[Values
             log.warning(
                 "The %s's loss has changed at step %d, from %s to %s.", player, step, before, loss
             )
-    return _with_slots(_with_counters(_upgraded(saved, then)), then.get("slots"), now["slots"])
-
-
-def _upgraded(saved: Values, then: Values) -> Values:
-    """The values of an older checkpoint, in today's form."""
-    values = dict(saved)
-    if "fixed" not in then:  # Its randomness did not follow Keras's seed.
-        seeds = [v.op.name for v in v1.global_variables() if v.op.name == Role.COUNTER + "seed"]
-        values = dict.fromkeys(seeds, np.int64(0)) | values
-    # A pool held an array of entries, where it now holds each as a serialized tensor.
-    for name in filter(re.compile(rf"{Role.POOL}.*/values_\d+").fullmatch, saved):
-        entries = [tf.make_tensor_proto(entry).SerializeToString() for entry in values.pop(name)]
-        values["entries_".join(name.rsplit("values_", 1))] = np.array(entries, object)
-    return values
+    return _with_slots(_with_counters(saved), then["slots"], now["slots"])
 
 
 def _with_counters(saved: Values) -> Values:
@@ -121,16 +107,9 @@ def _with_counters(saved: Values) -> Values:
     return saved
 
 
-def _with_slots(saved: Values, then: Values | None, now: Values) -> tuple[Values, set[str]]:
+def _with_slots(saved: Values, then: Values, now: Values) -> tuple[Values, set[str]]:
     """Slots follow their variables. Those of a variable that was not trained start afresh."""
     shapes = {v.op.name: v.shape for v in v1.global_variables()}
-    if then is None:  # Without a history, nothing says whose the slots were.
-        names = [name for name in saved if name.startswith(Role.OPTIMIZER)]
-        then = dict.fromkeys(names, "unknown")
-        for scope in {name.rpartition("/")[0] + "/" for name in names}:
-            there = {name: np.shape(saved[name]) for name in names if name.startswith(scope)}
-            if there == {name: shapes[name] for name in now if name.startswith(scope)}:
-                then |= {name: now[name] for name in there}
     old, new = _keyed(then, saved), _keyed(now, shapes)
     if old == new or {key[:2] for key in old} != {key[:2] for key in new}:
         return saved, set()  # Another kind of optimizer is refused by its variables' names.

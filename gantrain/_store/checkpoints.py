@@ -1,7 +1,6 @@
 """Saving a graph's variables to a run folder, and starting a session from one."""
 
 import math
-import re
 import time
 from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
@@ -21,8 +20,6 @@ from gantrain._store.changes import adapted, entry_for
 from gantrain._store.folder import RunFolder, log
 from gantrain._store.loss_weights import under_todays_names
 
-# Older checkpoints hold these for any generator. They may be training images, and are dropped.
-_INPUTS_OF_AN_AVERAGE = re.compile(rf"{Role.AVERAGE}.*/(input_\d+|batch_sizes)")
 # Gets a function that reads the values to be saved, and whether they are the run's last.
 Listener = Callable[[Callable[[], dict[str, Any]], bool], None]
 
@@ -78,7 +75,7 @@ def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None
     step, saved = folder.read()
     saved, then = under_todays_names(saved, entry_for(folder.history(), step), unclear_is_new=True)
     # A frozen model that the other run took from its script comes from this run's script too.
-    given = tuple(fixed_models.recorded(then, saved).keys() & fixed_models.find().keys())
+    given = tuple(then["fixed"].keys() & fixed_models.find().keys())
     saved = {name: value for name, value in saved.items() if not name.startswith(given)}
     theirs = {name.partition("/")[0] for name in saved}
     shapes = {
@@ -155,7 +152,7 @@ class Checkpoints:
             if name not in self._object_keys and "ATTRIBUTES" not in name and name[0] != "_"
         }
         saved, then = under_todays_names(saved, entry_for(self.folder.history(), step))
-        self.fixed_before = fixed_models.recorded(then, saved)
+        self.fixed_before = then["fixed"]
         saved, loose = adapted(saved, then, step, now)
         loose |= {name for name in saved.keys() ^ variables.keys() if role_of(name) in OPTIONAL}
         check_fit(
@@ -165,7 +162,6 @@ class Checkpoints:
         )
         fixed_models.refuse_swaps(self.fixed_before, saved)
         unused = [name for name in loose & saved.keys() if np.size(saved[name])]
-        unused = [name for name in unused if not _INPUTS_OF_AN_AVERAGE.fullmatch(name)]
         if dropped := sorted({"/".join(name.split("/")[:2]) for name in unused}):
             self._irreplaceable.append(step)
             warn(

@@ -12,7 +12,7 @@ import numpy as np
 
 from gantrain._base.files import digest
 from gantrain._base.graphs import per_graph, v1
-from gantrain._base.roles import Role, role_of
+from gantrain._base.roles import Role
 from gantrain._graph.network import Networks
 from gantrain._graph.updates import written_by_training
 from gantrain._keras.mirrors import Mirror, Mirrors, is_pretrained, outside_graph
@@ -29,20 +29,6 @@ def find() -> dict[str, list[Mirror]]:
         ):
             models[name.rpartition("/")[0] + "/"].append(mirror)
     return {k: x for k, x in models.items() if written.isdisjoint(m.variable.op for m in x)}
-
-
-def recorded(entry: Mapping[str, Any], saved: Mapping[str, Any]) -> dict[str, str]:
-    """The digests in an entry of the history."""
-    if "fixed" in entry:
-        return dict(entry["fixed"])
-    # An entry from before the digests: a loss's layers that no optimizer had must stay as saved.
-    layers = {name for name, x in saved.items() if role_of(name) is Role.LOSS and np.ndim(x)}
-    prefixes = [{name.rpartition("/")[0] + "/" for name in x} for x in (layers, _owners(entry))]
-    return dict.fromkeys(prefixes[0] - prefixes[1], "unknown") if entry else {}
-
-
-def _owners(entry: Mapping[str, Any]) -> list[str]:
-    return list(entry.get("slots", {}).values())
 
 
 def refuse_swaps(digests: Mapping[str, str], saved: Mapping[str, Any]) -> None:

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -133,8 +134,8 @@ class RunFolder:
 
     def open_for_writing(self, manifest: dict[str, Any]) -> None:
         """Records the format, clears what interrupted saves left, and sets damaged files aside."""
-        self.manifest = manifest
-        write_versioned(self._manifest, manifest)
+        self.manifest = manifest | {"version": metadata.version("gantrain")}
+        write_versioned(self._manifest, self.manifest)
         for step in self.damaged:
             self._set_aside(step)
         if self.damaged:

@@ -2,45 +2,42 @@
 
 import collections
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from gantrain._base.files import digest
 from gantrain._base.graphs import per_graph, sizes, v1
-from gantrain._base.roles import Role, role_of
-from gantrain._graph.network import Networks
+from gantrain._base.roles import Role
 from gantrain._keras.mirrors import Mirrors, outside_graph
+from gantrain._store.migrations import natural_key, upgrade_checkpoint
 
 _PREFIX = re.compile(rf"{Role.LOSS}\d+/")
 _NAME = re.compile(rf"({_PREFIX.pattern})(\w+)")
 
 
 def under_todays_names(
-    saved: dict[str, Any], then: Mapping[str, Any] | None = None, *, unclear_is_new: bool = False
+    saved: dict[str, Any], then: dict[str, Any], *, unclear_is_new: bool = False
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """A checkpoint's values and its entry in the history, with the losses' weights as named here.
 
     Args:
         saved: The checkpoint's values by name.
-        then: Its entry, if there is one.
+        then: Its entry, which is empty if it has none.
         unclear_is_new: Whether models that cannot be told apart start afresh, or are refused.
     """
-    then = dict(then or {})
-    if not any(map(_NAME.match, saved)):
-        return _from_keras_names(saved), then
+    saved, then = upgrade_checkpoint(saved, then)
     moves = _moves(saved, unclear_is_new)
 
     def renamed(name: str) -> str:
         found = _PREFIX.match(name)
         return moves.get(found[0], found[0]) + name[found.end() :] if found else name
 
-    if "slots" in then:
-        then["slots"] = {slot: renamed(owner) for slot, owner in then["slots"].items()}
-    if "fixed" in then:
-        then["fixed"] = {renamed(prefix): value for prefix, value in then["fixed"].items()}
-    return {renamed(name): value for name, value in saved.items()}, then
+    return {renamed(name): value for name, value in saved.items()}, then | {
+        "slots": {slot: renamed(owner) for slot, owner in then["slots"].items()},
+        "fixed": {renamed(prefix): value for prefix, value in then["fixed"].items()},
+    }
 
 
 def _moves(saved: Mapping[str, Any], unclear_is_new: bool) -> dict[str, str]:
@@ -92,44 +89,9 @@ def _by_value(
 def _models(shapes: Mapping[str, Any]) -> dict[tuple[Any, ...], list[str]]:
     """The prefixes of the losses' models, by their weights' names and shapes."""
     weights, models = collections.defaultdict(list), collections.defaultdict(list)
-    for name in _in_order(shapes):
+    for name in sorted(shapes, key=natural_key):
         if found := _NAME.fullmatch(name):
             weights[found[1]].append((found[2], shapes[name]))
     for prefix, form in weights.items():
         models[tuple(form)].append(prefix)
     return models
-
-
-def _from_keras_names(saved: dict[str, Any]) -> dict[str, Any]:
-    """The first release stored a loss's layers as Keras named them, as in `dense_2/kernel`."""
-    known = {variable.op.name for variable in v1.global_variables()}
-    scopes = tuple(f"{network.scope.name}/" for network in per_graph(Networks))
-    strays = [
-        name
-        for name in _in_order(saved.keys() - known)
-        if role_of(name) is Role.MODEL and not name.startswith(scopes)
-    ]
-    values = {k: x for k, x in saved.items() if not (k in strays and "seed_generator_state" in k)}
-    mirrors = [m for m in per_graph(Mirrors) if role_of(m.variable.op.name) is Role.LOSS]
-    # A longer path is less likely to match by chance, so those are matched first.
-    for mirror in sorted(mirrors, key=lambda m: (-m.source.path.count("/"), _key(m.source.path))):
-        path, shape = _unnumbered(mirror.source.path)[-2:], mirror.value.shape
-        for name in strays:
-            if _unnumbered(name)[-len(path) :] == path and np.shape(saved[name]) == shape:
-                values[mirror.variable.op.name] = values.pop(name)
-                strays.remove(name)
-                break
-    return values
-
-
-def _unnumbered(path: str) -> list[str]:
-    return [re.sub(r"(_\d+)+$", "", part) for part in path.split("/")]
-
-
-def _key(name: str) -> str:
-    """Sorts `dense` before `dense_2`, and that before `dense_10`."""
-    return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
-
-
-def _in_order(names: Iterable[str]) -> list[str]:
-    return sorted(names, key=_key)

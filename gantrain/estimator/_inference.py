@@ -27,7 +27,7 @@ class Inference(v1.train.SessionCreator):
         # Counters start at 0, so that every evaluation sees the same batches and noise.
         fresh = Role.COUNTER, Role.POOL, Role.SEED
         loader = Loader(v for v in v1.global_variables() if role_of(v.op.name) not in fresh)
-        saved, _ = under_todays_names(saved)
+        saved, _ = under_todays_names(saved, {})
         values = {k: saved.get(Role.AVERAGE + k, saved[k]) for k in loader.variables if k in saved}
         check_fit(folder, values, {name: v.shape for name, v in loader.variables.items()})
         scaffold = v1.train.Scaffold(init_fn=lambda _, session: loader.load(session, values))

@@ -8,17 +8,11 @@ from typing import Any
 
 from gantrain import recipes
 from gantrain._base.files import read_versioned, write_versioned
+from gantrain._store.migrations import upgrade_settings
 from gantrain._store.remote import local
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._split import from_settings
 
-# What a folder means that was written before there were these fields.
-_AT_FIRST: dict[str, Any] = {
-    "recipe": "dcgan-1",
-    "distortion": 0.0,
-    **dict.fromkeys(["mirror", "deterministic", "ignore_splits"], False),
-    **dict.fromkeys(["warm_start", "split", "value_range", "bands", "frames", "labels_from"]),
-}
 _DESCRIBING: dict[str, Any] = {
     "recipe": str,
     "data": str | None,
@@ -93,7 +87,7 @@ def _made(recipe: type[Recipe], fields: dict[str, Any], logdir: Any) -> Recipe:
 def read(logdir: Path) -> dict[str, Any]:
     if not (path := logdir / "settings.json").exists():
         raise FileNotFoundError(f"{logdir} is not a run of a recipe: it has no settings.json")
-    fields = _AT_FIRST | read_versioned(path)
+    fields = read_versioned(path, upgrade_settings)
     # No option checks these. Each run has them, so they also tell its file from another program's.
     for name, kind in _DESCRIBING.items():
         value = fields.get(name, ...)

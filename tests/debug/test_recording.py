@@ -172,7 +172,7 @@ def test_a_wrong_folder_collection_or_format(run, tmp_path):
     with pytest.raises(debug.UnknownTensorError, match="no collection 'loss'"):
         Recording(run[0]).names("loss")
     shutil.copytree(run[0] / "recordings", tmp_path / "recordings")
-    (tmp_path / "recordings/train/progress.json").write_text('{"format": 2}')
+    (tmp_path / "recordings/train/progress.json").write_text('{"format": 3}')
     with pytest.raises(ValueError, match="Upgrade gantrain"):
         Recording(tmp_path)
 

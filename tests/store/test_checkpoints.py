@@ -4,6 +4,7 @@ import gc
 import json
 import shutil
 import weakref
+from importlib import metadata
 from pathlib import Path
 
 import keras
@@ -51,7 +52,8 @@ def test_the_layout(logdir):
         f"model.ckpt-{n}.{end}" for n in (2, 4, 5) for end in ("index", "data-00000-of-00001")
     }
     assert {path.name for path in contents(logdir)} == {"gantrain.json", "checkpoint", *checkpoints}
-    assert json.loads((logdir / "gantrain.json").read_text())["format"] == 1
+    manifest = json.loads((logdir / "gantrain.json").read_text())
+    assert (manifest["format"], manifest["version"]) == (2, metadata.version("gantrain"))
     assert tf.train.latest_checkpoint(str(logdir)) == str(logdir / "model.ckpt-5")
 
 
@@ -139,9 +141,9 @@ def test_another_architecture_is_refused_before_anything_is_written(
 
 
 def test_a_newer_format_is_refused(logdir):
-    (logdir / "gantrain.json").write_text('{"format": 2}')
+    (logdir / "gantrain.json").write_text('{"format": 3}')
     before = contents(logdir)
-    with pytest.raises(ValueError, match="format version 2"):
+    with pytest.raises(ValueError, match="format version 3"):
         run(9, logdir)
     assert contents(logdir) == before
 

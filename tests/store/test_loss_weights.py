@@ -40,6 +40,7 @@ def test_layers_that_the_first_release_stored_under_keras_names(tmp_path):
         shape_and_slices=[""] * len(names),
         tensors=list(map(tf.constant, values)),
     )
+    (tmp_path / "gantrain.json").write_text('{"format": 1}')
     first, second = (layers.Dense(1, use_bias=False, trainable=False) for _ in range(2))
     fixed = keras.Sequential([first, layers.Dropout(0.5), second])
     run(tmp_path, 1, lambda model: tf.reduce_mean(fixed(model.generated_data)))
