@@ -81,7 +81,8 @@ class WithoutDraws(v1.train.SessionRunHook):
             self._refuse_batches(self._drawing(fetches), feed_dict)
             return run(fetches, feed_dict, *args, **kwargs)
 
-        with replaced((session, "run", guarded)), forwarding_assignments(self._refuse_assignment):
+        guards = [(session, "run", guarded)] if self._probes.uses_data else []
+        with replaced(*guards), forwarding_assignments(self._refuse_assignment):
             try:
                 yield
             except RuntimeError as error:

@@ -72,6 +72,7 @@ class Probes:
 
     def __init__(self) -> None:
         self._sub_steps: dict[object, set[tf.Operation]] = {}
+        self.uses_data = False  # Whether a sub-step has an iterator or a pool.
         self._plans: dict[str, _Plan | None] = {}
         self._draws: dict[tuple[str, frozenset[str]], set[tf.Operation]] = {}
         self._waiting: dict[object, list[tuple[tf.Tensor, _Plan, Deliver]]] = {}
@@ -80,6 +81,7 @@ class Probes:
 
     def add_sub_step(self, key: object, ops: set[tf.Operation]) -> None:
         self._sub_steps[key] = ops
+        self.uses_data |= any(map(uses_data, filter(_has_effect, ops)))
 
     def _effects(self, ops: set[tf.Operation]) -> set[tf.Operation]:
         steps = self._sub_steps.values()
