@@ -75,14 +75,14 @@ def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None
     step, saved = folder.read()
     saved, then = under_todays_names(saved, entry_for(folder.history(), step), unclear_is_new=True)
     # A frozen model that the other run took from its script comes from this run's script too.
-    given = tuple(then["fixed"].keys() & fixed_models.find().keys())
-    saved = {name: value for name, value in saved.items() if not name.startswith(given)}
+    models = [model for key, model in fixed_models.find().items() if key in then["fixed"]]
+    given = {mirror.variable.op.name for model in models for mirror in model}
     theirs = {name.partition("/")[0] for name in saved}
     shapes = {
         name: variable.shape
         for name, variable in loader.variables.items()
         if name.partition("/")[0] in theirs
-        and not name.startswith(given)
+        and name not in given
         and (name in saved or role_of(name) is not Role.LOSS)
     }
     check_fit(

@@ -1,13 +1,14 @@
-"""Frozen Keras models beside the players, such as a perceptual network in a loss.
+"""Frozen Keras models, such as a perceptual network in a loss or a backbone in a critic.
 
 They are checkpointed like any other, since a hook may assign to them. So the run also records a
 digest of the weights that the script gave each, and can tell when the script gives it another.
 """
 
 import collections
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+import keras
 import numpy as np
 
 from gantrain._base.files import digest
@@ -19,16 +20,36 @@ from gantrain._keras.mirrors import Mirror, Mirrors, is_pretrained, outside_grap
 
 
 def find() -> dict[str, list[Mirror]]:
-    """The models that no train op changes, in a loss or in such a network, by their prefixes."""
-    written, models = written_by_training(), collections.defaultdict(list)
+    """The models that no train op changes, by their prefixes or their first variables' names."""
+    written, known = written_by_training(), per_graph(Mirrors)
     fixed = [n for n in per_graph(Networks) if written.isdisjoint(v.op for v in n.own_variables)]
     scopes = Role.LOSS, *(f"{network.scope.name}/" for network in fixed)
-    for mirror in per_graph(Mirrors):
+    models = collections.defaultdict(list)
+    for mirror in known:
         if (name := mirror.variable.op.name).startswith(scopes) and not is_pretrained(
             mirror.source
         ):
             models[name.rpartition("/")[0] + "/"].append(mirror)
+    for network in (network for network in per_graph(Networks) if network not in fixed):
+        for model in _frozen(network.weights.models):
+            if mirrors := [
+                m for w in model.weights if (m := known.get(w)) and not is_pretrained(w)
+            ]:
+                models[mirrors[0].variable.op.name] = mirrors
     return {k: x for k, x in models.items() if written.isdisjoint(m.variable.op for m in x)}
+
+
+def has_frozen(*models: keras.Model) -> bool:
+    return any(not all(map(is_pretrained, part.weights)) for part in _frozen(models))
+
+
+def _frozen(parts: Iterable[Any]) -> Iterator[keras.Layer]:
+    """The frozen layers that a network calls, and the frozen models within the others."""
+    for part in parts:
+        if isinstance(part, keras.Layer) and not part.trainable:
+            yield part
+        elif isinstance(part, keras.Model):
+            yield from _frozen(layer for layer in part.layers if isinstance(layer, keras.Model))
 
 
 def refuse_swaps(digests: Mapping[str, str], saved: Mapping[str, Any]) -> None:

@@ -16,6 +16,7 @@ from gantrain._base import devices
 from gantrain._base.graphs import per_graph
 from gantrain._keras.mirrors import Mirrors, is_trained
 from gantrain._loop.hook import RoundHook
+from gantrain._store import fixed_models
 from gantrain._store.remote import local
 from gantrain.data._rows import Rows
 from gantrain.recipes import _catalogue, _machine, _split, _warm_start
@@ -83,6 +84,9 @@ def _fit(
         if recipe.warm_start:
             _warm_start.fill(recipe, generator, critic)
         recipe.adapt(generator, dataset.shuffled(recipe.seed))
+    elif recipe.warm_start and fixed_models.has_frozen(generator, critic):
+        # Their weights came from the other run, and would now look like swapped ones.
+        gantrain.restore(local(logdir), generator, critic)
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if (augmentation := recipe.augmentation()) is not None:
         discriminator = features.augmented(discriminator, augmentation)
