@@ -20,7 +20,7 @@ FORMAT = 2
 
 
 @contextlib.contextmanager
-def replacing(path: Path, suffix: str = "") -> Iterator[Path]:
+def replacing(path: Path) -> Iterator[Path]:
     """Yields a hidden path to write, which is flushed and then takes the place of `path`.
 
     It is for the state of a run or a cache, whose lock the caller holds. The hidden name is always
@@ -28,7 +28,7 @@ def replacing(path: Path, suffix: str = "") -> Iterator[Path]:
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     # Libraries choose a format by the suffix, and know it only in lower case.
-    partial = path.with_name(f".partial.{path.stem}{(suffix or path.suffix).lower()}")
+    partial = path.with_name(f".partial.{path.stem}{path.suffix.lower()}")
     with naming(path):
         partial.unlink(missing_ok=True)
         try:

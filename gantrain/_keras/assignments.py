@@ -11,7 +11,7 @@ from keras.src.backend.common import global_state
 
 from gantrain._base.graphs import per_graph
 from gantrain._keras.mirrors import Mirrors
-from gantrain._keras.optimizers import Claims
+from gantrain._keras.optimizers import Claims, unwrapped
 from gantrain._keras.replacements import holding, replaced
 
 Forward = Callable[[keras.Variable, Any], None]
@@ -38,7 +38,7 @@ class Structure:
     """What the graph was built from, and cannot follow: flags, schedules and plain numbers."""
 
     def __init__(self, layers: Iterable[keras.Layer]) -> None:
-        optimizers = [getattr(x, "inner_optimizer", x) for x in per_graph(Claims)]
+        optimizers = map(unwrapped, per_graph(Claims))
         self._flags = [(m.source, m.source.trainable) for m in per_graph(Mirrors)]
         self._settings = [
             (owner, name, value)

@@ -17,8 +17,7 @@ from gantrain._keras.replacements import replaced
 
 
 @contextlib.contextmanager
-def fused_adam(optimizer: keras.Optimizer) -> Iterator[None]:
-    adam = getattr(optimizer, "inner_optimizer", optimizer)
+def fused_adam(adam: keras.Optimizer) -> Iterator[None]:
     if type(adam).update_step is not keras.optimizers.Adam.update_step or adam.amsgrad:
         yield
         return
@@ -31,7 +30,7 @@ def fused_adam(optimizer: keras.Optimizer) -> Iterator[None]:
         return [beta_1**step, beta_2**step, beta_1, beta_2, epsilon]
 
     def update_step(gradient: Any, variable: tf.Variable, learning_rate: Any) -> None:
-        if isinstance(gradient, tf.IndexedSlices) or variable.dtype != tf.float32:
+        if variable.dtype != tf.float32:
             keras.optimizers.Adam.update_step(adam, gradient, variable, learning_rate)
             return
         index = adam._get_variable_index(variable)

@@ -125,10 +125,15 @@ class KerasOptimizer(v1.train.Optimizer):
 
         # The gradients are summed over replicas already. Keras would do it through
         # `tf.custom_gradient`, which in TensorFlow 2.21 keeps the graph alive for good.
-        inner = getattr(self.optimizer, "inner_optimizer", self.optimizer)
+        inner = unwrapped(self.optimizer)
         summed = replaced((inner, "_all_reduce_sum_gradients", list))
-        with self._bound(), elementwise_equality(), fused_adam(self.optimizer), summed:
+        with self._bound(), elementwise_equality(), fused_adam(inner), summed:
             return tf.group(apply(), name=name)
+
+
+def unwrapped(optimizer: keras.Optimizer) -> keras.Optimizer:
+    """The optimizer inside a `LossScaleOptimizer`, or else the optimizer itself."""
+    return getattr(optimizer, "inner_optimizer", optimizer)
 
 
 def slot_owners() -> dict[str, str]:
@@ -140,7 +145,7 @@ def moving_averages() -> dict[tf.Operation, tf.Tensor]:
     """The average that an optimizer with `use_ema` keeps of each variable, by the variable's op."""
     known, averages = per_graph(mirrors.Mirrors), {}
     for optimizer, pairs in per_graph(Claims).items():
-        inner = getattr(optimizer, "inner_optimizer", optimizer)
+        inner = unwrapped(optimizer)
         for source, variable in pairs if inner.use_ema else ():
             slot = inner._model_variables_moving_average[inner._get_variable_index(source)]
             average, count = known.get(slot), known.get(inner._iterations)
@@ -155,7 +160,7 @@ def finalize_averages(graph: tf.Graph) -> None:
     """Puts those averages in the Keras models, once the optimizers have been synced."""
     with mirrors.outside_graph():
         for optimizer in per_graph(Claims, graph):
-            inner = getattr(optimizer, "inner_optimizer", optimizer)
+            inner = unwrapped(optimizer)
             if inner.use_ema and inner._iterations.numpy():
                 inner.finalize_variable_values(inner._trainable_variables)
 

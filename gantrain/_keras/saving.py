@@ -1,4 +1,4 @@
-"""What saving and loading a model need of Keras's private names."""
+"""The private names of Keras that walking, saving and loading a model need."""
 
 from contextlib import AbstractContextManager
 from typing import Any

@@ -114,9 +114,7 @@ class Checkpoints:
         self._step = v1.train.get_global_step().read_value()
         self._saved_at = time.monotonic()
         self.saved_step: int | None = None
-        self.fixed_before: dict[
-            str, str
-        ] = {}  # What the restored run had recorded of fixed models.
+        self.fixed_before: dict[str, str] = {}  # The restored run's digests of fixed models.
         self._irreplaceable: list[int] = []
 
         objects = v1.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS)

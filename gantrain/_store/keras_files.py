@@ -27,20 +27,12 @@ _FOR_TRAINING = {"initializer": "glorot_uniform", "regularizer": None, "constrai
 
 
 @contextlib.contextmanager
-def uncompiled(model: keras.Layer) -> Iterator[None]:
-    """Hides the optimizer and the loss of a model and of those in it, outside the graph."""
-    with outside_graph(), contextlib.ExitStack() as stack:
-        for layer in all_layers(model):
-            _set_for_now(layer, compiled_state(layer), stack)
-        yield
-
-
-@contextlib.contextmanager
 def portable(model: keras.Layer, *, keep_registered: bool = False) -> Iterator[None]:
-    """As `uncompiled`, and hides stock layers' initializers and the like that are not Keras's.
+    """Hides what only training needs in a model and in those within it, outside the graph.
 
-    Keras could not find them when it loads the model. `keep_registered` leaves those that are
-    registered with Keras, which a script that defines them can find.
+    That is the optimizer and the loss, and stock layers' initializers and the like that are not
+    Keras's, which it could not find when it loads the model. `keep_registered` leaves those that
+    are registered with Keras, which a script that defines them can find.
     """
     kept = list(keras.saving.get_custom_objects().values()) if keep_registered else []
 
@@ -48,8 +40,9 @@ def portable(model: keras.Layer, *, keep_registered: bool = False) -> Iterator[N
         source = value if hasattr(value, "__name__") else type(value)  # A function, or its class.
         return callable(value) and not _is_stock(source) and source not in kept
 
-    with uncompiled(model), contextlib.ExitStack() as stack:
+    with outside_graph(), contextlib.ExitStack() as stack:
         for layer in all_layers(model):
+            _set_for_now(layer, compiled_state(layer), stack)
             for name, value in list(vars(layer).items()) if _is_stock(type(layer)) else ():
                 if (kind := name.rpartition("_")[2]) in _FOR_TRAINING and is_foreign(value):
                     _set_for_now(layer, {name: keras.initializers.get(_FOR_TRAINING[kind])}, stack)

@@ -109,9 +109,8 @@ def _read(path: Path, shape: Any, options: dict[str, Any]) -> NDArray[np.uint8]:
     """Upright, scaled and cropped as training images are."""
     try:
         pixels = read_picture(path, (shape[0], shape[1]), **options)
-    except (
-        ValueError
-    ) as error:  # Here `--value-range` is the generator's, and there is no `--bands`.
+    except ValueError as error:
+        # Here `--value-range` is the generator's, and there is no `--bands`.
         way_on = "; save it as an 8-bit grey or RGB picture"
         raise ValueError(re.sub(r"; set `(value_range|bands)`.*", way_on, str(error))) from error
     coloured = Image.fromarray(np.broadcast_to(pixels, (*shape[:2], 3)))

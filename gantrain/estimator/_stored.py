@@ -9,7 +9,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.faults import naming
-from gantrain._base.graphs import upstream, v1
+from gantrain._base.graphs import load, upstream, v1
 from gantrain._store import bundles, saved_model
 from gantrain._store.folder import RunFolder
 from gantrain.estimator._config import check_path
@@ -53,8 +53,7 @@ def write_saved_model(folder: str, session: v1.Session, inputs: Any, outputs: An
     # What only training reads, such as a `Mixture`'s axes, may tell of the training data.
     for variable in v1.global_variables():
         if variable.op not in used and variable.dtype.is_floating:
-            zeros = np.zeros_like(session.run(variable))
-            session.run(variable.initializer, {variable.initializer.inputs[1]: zeros})
+            load(session, variable, np.zeros_like(session.run(variable)))
     session.graph._unsafe_unfinalize()  # Saving adds ops.
     signature = v1.saved_model.predict_signature_def(*named)
     with tempfile.TemporaryDirectory() as temporary:

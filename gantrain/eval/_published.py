@@ -43,7 +43,7 @@ def published(real: Any, metrics: Collection[str] | None) -> Statistics:
 
 def check_width(real: Statistics, extractor: Extractor, samples: Source) -> None:
     """Fails now, rather than after all the samples have been made."""
-    width = apply(extractor, samples, samples.read(slice(0, 2)))[0].shape[1]
+    width = apply(extractor, samples, samples.first())[0].shape[1]
     if width != real.features.shape[1]:
         raise ValueError(
             f"The statistics in `real` are of {real.features.shape[1]} features; the extractor "

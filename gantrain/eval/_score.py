@@ -212,7 +212,7 @@ def _check_metrics(metrics: Collection[str] | None, held_out: Any) -> None:
 
 def _real_source(name: str, data: Any, declared: Any, of_samples: Any) -> Source:
     source = from_array(data, declared, name, "real_pixel_range")
-    if declared is None and of_samples is not None and _first(source).dtype != np.uint8:
+    if declared is None and of_samples is not None and source.first().dtype != np.uint8:
         return from_array(data, of_samples, name, "real_pixel_range")
     return source
 
@@ -220,7 +220,7 @@ def _real_source(name: str, data: Any, declared: Any, of_samples: Any) -> Source
 def _pixel_ranges(
     extractor: Extractor, sources: dict[str, Source], batch_size: int
 ) -> dict[str, PixelRange | None]:
-    firsts = {name: _first(source) for name, source in sources.items()}
+    firsts = {name: source.first() for name, source in sources.items()}
     if extractor.pixel_range is None and len({x.dtype == np.uint8 for x in firsts.values()}) > 1:
         found = ", ".join(f"`{name}` as {first.dtype}" for name, first in firsts.items())
         raise ValueError(
@@ -233,8 +233,4 @@ def _pixel_ranges(
 
 def _image_size(extractor: Extractor, source: Source) -> str:
     """Such as "28x28", or "" for an extractor that does not take images."""
-    return "x".join(map(str, _first(source).shape[1:3])) if extractor.pixel_range else ""
-
-
-def _first(source: Source) -> Array:
-    return source.read(slice(0, 2))
+    return "x".join(map(str, source.first().shape[1:3])) if extractor.pixel_range else ""

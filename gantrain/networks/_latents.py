@@ -10,6 +10,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from gantrain._base.checks import check_count, check_range
+from gantrain._keras.saving import all_layers
 from gantrain.networks._mixture import Mixture, truncating
 from gantrain.networks._stylegan2_layers import Mapping
 
@@ -43,7 +44,7 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
         mapping, synthesis = parts
         images = synthesis(_drawn_in(mapping(inputs if rest else noise), mapping, psi))
     else:
-        kinds = {type(layer) for layer in generator._flatten_layers()}
+        kinds = {type(layer) for layer in all_layers(generator)}
         if Mapping in kinds:  # It normalizes its noise, so scaling the noise would do nothing.
             raise ValueError(
                 f"{generator.name!r} is a model around a StyleGAN2, whose styles are out of reach. "

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from gantrain._base.checks import check_count
 from gantrain._base.images import is_images
+from gantrain._keras.saving import all_layers
 
 _MOST_VALUES = 1024  # Larger images are averaged down, which keeps the fit under a second.
 _FEWEST = 10  # Images in a cluster, on average.
@@ -131,7 +132,7 @@ def without_training_state(layer: Any) -> Any:
     They tell which images were in a small training set. All other layers are shared with the
     given model, which is itself the result if it has nothing to leave out.
     """
-    if not any(isinstance(x, Mixture) and x.image_shape for x in layer._flatten_layers()):
+    if not any(isinstance(x, Mixture) and x.image_shape for x in all_layers(layer)):
         return layer
     if isinstance(layer, Mixture):
         bare = Mixture.from_config(layer.get_config() | {"image_shape": None})

@@ -25,7 +25,7 @@ from gantrain.recipes._distortion import distorted
 from gantrain.recipes._judging import Judge, fetch_judge
 from gantrain.recipes._recipe import Recipe
 from gantrain.recipes._resuming import resuming
-from gantrain.recipes._sampling import fitting, inputs_for
+from gantrain.recipes._sampling import RANGE, fitting, inputs_for
 from gantrain.recipes._scoring import quick_scores
 
 
@@ -158,7 +158,7 @@ def _sample_grid(generator: keras.Model, shape: Sequence[int], classes: int) -> 
         np.random.RandomState(0).randn(rows * columns, *generator.inputs[0].shape[1:]),
         np.arange(rows * columns) % columns if classes else None,
     )
-    return hooks.SampleGrid(generator, inputs, columns=columns, value_range=(-1, 1))
+    return hooks.SampleGrid(generator, inputs, columns=columns, value_range=RANGE)
 
 
 class _SaveSettings(RoundHook):

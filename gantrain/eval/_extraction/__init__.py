@@ -79,7 +79,7 @@ def checked_range(extractor: Any, source: Source, batch_size: int) -> PixelRange
     That range is inside both other usual ones, so the check of each batch would let it pass.
     """
     check_count("batch_size", batch_size)
-    first = source.read(slice(0, 2))
+    first = source.first()
     declared = declared_range(extractor, source, first)
     if declared in (None, (0, 1)) or (source.pixel_range and first.dtype == np.uint8):
         return declared

@@ -38,6 +38,10 @@ class Source(NamedTuple):
             )
         return batch
 
+    def first(self) -> Array:
+        """Enough rows to show their shape and type."""
+        return self.read(slice(0, 2))
+
 
 def from_array(data: Any, pixel_range: Any, name: str, option: str = "pixel_range") -> Source:
     """`data` is only ever sliced, so it may be a memory map larger than memory."""
