@@ -123,7 +123,7 @@ def resume_the_script(logdir, scale=1):
 @pytest.mark.filterwarnings("error::UserWarning")
 def test_a_script_gets_back_its_pool_and_its_assigned_rate(tmp_path):
     logdir = shutil.copytree(STORED / "script", tmp_path / "run")
-    with pytest.raises(ValueError, match="other values than this run began with"):
+    with pytest.raises(ValueError, match="other values than the run in"):
         resume_the_script(logdir, scale=2)
     values, averaged = resume_the_script(logdir)
     assert_model_draws_as("script", averaged)

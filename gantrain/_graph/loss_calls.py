@@ -24,7 +24,7 @@ class Owned(NamedTuple):
     state: State  # To store with the step.
 
 
-class _LossWeights(Weights):
+class LossWeights(Weights):
     """The Keras state that a graph's losses use."""
 
     def __init__(self) -> None:
@@ -44,7 +44,7 @@ class _LossCall(Call):
         self.start = dict(outer.state) if outer and inherits else {}
         self.owned: list[Any] = [*owned, *getattr(outer, "owned", ())]
         self._layer: keras.Layer | None = None  # The innermost one that is being called.
-        super().__init__(per_graph(_LossWeights), per_graph(Networks).training, dict(self.start))
+        super().__init__(per_graph(LossWeights), per_graph(Networks).training, dict(self.start))
 
     def trains(self, layer: keras.Layer) -> bool:
         networks = filter(None, map(_network_of, layer.weights))
@@ -93,7 +93,7 @@ def run_loss(loss_fn: Callable[..., Any], *args: Any, owned: Sequence[Any] = ())
     if loss is None or not (owned or state):
         return loss
 
-    loss, weights = tf.convert_to_tensor(loss), per_graph(_LossWeights)
+    loss, weights = tf.convert_to_tensor(loss), per_graph(LossWeights)
     used = [weights.mirrors[id(w)] for w in _weights(owned) if id(w) in weights.mirrors]
     trained = [mirror for mirror in used if mirror.variable.trainable]
     penalties = [m.source.regularizer(m.value) for m in trained if m.source.regularizer]

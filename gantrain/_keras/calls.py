@@ -40,6 +40,8 @@ class Weights:
             if id(weight) not in self.mirrors:
                 self.mirrors[id(weight)] = self._mirror(weight, name, id(weight) in trainable)
         self.models.append(model)
+        if not outside_graphs():
+            per_graph(mirrors.Mirrors).models.append(model)
 
     def _mirror(self, weight: keras.Variable, name: str, trainable: bool) -> mirrors.Mirror:
         if outside_graphs():
@@ -123,9 +125,10 @@ class Call(keras.StatelessScope):
             kwargs["training"] = self.trains(layer)
         if not any(layer is model for model in self.weights.models):
             self._meet(layer, args, kwargs)
-        # On a GPU, LSTM and GRU pick cuDNN's kernel, which has no second derivative.
-        plain = [(layer, "use_cudnn", False)] * (self.for_penalty and hasattr(layer, "use_cudnn"))
-        with replaced(*plain), contextlib.nullcontext() if self._depth else elementwise_equality():
+        with (
+            replaced(*self._attributes(layer)),
+            contextlib.nullcontext() if self._depth else elementwise_equality(),
+        ):
             self._depth += 1
             try:
                 outputs = _KERAS_CALL(layer, *args, **kwargs)
@@ -133,6 +136,18 @@ class Call(keras.StatelessScope):
                 self._depth -= 1
         self.layers.append((layer, (args, kwargs), outputs))
         return outputs
+
+    def _attributes(self, layer: keras.Layer) -> list[tuple[keras.Layer, str, Any]]:
+        """The attributes that a layer needs other values of during this call."""
+        if self.for_penalty and hasattr(layer, "use_cudnn"):
+            return [(layer, "use_cudnn", False)]  # cuDNN's LSTM and GRU have no second derivative.
+        if isinstance(layer, keras.layers.Normalization) and layer.weights:
+            # These are constants, which would not follow the weights that a checkpoint restores.
+            return [
+                (layer, name, tf.reshape(tf.cast(x, layer.compute_dtype), layer.mean.shape))
+                for name, x in (("mean", layer.adapt_mean), ("variance", layer.adapt_variance))
+            ]
+        return []
 
     def _meet(self, layer: keras.Layer, args: Any, kwargs: Any) -> None:
         """Builds the layer, so that its weights are mirrored in Keras's own order."""

@@ -24,6 +24,7 @@ from gantrain._base.graphs import (
     v1,
 )
 from gantrain._keras.replacements import replaced
+from gantrain._keras.saving import update_constants
 
 
 class Mirror(NamedTuple):
@@ -43,6 +44,7 @@ class Mirrors:
 
     def __init__(self) -> None:
         self._mirrors: dict[int, Mirror] = {}
+        self.models: list[Any] = []  # The Keras models that own the mirrored variables.
         # Functions of a session that bring derived variables up to date before they are read.
         self.refreshers: list[Callable[[v1.Session], None]] = []
 
@@ -82,6 +84,8 @@ class Mirrors:
         with outside_graph():
             for mirror, value in zip(self, values, strict=True):
                 mirror.hand_back(value)
+            for model in self.models:
+                update_constants(model)
 
 
 def _refuse_eager_variable(variable: tf.Variable) -> None:

@@ -12,6 +12,18 @@ def all_layers(model: keras.Layer) -> list[keras.Layer]:
     return list(model._flatten_layers())
 
 
+def own_weights(layer: keras.Layer) -> list[keras.Variable]:
+    """The layer's weights, without those of the layers inside it."""
+    return [*layer._trainable_variables, *layer._non_trainable_variables]
+
+
+def update_constants(model: Any) -> None:
+    """After weights have changed, updates the constants that `Normalization` computes with."""
+    for layer in all_layers(model) if isinstance(model, keras.Layer) else ():
+        if isinstance(layer, keras.layers.Normalization):
+            layer.finalize_state()
+
+
 def compiled_state(layer: keras.Layer) -> dict[str, Any]:
     """The attributes that `compile` has set, each with a value that holds nothing."""
     if not getattr(layer, "compiled", False):

@@ -11,10 +11,10 @@ from gantrain._graph import repeatability
 from gantrain._graph.workers import Workers
 from gantrain._keras.mirrors import Mirrors, bound
 from gantrain._loop.run import Run
-from gantrain._store import fixed_models
 from gantrain._store.changes import describe_graph, extended
 from gantrain._store.checkpoints import Checkpoints, Loader, Saving, load_weights, network_variables
 from gantrain._store.folder import RunFolder
+from gantrain._store.frozen import FrozenWeights
 from gantrain._store.manifest import describe
 
 _TRIES = 5
@@ -104,7 +104,7 @@ class Starter(v1.train.SessionCreator):
         self.run.started_at(newest[0] if newest else 0)
         if self.folder and self.workers.is_chief:
             assert checkpoints
-            now["fixed"] = fixed_models.to_record(session, checkpoints.fixed_before)
+            now["frozen"] = per_graph(FrozenWeights).to_record(session, checkpoints.frozen_before)
             history = extended(self.folder.history(), newest[0] if newest else -1, now)
             manifest = describe(self.run.players.values()) | {"history": history}
             manifest |= checkpoints.retention()

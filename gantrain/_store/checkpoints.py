@@ -15,9 +15,9 @@ from gantrain._graph.network import Networks
 from gantrain._graph.updates import targets
 from gantrain._graph.withheld import Withheld
 from gantrain._keras.mirrors import Mirrors, bound
-from gantrain._store import fixed_models
 from gantrain._store.changes import adapted, entry_for
 from gantrain._store.folder import RunFolder, log
+from gantrain._store.frozen import FrozenWeights
 from gantrain._store.loss_weights import under_todays_names
 
 # Gets a function that reads the values to be saved, and whether they are the run's last.
@@ -70,20 +70,27 @@ def network_variables() -> list[tf.Variable]:
     ]
 
 
-def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None:
-    """Starts the loader's variables from another run. Networks that it lacks start fresh."""
+def read_for_warm_start(folder: RunFolder) -> tuple[int, dict[str, Any]]:
+    """Another run's last step and values, with the script's own in place of a swapped model's.
+
+    A swap inside a network that is trained is refused: the rest was fitted to the old values.
+    """
     step, saved = folder.read()
     saved, then = under_todays_names(saved, entry_for(folder.history(), step), unclear_is_new=True)
-    # A frozen model that the other run took from its script comes from this run's script too.
-    models = [model for key, model in fixed_models.find().items() if key in then["fixed"]]
-    given = {mirror.variable.op.name for model in models for mirror in model}
+    frozen = per_graph(FrozenWeights)
+    swapped = frozen.swapped(then["frozen"], saved)
+    frozen.refuse(swapped - frozen.standalone, folder.path)
+    return step, saved | frozen.values(swapped)
+
+
+def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None:
+    """Starts the loader's variables from another run. Networks that it lacks start fresh."""
+    step, saved = read_for_warm_start(folder)
     theirs = {name.partition("/")[0] for name in saved}
     shapes = {
         name: variable.shape
         for name, variable in loader.variables.items()
-        if name.partition("/")[0] in theirs
-        and name not in given
-        and (name in saved or role_of(name) is not Role.LOSS)
+        if name.partition("/")[0] in theirs and (name in saved or role_of(name) is not Role.LOSS)
     }
     check_fit(
         folder,
@@ -114,7 +121,7 @@ class Checkpoints:
         self._step = v1.train.get_global_step().read_value()
         self._saved_at = time.monotonic()
         self.saved_step: int | None = None
-        self.fixed_before: dict[str, str] = {}  # The restored run's digests of fixed models.
+        self.frozen_before: dict[str, str] = {}  # The restored run's digests of frozen weights.
         self._irreplaceable: list[int] = []
 
         objects = v1.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS)
@@ -150,7 +157,7 @@ class Checkpoints:
             if name not in self._object_keys and "ATTRIBUTES" not in name and name[0] != "_"
         }
         saved, then = under_todays_names(saved, entry_for(self.folder.history(), step))
-        self.fixed_before = then["fixed"]
+        self.frozen_before = then["frozen"]
         saved, loose = adapted(saved, then, step, now)
         loose |= {name for name in saved.keys() ^ variables.keys() if role_of(name) in OPTIONAL}
         check_fit(
@@ -158,7 +165,8 @@ class Checkpoints:
             {name: value for name, value in saved.items() if name not in loose},
             {name: variable.shape for name, variable in variables.items() if name not in loose},
         )
-        fixed_models.refuse_swaps(self.fixed_before, saved)
+        frozen = per_graph(FrozenWeights)
+        frozen.refuse(frozen.swapped(self.frozen_before, saved), self.folder.path)
         unused = [name for name in loose & saved.keys() if np.size(saved[name])]
         if dropped := sorted({"/".join(name.split("/")[:2]) for name in unused}):
             self._irreplaceable.append(step)

@@ -17,7 +17,7 @@ from gantrain._base.outputs import check_output, output
 from gantrain._base.roles import Role
 from gantrain._graph.network import Network
 from gantrain._keras.mirrors import is_pretrained, make_eager, outside_graph, positional_name
-from gantrain._keras.saving import safe_mode
+from gantrain._keras.saving import safe_mode, update_constants
 from gantrain._store import keras_files, saved_model
 from gantrain._store.checkpoints import check_fit
 from gantrain._store.folder import RunFolder
@@ -207,6 +207,8 @@ def _fill_function(
     with outside_graph():
         for name, weight in weights.items():
             weight.assign(values[name])
+        for model in network.weights.models:
+            update_constants(model)
 
 
 def _deserialized(config: Any) -> Any:
@@ -294,3 +296,4 @@ def _set_weights(model: keras.Layer, weights: list[Any]) -> None:
     with outside_graph():
         for weight, value in zip(_stored(model).values(), weights, strict=True):
             weight.assign(value)
+        update_constants(model)

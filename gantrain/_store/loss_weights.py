@@ -36,7 +36,7 @@ def under_todays_names(
 
     return {renamed(name): value for name, value in saved.items()}, then | {
         "slots": {slot: renamed(owner) for slot, owner in then["slots"].items()},
-        "fixed": {renamed(prefix): value for prefix, value in then["fixed"].items()},
+        "frozen": {renamed(name): value for name, value in then["frozen"].items()},
     }
 
 

@@ -50,14 +50,20 @@ def upgrade_checkpoint(saved: Values, entry: Values) -> tuple[Values, Values]:
     if not any(role_of(name) is Role.LOSS for name in saved):
         values = _with_losses_by_position(values, shapes)
     slots = entry["slots"] if "slots" in entry else _slot_owners(saved, shapes)
-    return values, entry | {"slots": slots, "fixed": _fixed_models(saved, slots.values())}
+    return values, entry | {"slots": slots, "frozen": _frozen(saved, set(slots.values()))}
 
 
-def _fixed_models(saved: Values, trained: Iterable[str]) -> dict[str, str]:
-    """No digests were recorded. A loss's layers that no optimizer had must stay as saved."""
-    weights = [name for name, x in saved.items() if role_of(name) is Role.LOSS and np.ndim(x)]
-    layers, learning = ({n.rpartition("/")[0] + "/" for n in names} for names in (weights, trained))
-    return dict.fromkeys(layers - learning, "unknown")
+def _frozen(saved: Values, trained: set[str]) -> dict[str, str]:
+    """No digests were recorded, so what no optimizer had must stay as it was saved.
+
+    In a network, that goes only for kernels and embeddings, which are never a layer's state.
+    """
+    return {
+        name: "unknown"
+        for name in saved.keys() - trained
+        if (role_of(name) is Role.LOSS and np.ndim(saved[name]))
+        or (role_of(name) is Role.MODEL and name.endswith(("_kernel", "_embeddings")))
+    }
 
 
 def _slot_owners(saved: Values, shapes: Values) -> dict[str, str]:

@@ -88,6 +88,7 @@ class AverageWeights(RoundHook):
                 f"but has {shapes[1]}. Use `keras.models.clone_model(generator)`."
             )
         known, pairs = per_graph(Mirrors), []
+        known.models.append(self._averaged)
         for weight, mean in zip(live, means, strict=True):
             mirror = known.get(weight)
             assert mirror

@@ -76,6 +76,9 @@ class Mixture(keras.Layer):
     def adapt(self, images: Any) -> None:
         """Fits the built layer to real images. The same images give the same fit.
 
+        A further fit stays as close to the last as the new images allow, so that a generator which
+        was trained with that one still understands the latents.
+
         Args:
             images: `[n, height, width, channels]` in [-1, 1], in no particular order.
         """
@@ -95,8 +98,12 @@ class Mixture(keras.Layer):
         rows = np.asarray(self._pooled(np.asarray(images, np.float32)))
         mean = rows.mean(0)
         axes = _principal_axes(rows[:10_000] - mean, self.axes.shape[1])
+        if (earlier := self.axes.numpy()).any():
+            # Orthogonal Procrustes: the rotation that brings the new codes closest to the old ones.
+            left, _, right = np.linalg.svd(((rows - mean) @ axes).T @ ((rows - mean) @ earlier))
+            axes = axes @ left @ right
         codes = _unit(rows @ axes - mean @ axes)
-        centres, spreads, shares = _gaussians(codes, self.clusters)
+        centres, spreads, shares = _gaussians(codes, self.centres.numpy())
         self.set_weights([mean, axes, centres, spreads, _biases(centres, shares)])
 
     def _parts(self, noise: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
@@ -164,11 +171,14 @@ def _principal_axes(rows: Floats, count: int) -> Floats:
     return np.asarray(axes * variances.clip(1e-4) ** -0.25, np.float32)[:, -count:]
 
 
-def _gaussians(codes: Floats, count: int) -> tuple[Floats, Floats, Floats]:
-    """The centre, a root of the covariance, and the share of each cluster of spherical k-means."""
-    size = codes.shape[1]
-    centres = np.resize(codes, [count, size])
+def _gaussians(codes: Floats, centres: Floats) -> tuple[Floats, Floats, Floats]:
+    """The centre, a root of the covariance, and the share of each cluster of spherical k-means.
+
+    It starts from `centres`. A centre that is zero, as an empty cluster's is, starts at a code.
+    """
+    count, size = centres.shape
     for _ in range(8):
+        centres = np.where(centres.any(1, keepdims=True), centres, codes[:count])
         nearest = np.argmax(codes @ centres.T, 1)
         centres = _unit(np.asarray(tf.math.unsorted_segment_sum(codes, nearest, count)))
     counts = np.bincount(nearest, minlength=count)

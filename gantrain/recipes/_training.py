@@ -4,6 +4,7 @@ import contextlib
 import math
 import os
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -14,9 +15,11 @@ import gantrain
 from gantrain import features, hooks
 from gantrain._base import devices
 from gantrain._base.graphs import per_graph
-from gantrain._keras.mirrors import Mirrors, is_trained
+from gantrain._keras.mirrors import Mirrors, is_trained, outside_graph
 from gantrain._loop.hook import RoundHook
-from gantrain._store import fixed_models
+from gantrain._store.checkpoints import read_for_warm_start
+from gantrain._store.folder import RunFolder
+from gantrain._store.frozen import FrozenWeights
 from gantrain._store.remote import local
 from gantrain.data._rows import Rows
 from gantrain.recipes import _catalogue, _machine, _split, _warm_start
@@ -80,13 +83,6 @@ def _fit(
     averaged, latent = recipe.generator(shape, classes), generator.inputs[0].shape[1:]
     with devices.on_host():
         critic = recipe.discriminator(shape, classes)
-    if is_new := not (local(logdir) / "checkpoint").exists():
-        if recipe.warm_start:
-            _warm_start.fill(recipe, generator, critic)
-        recipe.adapt(generator, dataset.shuffled(recipe.seed))
-    elif recipe.warm_start and fixed_models.has_frozen(generator, critic):
-        # Their weights came from the other run, and would now look like swapped ones.
-        gantrain.restore(local(logdir), generator, critic)
     discriminator = (lambda images, inputs: critic([images, inputs[1]])) if classes else critic
     if (augmentation := recipe.augmentation()) is not None:
         discriminator = features.augmented(discriminator, augmentation)
@@ -122,8 +118,9 @@ def _fit(
             ops = gantrain.distributed_train_ops(strategy, build, *optimizers)
         else:
             ops = gantrain.gan_train_ops(*build(), *optimizers)
-        if is_new:
+        if not (local(logdir) / "checkpoint").exists():
             _refuse_leftovers()
+            _start_weights(recipe, dataset, generator, critic)
         step = gantrain.gan_train(
             ops,
             logdir,
@@ -137,6 +134,19 @@ def _fit(
             save_checkpoint_steps=recipe.checkpoint_steps,
         )
     return step, averaged
+
+
+def _start_weights(
+    recipe: Recipe, dataset: Dataset, generator: keras.Model, critic: keras.Model
+) -> None:
+    """Sets a new run's weights from the warm start and the data. The session then copies them."""
+    per_graph(FrozenWeights)  # Notes the values that the recipe's methods give on a resume too.
+    if recipe.warm_start and Path(recipe.warm_start).is_dir():
+        read_for_warm_start(RunFolder(recipe.warm_start))  # Refuses a swapped backbone.
+    with outside_graph():
+        if recipe.warm_start:
+            _warm_start.fill(recipe, generator, critic)
+        recipe.adapt(generator, dataset.shuffled(recipe.seed))
 
 
 def _refuse_leftovers() -> None:

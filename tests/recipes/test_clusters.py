@@ -5,7 +5,8 @@ import dataclasses
 import numpy as np
 import pytest
 
-from gantrain import recipes
+import gantrain
+from gantrain import networks, recipes
 from gantrain.cli import main
 
 SHAPE = 16, 16, 1
@@ -67,3 +68,15 @@ def test_a_warm_start_on_few_images_keeps_the_earlier_clusters():
     recipe.adapt(generator, old := images(bright_left=True))
     dataclasses.replace(recipe, warm_start="run").adapt(generator, images(bright_left=False)[:50])
     np.testing.assert_allclose(mean_of(generator), old.mean(0) / 127.5 - 1, atol=1e-5)
+
+
+def test_a_further_fit_keeps_the_meaning_of_the_latents():
+    digits = np.asarray(gantrain.data.mnist()[0][:1500]) / np.float32(127.5) - 1
+    mixture, noise = networks.Mixture((28, 28, 1), 10), np.random.RandomState(0).randn(200, 32)
+    mixture.build(noise.shape)
+    codes = []
+    for images in digits[:1000], digits[::-1]:
+        mixture.adapt(images)
+        codes.append(np.asarray(mixture(noise))[:, 16:])
+    cosines = np.sum(codes[0] * codes[1], 1) / np.prod(np.linalg.norm(codes, axis=2), 0)
+    assert np.median(cosines) > 0.9

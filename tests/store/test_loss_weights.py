@@ -119,7 +119,7 @@ def test_a_swapped_frozen_model_is_refused_and_a_warm_start_uses_it(tmp_path, as
     old, new = (zoo.linear(weight, trainable=False) for weight in (2, 3))
     run(tmp_path, 1, through(old, as_network))
     run(tmp_path, 2, through(zoo.linear(2, trainable=False), as_network))
-    with pytest.raises(ValueError, match=r"other values than this run began with.*warm_start_from"):
+    with pytest.raises(ValueError, match=r"frozen .* has other values than the run in"):
         run(tmp_path, 3, through(new, as_network))
     run(None, 0, through(new, as_network), warm_start_from=tmp_path)
     assert new.get_weights()[0] == 3
@@ -142,23 +142,3 @@ def test_a_model_that_was_trained_and_is_now_frozen_comes_from_the_run(tmp_path)
     for steps in 2, 3:
         run(tmp_path, steps, through(again := zoo.linear(steps + 5, trainable=False), False))
         assert again.get_weights()[0] == head.get_weights()[0] != 2
-
-
-@pytest.mark.parametrize("nested", [False, True])
-def test_a_swapped_backbone_in_a_critic_is_refused_and_a_warm_start_uses_it(tmp_path, nested):
-    def train(weight, *args, **options):
-        backbone, head = zoo.linear(weight, trainable=False), zoo.linear(1)
-        critic = keras.Sequential([backbone, head]) if nested else lambda x, _: head(backbone(x))
-
-        def build():
-            model = gantrain.gan_model(zoo.linear(1), critic, tf.zeros([2, 1]), tf.ones([2, 1]))
-            return model, gantrain.gan_loss(model)
-
-        zoo.run(build, *args, **options)
-        return backbone.get_weights()[0].item(), head.get_weights()[0].item()
-
-    train(2, 1, tmp_path)
-    _, trained = train(2, 2, tmp_path)
-    with pytest.raises(ValueError, match="other values than this run began with"):
-        train(3, 3, tmp_path)
-    assert train(3, 0, warm_start_from=tmp_path) == (3, trained) != (3, 1)
