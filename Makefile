@@ -14,7 +14,7 @@ PARTS ?= speed quality overheads
 RESULTS ?= runs/benchmark
 PHOTOS = $(or $(FLOWERS),$(error Give a folder or zip of photographs, as in FLOWERS=flowers.zip))
 
-.PHONY: mnist quick test lint docs benchmark
+.PHONY: mnist quick test test-all lint docs benchmark
 .NOTPARALLEL:  # Whatever runs beside a benchmark spoils its times.
 
 mnist: $(VENV)/ready
@@ -24,7 +24,12 @@ quick: $(VENV)/ready
 	$(BIN)/python -m pytest -n 2 $(QUICK)
 
 test: $(VENV)/ready
-	$(BIN)/python -m pytest -n 2
+	$(BIN)/python -m pytest -n 2 -m "not slow"
+
+# The examples, the manual, packaging, other processes, object storage, and the further rows of
+# the largest tables of tests.
+test-all: test
+	$(BIN)/python -m pytest -n 2 -m slow
 
 lint: $(VENV)/ready
 	$(BIN)/ruff check

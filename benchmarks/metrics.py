@@ -19,7 +19,7 @@ import scipy.linalg
 
 from gantrain import eval as ev
 from gantrain.eval._frechet import frechet_distance
-from gantrain.eval._numerics.moments import Moments
+from gantrain.eval._moments import Moments
 
 METRICS = {
     "none (TensorFlow and the features)": lambda x, y: None,

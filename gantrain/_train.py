@@ -1,13 +1,13 @@
 """Step four: `gan_train` checks its arguments, and hands the loop its default watchers."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from gantrain._base.checks import check_count, check_range
 from gantrain._base.devices import gpu_count
 from gantrain._base.graphs import as_op, per_graph, v1
-from gantrain._graph import convolutions
+from gantrain._graph import speedups
 from gantrain._graph.workers import Workers
 from gantrain._loop import rounds
 from gantrain._loop.fetches import WithoutDraws
@@ -16,14 +16,13 @@ from gantrain._loop.run import Run
 from gantrain._loop.schedule import HooksFn, RunTrainOpsHook, get_sequential_train_hooks
 from gantrain._loop.session import Starter
 from gantrain._steps.model import refuse_arrays
-from gantrain._steps.ownership import check_trained
-from gantrain._steps.players import players_of
+from gantrain._steps.players import check_trained, players_of
 from gantrain._store.checkpoints import Saving
 from gantrain._store.folder import RunFolder
 from gantrain._tuples import GANTrainOps
 from gantrain.debug._summaries import Summaries
+from gantrain.hooks._average import OptimizerAverage
 from gantrain.hooks._callbacks import AssignedRates
-from gantrain.hooks._optimizer_average import OptimizerAverage
 
 _SEQUENTIAL = get_sequential_train_hooks()
 
@@ -76,14 +75,6 @@ def gan_train(
             that it does.
     """
     check_range("save_checkpoint_secs", save_checkpoint_secs or 0, 0)
-    check_range("max_wait_secs", max_wait_secs, 0)
-    _check_type("logdir", logdir, str | os.PathLike, "a path")
-    _check_type("warm_start_from", warm_start_from, str | os.PathLike, "a path")
-    _check_type("rewrite_convolutions", rewrite_convolutions, bool, "True, False or None")
-    _check_type("master", master, str | bytes, "a str")
-    _check_type("scaffold", scaffold, v1.train.Scaffold, "a Scaffold")
-    _check_type("config", config, v1.ConfigProto, "a ConfigProto")
-    hooks, chief_only_hooks = _hooks("hooks", hooks), _hooks("chief_only_hooks", chief_only_hooks)
     saves = bool(save_checkpoint_secs or save_checkpoint_steps)
     if not logdir and (saves or save_summaries_steps):
         raise ValueError(
@@ -93,8 +84,6 @@ def gan_train(
     check_count("save_checkpoint_steps", save_checkpoint_steps or 0, minimum=0)
     check_count("save_summaries_steps", save_summaries_steps or 0, minimum=0)
     check_count("keep_checkpoints", 1 if keep_checkpoints is None else keep_checkpoints)
-    if not hasattr(train_ops, "global_step_inc_op"):
-        raise TypeError(f"`train_ops` must be a GANTrainOps, not {type(train_ops).__name__}.")
     folder = RunFolder(logdir) if logdir else None
     warm_start = RunFolder(warm_start_from) if warm_start_from else None
     saving = Saving(save_checkpoint_secs, save_checkpoint_steps, keep_checkpoints)
@@ -107,48 +96,22 @@ def gan_train(
         check_trained(run.players.values())
         refuse_arrays([player.train_ops for player in run.players.values()])
         watchers: list[Any] = [run.shared(AssignedRates)]
-        for hook in [*hooks, *(chief_only_hooks if is_chief else ())]:
+        for hook in [*(hooks or ()), *((is_chief and chief_only_hooks) or ())]:
+            if isinstance(hook, type) or not hasattr(hook, "before_run"):
+                raise TypeError(
+                    f"{hook!r} is not a hook. Make one from its class, or wrap a function in "
+                    "`hooks.every`."
+                )
             is_own = isinstance(hook, RoundHook | RunTrainOpsHook)
             watchers.append(hook if is_own else WithoutDraws(hook))
         watchers.append(OptimizerAverage())
         if folder and is_chief and save_summaries_steps:
             watchers.append(Summaries(save_summaries_steps, scaffold))
         # The schedule runs the sub-steps, so it comes after all that ask for their tensors.
-        watchers += _schedule(get_hooks_fn, train_ops)
+        watchers += get_hooks_fn(train_ops)
         starter = Starter(run, folder, warm_start, scaffold, saving, master, config, wait_seconds)
         on_this_cpu = not (master or gpu_count())
         rewrites = on_this_cpu and rewrite_convolutions is not False
         updates = [player.train_ops for player in run.players.values()]
-        with convolutions.rewritten(updates if rewrites else []):
+        with speedups.plain_convolutions(updates if rewrites else []):
             return rounds.train(starter, train_ops.global_step_inc_op, watchers)
-
-
-def _check_type(name: str, value: Any, kind: Any, wanted: str) -> None:
-    if value is not None and not isinstance(value, kind):
-        raise TypeError(f"`{name}` must be {wanted}, not {value!r}.")
-
-
-def _schedule(get_hooks_fn: HooksFn, train_ops: GANTrainOps) -> list[Any]:
-    if not callable(get_hooks_fn):
-        raise TypeError(
-            f"`get_hooks_fn` must be a schedule such as `get_joint_train_hooks()`, not "
-            f"{get_hooks_fn!r}. Your own hooks go in `hooks=`."
-        )
-    if getattr(get_hooks_fn, "__name__", "").endswith("_train_hooks") and getattr(
-        get_hooks_fn, "__module__", ""
-    ).startswith("gantrain."):
-        raise TypeError(f"`get_hooks_fn` needs the result of `{get_hooks_fn.__name__}()`: call it.")
-    return _hooks("get_hooks_fn(train_ops)", get_hooks_fn(train_ops))
-
-
-def _hooks(name: str, hooks: Any) -> list[Any]:
-    if hooks is not None and not isinstance(hooks, Iterable):
-        raise TypeError(f"`{name}` must be a list of hooks, not {hooks!r}.")
-    listed = list(hooks or ())
-    for hook in listed:
-        if isinstance(hook, type) or not hasattr(hook, "before_run"):
-            raise TypeError(
-                f"`{name}` holds {hook!r}, which is not a hook. Make one from its class, or wrap "
-                "a function in `hooks.every`."
-            )
-    return listed

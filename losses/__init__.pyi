@@ -28,9 +28,9 @@ from ._models import args_to_gan_model as args_to_gan_model
 from ._models import stargan_discriminator_loss_wrapper as stargan_discriminator_loss_wrapper
 from ._models import stargan_generator_loss_wrapper as stargan_generator_loss_wrapper
 from ._models import stargan_gradient_penalty_wrapper as stargan_gradient_penalty_wrapper
-from ._moments import moment_matching as moment_matching
+from ._owning import moment_matching as moment_matching
 from ._owning import owning as owning
-from ._path_length import path_length as path_length
+from ._owning import path_length as path_length
 from ._penalties import dragan_penalty as dragan_penalty
 from ._penalties import lecam_regularizer as lecam_regularizer
 from ._penalties import r1_penalty as r1_penalty

@@ -1,24 +1,19 @@
 """The adversarial losses. D(x) are the logits for real data, and D(G(z)) for generated data."""
 
 import inspect
-import numbers
 from typing import Any
 
 import tensorflow as tf
 
+from gantrain._base.checks import check_range
 from gantrain._base.graphs import v1
 from gantrain._graph.logits import set_boundary
 from gantrain.losses._models import args_to_gan_model
 from gantrain.losses._reporting import Terms, logits, paired, report, weighted
 
 
-def check_smoothing(smoothing: Any) -> None:
-    if isinstance(smoothing, numbers.Real) and not float(smoothing) >= 0:
-        raise ValueError(f"`label_smoothing` must be at least 0, not {smoothing}.")
-
-
 def _cross_entropy(logits: tf.Tensor, is_real: bool, smoothing: Any = 0.0) -> tf.Tensor:
-    check_smoothing(smoothing)
+    check_range("label_smoothing", smoothing, 0)
     # Softplus is finite for any logit, and has the right second derivative at 0.
     signed = -logits if is_real else logits
     return tf.nn.softplus(signed) - smoothing / 2 * signed

@@ -5,16 +5,15 @@ from typing import Any
 
 import tensorflow as tf
 
+from gantrain._base.checks import check_range
 from gantrain._graph.network import discriminate
 from gantrain._tuples import CycleGANModel, GANLoss
 from gantrain.losses import wargs
-from gantrain.losses._adversarial import check_smoothing
-from gantrain.losses._models import public
 from gantrain.losses._reporting import Terms, precise, weighted
 
 
 def _cross_entropy(one_hot_labels: Any, logits: tf.Tensor, smoothing: float = 0.0) -> tf.Tensor:
-    check_smoothing(smoothing)
+    check_range("label_smoothing", smoothing, 0)
     labels = tf.cast(one_hot_labels, logits.dtype)
     if not labels.shape.is_compatible_with(logits.shape):
         raise ValueError(
@@ -114,7 +113,6 @@ def feature_matching_loss(
     return [(tf.reduce_sum(tf.square(gap)), 1.0) for gap in gaps]
 
 
-@public
 def cycle_consistency_loss(
     cyclegan_model: CycleGANModel, scope: str | None = None, add_summaries: bool = False
 ) -> tf.Tensor:
@@ -134,7 +132,6 @@ def cycle_consistency_loss(
     )
 
 
-@public
 def combine_adversarial_loss(
     gan_loss: GANLoss,
     gan_model: Any,

@@ -12,8 +12,8 @@ from gantrain._base.devices import on_host
 from gantrain._base.graphs import attach, attached, outside_graphs, per_graph, shared_read, v1
 from gantrain._graph import updates
 from gantrain._graph.counters import Counters
+from gantrain._graph.effects import Term
 from gantrain._graph.loss_calls import Owned, run_loss
-from gantrain._graph.terms import Term
 from gantrain.losses._reporting import precise, report
 
 
@@ -28,8 +28,6 @@ def lazy(penalty_fn: Callable[[Any], tf.Tensor], every: int) -> Callable[[Any], 
         penalty_fn: A function of the model tuple that returns a scalar.
         every: How many updates share one computation of it.
     """
-    if not callable(penalty_fn):
-        raise TypeError(f"`penalty_fn` must be a function of the model, not {penalty_fn!r}.")
     check_count("every", every)
 
     def lazy_penalty(model: Any) -> tf.Tensor:

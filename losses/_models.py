@@ -1,42 +1,61 @@
-"""Turns losses of tensors into losses of a model tuple."""
+"""Turns losses of tensors into losses of a model tuple, and describes their arguments."""
 
 import functools
 import inspect
-import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.docstrings import describe_arguments
+from gantrain._base.checks import describe_arguments
 from gantrain._tuples import GANModel, StarGANModel, directions
-from gantrain.losses._meanings import MEANINGS
 
+_WEIGHTS = "A scalar, or a tensor that broadcasts to the unreduced values, which weights"
+
+MEANINGS = {
+    "gan_model": (
+        "A model tuple, whose fields give the tensors by name. Pass as keywords only those that "
+        "it lacks. The result is a scalar."
+    ),
+    "real_data": "x: a batch, as a tensor or a nest of tensors.",
+    "generated_data": "G(z): a batch of samples, shaped like the real data.",
+    "generator_inputs": "z, which the discriminator gets as its second argument.",
+    "discriminator_fn": "D, called as `discriminator_fn(data, generator_inputs)`.",
+    "discriminator_scope": "The discriminator's variable scope.",
+    "discriminator_real_outputs": "D(x): the logits for real data, `[batch, ...]`.",
+    "discriminator_gen_outputs": "D(G(z)): the logits for generated data, `[batch, ...]`.",
+    "discriminator_real_classification_logits": "For real data, `[batch, classes]`.",
+    "discriminator_gen_classification_logits": "For generated data, `[batch, classes]`.",
+    "one_hot_labels": "The classes of both batches, `[batch, classes]`.",
+    "structured_generator_inputs": "A list of InfoGAN's codes, each `[batch, ...]`.",
+    "predicted_distributions": "A TensorFlow Probability distribution for each code.",
+    "label_smoothing": "The share of the real label that is spread evenly over all labels.",
+    "real_label": "The output that stands for real data.",
+    "fake_label": "The output that stands for generated data.",
+    "real_hinge": "Real data costs nothing once its logit is above this.",
+    "generated_hinge": "Generated data costs nothing once its logit is below minus this.",
+    "weights": f"{_WEIGHTS} them.",
+    "real_weights": f"{_WEIGHTS} those of real data.",
+    "generated_weights": f"{_WEIGHTS} those of generated data.",
+    "scope": "The name scope of the loss's ops.",
+    "loss_collection": "The graph collection that the loss is added to, or None.",
+    "reduction": "A `tf.compat.v1.losses.Reduction`. The default is the mean.",
+    "add_summaries": "Whether to add a summary of the loss.",
+}
 Loss = Callable[..., tf.Tensor]
-Function = TypeVar("Function", bound=Callable[..., Any])
 _FIELDS = {*GANModel._fields, *StarGANModel._fields}
 
 
 def args_to_gan_model(loss_fn: Loss) -> Loss:
     """Returns `loss_fn` as a function of a model tuple, whose fields fill arguments by name.
 
-    A `StarGANModel` also fills the arguments named after `GANModel`'s fields. The result can be
-    pickled if `loss_fn` can.
+    A `StarGANModel` also fills the arguments named after `GANModel`'s fields.
     """
-    if not (getattr(loss_fn, "__module__", None) or "").startswith("gantrain.losses._"):
-        return _Adapted(loss_fn)
-    # Pickle finds a function by its module and name, so the library's get their public ones.
-    loss_fn.__module__, loss_fn.__qualname__ = "gantrain.losses.wargs", loss_fn.__name__
-    of_model = public(_of_model(loss_fn))
-    for form in loss_fn, of_model:
-        describe_arguments(form, MEANINGS)
+    of_model = _of_model(loss_fn)
+    if (getattr(loss_fn, "__module__", None) or "").startswith("gantrain.losses._"):
+        describe_arguments(loss_fn, MEANINGS)
+        describe_arguments(of_model, MEANINGS)
     return of_model
-
-
-def public(loss: Function) -> Function:
-    """Makes pickles name a loss as users do, so that it is free to move between files."""
-    loss.__module__ = "gantrain.losses"
-    return loss
 
 
 def stargan_generator_loss_wrapper(loss_fn: Loss) -> Loss:
@@ -46,7 +65,7 @@ def stargan_generator_loss_wrapper(loss_fn: Loss) -> Loss:
         loss_fn: As for `args_to_gan_model`. If no argument is named after a field, the first gets
             the translations' logits.
     """
-    return _Adapted(loss_fn, ("discriminator_gen_outputs",))
+    return _of_model(loss_fn, ("discriminator_gen_outputs",))
 
 
 def stargan_discriminator_loss_wrapper(loss_fn: Loss) -> Loss:
@@ -56,7 +75,7 @@ def stargan_discriminator_loss_wrapper(loss_fn: Loss) -> Loss:
         loss_fn: As for `args_to_gan_model`. If no argument is named after a field, the first two
             get the logits of the real data and of the translations.
     """
-    return _Adapted(loss_fn, ("discriminator_real_outputs", "discriminator_gen_outputs"))
+    return _of_model(loss_fn, ("discriminator_real_outputs", "discriminator_gen_outputs"))
 
 
 def stargan_gradient_penalty_wrapper(loss_fn: Loss) -> Loss:
@@ -67,26 +86,7 @@ def stargan_gradient_penalty_wrapper(loss_fn: Loss) -> Loss:
             `wargs.wasserstein_gradient_penalty` takes.
     """
     data = "real_data", "generated_data", "generator_inputs"
-    return _Adapted(loss_fn, (), (*data, "discriminator_fn", "discriminator_scope"))
-
-
-class _Adapted:
-    """A user's loss, as an object because a closure cannot be pickled."""
-
-    def __init__(self, loss_fn: Loss, *fields: tuple[str, ...]) -> None:
-        loss = _of_model(loss_fn, *fields)
-        functools.update_wrapper(self, loss)
-        self.__wrapped__, self._loss, self._fields = loss_fn, loss, fields
-
-    def __call__(self, *args: Any, **kwargs: Any) -> tf.Tensor:
-        return self._loss(*args, **kwargs)
-
-    def __reduce__(self) -> Any:
-        name = self._loss.__qualname__
-        # As a decorator's result, it has taken the name by which its function would be found.
-        if getattr(sys.modules.get(self.__module__), name, None) is self:
-            return name
-        return _Adapted, (self.__wrapped__, *self._fields)
+    return _of_model(loss_fn, (), (*data, "discriminator_fn", "discriminator_scope"))
 
 
 def _of_model(loss_fn: Loss, first: tuple[str, ...] = (), further: tuple[str, ...] = ()) -> Loss:

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from gantrain._base.checks import warn
 from gantrain._base.graphs import attach, outside_graphs, root_graph, v1
+from gantrain._graph.effects import Term
 from gantrain._graph.logits import are_alike, before_activation
-from gantrain._graph.terms import Term
 from gantrain._keras.calls import current_call
 from gantrain.losses._models import args_to_gan_model
 
@@ -83,8 +83,6 @@ def term(name: str, value: Any) -> Any:
         name: What to call it.
         value: A tensor of any shape, a variable or a number.
     """
-    if not isinstance(name, str) or not name:
-        raise TypeError(f"`term` takes a name and then a value, but the name is {name!r}.")
     if _can_be_logged():
         named = Term(name, tf.reduce_mean(precise(value)))
         v1.get_collection_ref(Term).append(named)

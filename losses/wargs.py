@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from gantrain import losses
 from gantrain._base.graphs import v1
-from gantrain._graph.weighting import check_weight
+from gantrain._graph.loss_calls import check_weight
 from gantrain.losses._reporting import precise, report
 
 __all__ = [name for name in dir(losses) if name.endswith(("_loss", "_penalty", "_regularizer"))]

@@ -1,6 +1,5 @@
 import gc
 import os
-import re
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
@@ -49,18 +48,9 @@ def replaced_methods():
     assert not _replaced_methods()
 
 
-# TensorFlow's graph optimizer takes a third of a short run. These tests are about files, messages
-# and flags. All that are about values, order, and what stays the same bit for bit keep it.
-_UNOPTIMIZED = re.compile(
-    r"tests/(cli/|estimator/|hooks/|debug/(?!test_watching)|store/(?!test_processes)"
-    r"|recipes/test_(photographs|published|subclasses)|test_docs|test_examples"
-    r"|eval/test_inception.py::test_(?!features)|machines/test_(commands.py::test_(?!check)|windows))"
-)
-
-
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    off = bool(_UNOPTIMIZED.match(item.nodeid))
+    off = item.get_closest_marker("unoptimized") is not None
     tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": off})
 
 

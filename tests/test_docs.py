@@ -15,6 +15,8 @@ import tensorflow as tf
 import gantrain
 from gantrain.cli._arguments import parser
 
+pytestmark = pytest.mark.unoptimized
+
 ROOT = Path(__file__).parent.parent
 DOCS = ROOT / "docs"
 PAGES = {"README.md": ROOT / "README.md"}
@@ -36,6 +38,7 @@ def shortened(block):
     return re.sub(r"\b(last_step|steps)=\d{4,}", r"\1=3", block)
 
 
+@pytest.mark.slow
 def test_the_ported_script_runs(tmp_path, monkeypatch):
     """It changes TensorFlow's mode, and so gets a process of its own."""
     monkeypatch.chdir(tmp_path)
@@ -46,6 +49,7 @@ def test_the_ported_script_runs(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python") and p != "migration.md"])
+@pytest.mark.slow
 def test_the_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}

@@ -17,6 +17,8 @@ from PIL import Image
 import gantrain
 from tests import zoo
 
+pytestmark = [pytest.mark.slow, pytest.mark.unoptimized]
+
 ROOT = Path(__file__).parents[1]
 EXAMPLES = ROOT / "examples"
 SHARE, NUMBER = r"\d+\.\d%", r"\d+\.\d+"

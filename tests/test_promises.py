@@ -17,28 +17,30 @@ pytestmark = pytest.mark.filterwarnings("ignore:The discriminator has batch norm
 _ROWS = [(zoo.plain, kind) for kind in zoo.KINDS]
 _ROWS += itertools.product(zoo.FAMILIES[1:], [zoo.sequential, zoo.get_variable])
 _ROWS += [(zoo.new_method, zoo.sequential)]
+_QUICK = [(zoo.plain, kind) for kind in (zoo.sequential, zoo.closure, zoo.get_variable)]
+_QUICK += [(zoo.cyclegan, zoo.sequential), (zoo.new_method, zoo.sequential)]
 _SETTINGS = itertools.cycle(itertools.product(zoo.OPTIMIZERS, zoo.SCHEDULES))
 table = pytest.mark.parametrize(
     ("family", "kind", "optimizer", "schedule"),
     [
-        pytest.param(*row, *pair, id="-".join([row[0].__name__, row[1].__name__, *pair]))
+        pytest.param(
+            *row,
+            *pair,
+            id="-".join([row[0].__name__, row[1].__name__, *pair]),
+            marks=[] if row in _QUICK else [pytest.mark.slow],
+        )
         # A stride of 4 through 9 settings pairs every optimizer with every schedule.
         for row, pair in zip(_ROWS, itertools.islice(_SETTINGS, 0, None, 4), strict=False)
     ],
 )
 
 
-@table
-def test_each_op_moves_all_of_its_player_and_none_of_the_other(family, kind, optimizer, schedule):
-    build = family(kind, dropout=0.2)
-    with tf.Graph().as_default():
-        ops = zoo.train_ops(*build(), optimizer)
-        with zoo.session() as session:
-            start = zoo.values(session)
-            session.run(ops.generator_train_op)
-            middle = zoo.values(session)
-            session.run(ops.discriminator_train_op)
-            end = zoo.values(session)
+def assert_each_op_moves_only_its_player(session, ops, family):
+    start = zoo.values(session)
+    session.run(ops.generator_train_op)
+    middle = zoo.values(session)
+    session.run(ops.discriminator_train_op)
+    end = zoo.values(session)
     by_generator, by_discriminator = zoo.changed(start, middle), zoo.changed(middle, end)
     assert all(name.startswith("counters/") for name in by_generator & by_discriminator)
     assert "global_step" not in by_generator | by_discriminator
@@ -60,32 +62,50 @@ def test_each_op_moves_all_of_its_player_and_none_of_the_other(family, kind, opt
         assert {n for n in head if "1_bias" not in n} <= by_discriminator
 
 
+def assert_a_joint_step_equals_each_op_alone(session, ops, reset):
+    session.run(reset)
+    expected = {}
+    for op, scope in [(ops[0], "Generator/"), (ops[1], "Discriminator/")]:
+        start = zoo.values(session, "loss_weights/")
+        session.run(op)
+        owned = zoo.values(session, "loss_weights/")
+        expected |= zoo.values(session, scope) | {n: owned[n] for n in zoo.changed(start, owned)}
+        session.run(reset)
+    for _ in range(10):
+        session.run(ops[:2])
+        joint = zoo.values(session)
+        session.run(reset)
+        for name, value in expected.items():
+            # Batch norm cancels the first bias, whose gradient is all rounding.
+            if "1_bias" not in name and "Adam" not in name:
+                np.testing.assert_allclose(joint[name], value, atol=2e-4, err_msg=name)
+
+
+def assert_a_nan_reaches_no_variable(session, ops):
+    zoo.DATA[:, 1] = np.nan
+    before = {}
+
+    def train():
+        for _ in range(9):  # A source may have read some batches ahead.
+            before.update(zoo.values(session))
+            session.run(ops.discriminator_train_op)
+
+    with pytest.raises(tf.errors.InvalidArgumentError, match="discriminator loss is not finite"):
+        train()
+    assert not zoo.changed(before, zoo.values(session))
+
+
 @table
-def test_a_joint_step_equals_each_op_run_alone_from_the_same_weights(
-    family, kind, optimizer, schedule
-):
+def test_the_train_ops(family, kind, optimizer, schedule, monkeypatch):
+    """Three promises share a graph, since building it takes most of the time."""
+    monkeypatch.setattr(zoo, "DATA", zoo.DATA.copy())
     build = family(kind, dropout=0.2)
     with tf.Graph().as_default():
-        ops = zoo.train_ops(*build(), optimizer)
-        reset = v1.global_variables_initializer()
+        ops, reset = zoo.train_ops(*build(), optimizer), v1.global_variables_initializer()
         with zoo.session() as session:
-            expected = {}
-            for op, scope in [(ops[0], "Generator/"), (ops[1], "Discriminator/")]:
-                start = zoo.values(session, "loss_weights/")
-                session.run(op)
-                owned = zoo.values(session, "loss_weights/")
-                expected |= zoo.values(session, scope) | {
-                    n: owned[n] for n in zoo.changed(start, owned)
-                }
-                session.run(reset)
-            for _ in range(10):
-                session.run(ops[:2])
-                joint = zoo.values(session)
-                session.run(reset)
-                for name, value in expected.items():
-                    # Batch norm cancels the first bias, whose gradient is all rounding.
-                    if "1_bias" not in name and "Adam" not in name:
-                        np.testing.assert_allclose(joint[name], value, atol=2e-4, err_msg=name)
+            assert_each_op_moves_only_its_player(session, ops, family)
+            assert_a_joint_step_equals_each_op_alone(session, ops, reset)
+            assert_a_nan_reaches_no_variable(session, ops)
 
 
 @table
@@ -103,21 +123,6 @@ def test_watching_and_resuming_change_no_bit(family, kind, optimizer, schedule, 
     resumed = run(7, 1, tmp_path)
     assert straight["global_step"] == 7
     assert not zoo.changed(straight, resumed)
-
-
-@table
-def test_a_nan_reaches_no_variable(family, kind, optimizer, schedule, monkeypatch):
-    monkeypatch.setattr(zoo, "DATA", np.where(np.arange(3) == 1, np.float32("nan"), zoo.DATA))
-    build = family(kind)
-    with tf.Graph().as_default():
-        ops = zoo.train_ops(*build(), optimizer)
-        with zoo.session() as session:
-            before = zoo.values(session)
-            with pytest.raises(
-                tf.errors.InvalidArgumentError, match="discriminator loss is not finite"
-            ):
-                session.run(ops.discriminator_train_op)
-            assert not zoo.changed(before, zoo.values(session))
 
 
 @pytest.mark.parametrize("family", [*zoo.FAMILIES, zoo.new_method])

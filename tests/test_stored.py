@@ -12,8 +12,11 @@ import tensorflow as tf
 import gantrain
 from gantrain import debug, recipes
 from gantrain.cli import main
-from gantrain.recipes._catalogue import catalogue
+from gantrain.recipes._settings import catalogue
 from tests import zoo
+from tests.marks import slow_except
+
+pytestmark = pytest.mark.unoptimized
 
 STORED = Path(__file__).parent / "stored" / "b4e4324"
 RECIPE_RUNS = sorted(path.parent.name for path in STORED.glob("*/settings.json"))
@@ -39,7 +42,7 @@ def test_a_run_gives_its_generator(name):
     assert_model_draws_as(name, gantrain.load_generator(STORED / name))
 
 
-@pytest.mark.parametrize("name", RECIPE_RUNS)
+@pytest.mark.parametrize("name", slow_except(RECIPE_RUNS, "dcgan-2"))
 def test_a_recipe_restores_its_run_and_trains_on(name, tmp_path, monkeypatch):
     class AtTheStoredStep(gantrain.hooks.Hook):
         def on_start(self, step):

@@ -3,6 +3,9 @@ import sys
 from pathlib import Path
 
 import psutil
+import pytest
+
+pytestmark = pytest.mark.slow
 
 HANGS = """
 import subprocess, threading

@@ -1,10 +1,12 @@
-"""Argument checks that several modules share."""
+"""Checks of arguments, their shared descriptions, and warnings at the caller's line."""
 
+import inspect
 import math
 import numbers
 import sys
 import traceback
 import warnings
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -28,14 +30,15 @@ def check_range(name: str, value: Any, low: float, high: float = math.inf) -> No
         raise ValueError(f"`{name}` must be a number {bounds}, not {value!r}.")
 
 
-def check_function(name: str, value: object) -> None:
-    """Checks an argument that is a function, or None."""
-    if value is not None and not callable(value):
-        raise TypeError(f"`{name}` must be a function, not {value!r}.")
-
-
 def warn(message: str) -> None:
     """Warns at the user's line that called into gantrain."""
     files = [Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(sys._getframe())]
     outermost = max(i for i, file in enumerate(files) if file.is_relative_to(_PACKAGE))
     warnings.warn(message, stacklevel=outermost + 2)
+
+
+def describe_arguments(target: Callable[..., Any], meanings: Mapping[str, str]) -> None:
+    """Ends the docstring of `target` with the meaning of each argument that has one."""
+    names = [name for name in inspect.signature(target).parameters if name in meanings]
+    lines = [f"    {name}: {meanings[name]}" for name in names]
+    target.__doc__ = "\n".join([inspect.cleandoc(target.__doc__ or ""), "", "Args:", *lines])

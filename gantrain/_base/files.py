@@ -14,13 +14,11 @@ import numpy as np
 import platformdirs
 import tenacity
 
-from gantrain._base.faults import naming
-
 FORMAT = 2
 
 
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Yields a hidden path to write, which is flushed and then takes the place of `path`.
 
     It is for the state of a run or a cache, whose lock the caller holds. The hidden name is always
@@ -29,13 +27,12 @@ def replacing(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     # Libraries choose a format by the suffix, and know it only in lower case.
     partial = path.with_name(f".partial.{path.stem}{path.suffix.lower()}")
-    with naming(path):
+    partial.unlink(missing_ok=True)
+    try:
+        yield partial
+        put_in_place(partial, path)
+    finally:
         partial.unlink(missing_ok=True)
-        try:
-            yield partial
-            put_in_place(partial, path)
-        finally:
-            partial.unlink(missing_ok=True)
 
 
 def put_in_place(new: Path, path: Path) -> None:
@@ -81,7 +78,7 @@ def unless_in_use() -> Iterator[None]:
 
 
 def write_versioned(path: Path, fields: dict[str, Any]) -> None:
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(json.dumps({"format": FORMAT, **fields}, indent=1))
 
 
@@ -95,8 +92,7 @@ def read_versioned(
     if not path.exists():
         return {}
     try:
-        with naming(path):
-            fields: dict[str, Any] = json.loads(path.read_bytes())
+        fields: dict[str, Any] = json.loads(path.read_bytes())
     except (ValueError, RecursionError) as error:
         raise ValueError(f"{path} is damaged, or is not gantrain's: {error}") from error
     version = fields.pop("format", None) if isinstance(fields, dict) else None
@@ -120,6 +116,11 @@ def digest(*parts: Any) -> str:
         else:
             sha.update(ascii(part).encode())
     return sha.hexdigest()[:16]
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def user_cache(part: str) -> Path:

@@ -2,9 +2,10 @@
 
 import contextlib
 import threading
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any, TypeVar
 
+import keras
 import tensorflow as tf
 
 from gantrain._base.devices import on_host
@@ -16,6 +17,14 @@ outside_graphs = v1.executing_eagerly_outside_functions
 
 T = TypeVar("T")
 _eager = threading.local()  # Its `graph` holds what `per_graph` gives outside any graph.
+# Errors that a monitored session would swallow: it takes the first two for the end of the data, and
+# starts a new session at the others.
+MISTAKEN = (
+    StopIteration,
+    tf.errors.OutOfRangeError,
+    tf.errors.AbortedError,
+    tf.errors.UnavailableError,
+)
 
 
 def root_graph() -> tf.Graph:
@@ -56,7 +65,7 @@ def at_root(name_scope: str = "") -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def keeping(*keys: Any) -> Iterator[None]:
+def restoring_collections(*keys: Any) -> Iterator[None]:
     """Leaves these collections of the graph as they were before the block."""
     graph = v1.get_default_graph()
     before = {key: graph.get_collection(key) for key in keys}
@@ -144,3 +153,37 @@ def raw_session(session: Any) -> tf.compat.v1.Session:
     if hasattr(session, "run_step_fn"):
         return session.run_step_fn(lambda step_context: step_context.session)
     return session
+
+
+def named(name: str, nest: Any) -> dict[str, Any]:
+    """Each tensor of a nest, under `name` and its path in the nest."""
+    return {
+        "/".join(filter(None, [name, *map(str, path)])): leaf
+        for path, leaf in keras.tree.flatten_with_path(nest)
+        if leaf is not None
+    }
+
+
+def numbered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """A dict in which a name that comes again gets `_1`, `_2` and so on."""
+    found: dict[str, Any] = {}
+    for name, value in pairs:
+        key, count = name, 0
+        while key in found:
+            count += 1
+            key = f"{name}_{count}"
+        found[key] = value
+    return found
+
+
+class Failures(list[Exception]):
+    """The errors that are on their way out of a graph's session."""
+
+    @contextlib.contextmanager
+    def passing_through_session(self, *kinds: type[Exception]) -> Iterator[None]:
+        try:
+            yield
+        except kinds as error:
+            self.append(error)
+            # With a StopIteration as its cause, `contextmanager` would raise that instead.
+            raise RuntimeError(repr(error)) from None

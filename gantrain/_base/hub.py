@@ -1,15 +1,22 @@
-"""Pretrained weights in Hugging Face's layout, from its hub or from a folder."""
+"""Published files and pretrained weights: downloading them once, reading and checking them."""
 
+import http.client
 import json
 import os
+import shutil
+import urllib.request
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub
+import numpy as np
 import safetensors.numpy
+from filelock import FileLock
 from numpy.typing import NDArray
+from tqdm import tqdm
 
-from gantrain._base.faults import fault_in
+from gantrain._base.files import atomic_write, sha256, user_cache
 
 DINOV2 = "facebook/dinov2-small"
 RESNET_18 = "timm/resnet18.a1_in1k"
@@ -24,6 +31,39 @@ REVISIONS = {
 _FILES = "config.json", "model.safetensors"
 
 
+def download(url: str, checksum: str, progress: bool = True) -> Path:
+    """The cached copy of a file whose SHA-256 starts with `checksum`."""
+    path = user_cache("downloads") / url.rpartition("/")[2]
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_name(f".{path.name}.lock")):
+            if not path.exists():
+                _fetch(url, checksum, path, progress)
+    if not sha256(path).startswith(checksum):  # A user may have put it there, so it stays.
+        raise ValueError(
+            f"{path} is damaged, or is another file: its SHA-256 should start with {checksum[:8]}. "
+            "Remove it, and it is downloaded again."
+        )
+    return path
+
+
+def _fetch(url: str, checksum: str, path: Path, progress: bool) -> None:
+    try:
+        with urllib.request.urlopen(url, timeout=30) as source, atomic_write(path) as partial:
+            bar = tqdm.wrapattr(
+                source, "read", source.length, desc=path.name, leave=False, disable=not progress
+            )
+            with bar as read, partial.open("wb") as file:
+                shutil.copyfileobj(read, file)
+            if not sha256(partial).startswith(checksum):
+                raise ConnectionError("what arrived has the wrong checksum")
+    except (OSError, http.client.HTTPException) as error:
+        raise ConnectionError(
+            f"cannot download {path.name} ({getattr(error, 'reason', error)}); get it from {url} "
+            f"and put it in {path.parent}"
+        ) from error
+
+
 def fetch(source: str | os.PathLike[str]) -> Path:
     """The folder that holds a model. A name on the hub is downloaded once, with a progress bar."""
     folder = Path(source).expanduser()
@@ -36,8 +76,6 @@ def fetch(source: str | os.PathLike[str]) -> Path:
                 for file in _FILES
             ]
         except Exception as error:  # A proxy's refusal comes as an error of the HTTP client's.
-            if fault_in(error):
-                raise
             raise ConnectionError(_how_to_get(name, error.__cause__ or error)) from error
         return Path(files[0]).parent
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
@@ -71,3 +109,23 @@ def read_weights(path: Path) -> dict[str, NDArray[Any]]:
         return safetensors.numpy.load_file(path)
     except safetensors.SafetensorError as error:
         raise ValueError(f"{path} is damaged, or is not a safetensors file: {error}") from error
+
+
+def check_weights(
+    weights: Mapping[str, NDArray[Any]], shapes: Mapping[str, Sequence[int]], failure: str
+) -> None:
+    """Raises `ValueError` unless `weights` are finite floats, with just these names and shapes.
+
+    The message is `failure`, which names the file, and then the first fault.
+    """
+    for name, shape in shapes.items():
+        if name not in weights:
+            raise ValueError(f"{failure}: it lacks {name}.")
+        if (value := weights[name]).shape != tuple(shape):
+            raise ValueError(f"{failure}: its {name} has shape {value.shape}, not {tuple(shape)}.")
+        if "float" not in value.dtype.name:  # To NumPy, bfloat16 is no kind of `floating`.
+            raise ValueError(f"{failure}: its {name} holds {value.dtype}, not floats.")
+        if not np.all(np.abs(value) <= np.finfo(np.float32).max):
+            raise ValueError(f"{failure}: its {name} holds values that are not finite.")
+    if others := sorted(weights.keys() - shapes.keys()):
+        raise ValueError(f"{failure}: it also has {others[0]}.")

@@ -19,8 +19,7 @@ from typing import BinaryIO
 
 import filelock
 
-from gantrain._base.faults import naming
-from gantrain._base.files import digest, put_in_place
+from gantrain._base.files import digest, put_in_place, sha256
 
 _RECORD = "gantrain.sha256"  # The record of an output that is a folder.
 _REACH = 1024  # The mark is within this many bytes of either end.
@@ -37,11 +36,11 @@ def is_own(path: Path, kind: str, record: Path | None = None) -> bool:
     """Whether `path` is a `kind` of file that gantrain wrote, and is unchanged since."""
     if not path.is_file():
         return False
-    with naming(path), path.open("rb") as file:
+    with path.open("rb") as file:
         if (start := _find_digits(file, kind)) is not None:
             file.seek(start)
             return file.read(_DIGITS) == _checksum(file, start)
-    return bool(record and is_own(record, kind) and _sha256(path) in record.read_bytes())
+    return bool(record and is_own(record, kind) and sha256(path) in record.read_text("utf-8"))
 
 
 def check_output(path: Path, kind: str, record: Path | None = None) -> None:
@@ -59,7 +58,7 @@ def output(path: Path, kind: str, *, expendable: bool = False) -> Iterator[Path]
     A link stays, and the file that it leads to is written. `expendable` says that the caller has
     found that nothing is lost with the old file, although it has no seal.
     """
-    with _stage(target := followed(path)) as stage:
+    with _stage(target := link_target(path)) as stage:
         # Libraries choose a format by the suffix, and know it only in lower case.
         yield (new := stage / "new" / f"output{path.suffix.lower()}")
         _seal(new, kind)
@@ -73,7 +72,7 @@ def outputs(paths: Sequence[Path], kind: str, record: Path | None = None) -> Ite
     """As `output`, for files that belong together: all are replaced, or none."""
     with contextlib.ExitStack() as stack:
         places = [*filter(None, [record]), *paths]
-        stages = {path: stack.enter_context(_stage(followed(path))) for path in places}
+        stages = {path: stack.enter_context(_stage(link_target(path))) for path in places}
         new = {path: stage / "new" / path.name for path, stage in stages.items()}
         yield [new[path] for path in paths]
         unsealed = {path.name: new[path] for path in paths if not _seal(new[path], kind)}
@@ -82,8 +81,8 @@ def outputs(paths: Sequence[Path], kind: str, record: Path | None = None) -> Ite
         for path in places:
             check_output(path, kind, record)
         _exchange(
-            {followed(path): stages[path] / "old" for path in places if path.exists()},
-            {followed(path): new[path] for path in places},
+            {link_target(path): stages[path] / "old" for path in places if path.exists()},
+            {link_target(path): new[path] for path in places},
         )
 
 
@@ -104,7 +103,7 @@ def check_folder(folder: Path, kind: str) -> list[Path]:
 def output_folder(folder: Path, kind: str) -> Iterator[Path]:
     """Yields a hidden folder to fill, whose files then take the place of all those in `folder`."""
     check_folder(folder, kind)
-    with _stage(followed(folder) / _RECORD, folder) as stage:
+    with _stage(link_target(folder) / _RECORD, folder) as stage:
         yield (new := stage / "new")
         files = {file.relative_to(new).as_posix(): file for file in _visible(new)}
         if unsealed := {name: file for name, file in files.items() if not _seal(file, kind)}:
@@ -125,7 +124,7 @@ def remove_folder(folder: Path, kind: str) -> None:
         folder.rmdir()
 
 
-def followed(path: Path) -> Path:
+def link_target(path: Path) -> Path:
     return Path(os.path.realpath(path)) if path.is_symlink() else path
 
 
@@ -144,7 +143,7 @@ def _stage(target: Path, blamed: Path | None = None) -> Iterator[Path]:
     is removed. One for the same target that cannot be locked is a rival, and is an error.
     """
     prefix = f"{_STAGE}{digest(target.name.casefold())}{target.suffix[:8]}."
-    with naming(blamed or target), contextlib.ExitStack() as stack:
+    with contextlib.ExitStack() as stack:
         (stage := target.with_name(prefix + secrets.token_hex(8))).mkdir(parents=True)
         stack.callback(shutil.rmtree, stage, ignore_errors=True)
         stack.enter_context(filelock.FileLock(stage / "lock"))
@@ -196,8 +195,8 @@ def _exchange(old: Mapping[Path, Path], new: Mapping[Path, Path]) -> None:
 
 def _write_record(record: Path, files: Mapping[str, Path], kind: str) -> None:
     """In the format that `sha256sum --check` reads."""
-    lines = (b"%s  %s\n" % (_sha256(f), n.encode()) for n, f in files.items())
-    record.write_bytes(f"# {mark(kind)}\n".encode() + b"".join(lines))
+    lines = "".join(f"{sha256(file)}  {name}\n" for name, file in files.items())
+    record.write_bytes(f"# {mark(kind)}\n{lines}".encode())
     _seal(record, kind)
 
 
@@ -240,8 +239,3 @@ def _checksum(file: BinaryIO, start: int) -> bytes:
 def _is_png(file: BinaryIO) -> bool:
     file.seek(0)
     return file.read(4) == b"\x89PNG"
-
-
-def _sha256(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest().encode()

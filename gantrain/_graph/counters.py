@@ -35,6 +35,7 @@ class Counters:
 
     def __init__(self) -> None:
         self.replica, self.replicas = 0, 1
+        self.passes = 0  # Those over a finite `tf.data` set that the run has finished.
         self.moving: set[str] = set()  # The names of those that a train op moves on.
         self._counters: dict[str, tuple[tf.Variable, tf.Tensor]] = {}
         self._iterators: dict[tf.Operation, tuple[tf.Operation, str]] = {}

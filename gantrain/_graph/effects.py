@@ -1,7 +1,7 @@
-"""Prints and assertions in a network or a loss, which a graph skips since nothing reads them."""
+"""What a network or a loss reports: named terms, and prints and assertions that nothing reads."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import tensorflow as tf
 
@@ -10,6 +10,19 @@ from gantrain._base.graphs import upstream, v1
 
 _EFFECTS = "PrintV2", "Print", "Assert", "CheckNumerics", "PyFunc", "EagerPyFunc"
 _CALLERS = "If", "Case", "While", "StatefulPartitionedCall"
+
+
+class Term(NamedTuple):
+    """`gan_train` logs those behind its losses, and those in the graph's collection `Term`."""
+
+    name: str
+    value: tf.Tensor
+    # If it has a summary op of its own, `gan_train` does not log it a second time.
+    has_summary: bool = False
+    due: tf.Tensor | None = None  # For a lazy one, whether this step computes it.
+
+
+LOGGED = v1.GraphKeys.SUMMARIES, Term  # The collections of what TensorBoard gets.
 
 
 def with_effects(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:

@@ -1,4 +1,7 @@
-"""Tells the tensors that a checkpoint may hold from those that could be training examples."""
+"""Keeping what could be training examples out of checkpoints."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import tensorflow as tf
 
@@ -25,3 +28,9 @@ def _is_noise(tensor: tf.Tensor) -> bool:
         return tensor.op.type in _DRAWS
     arrays = [x for x in tensor.op.inputs if x.shape.rank != 0]
     return bool(arrays) and all(map(_is_noise, arrays))
+
+
+class Withheld(NamedTuple):
+    """The note on such a variable. A checkpoint has the variable's initial value in its place."""
+
+    refill: Callable[[tf.compat.v1.Session], None]  # Makes it again, once the rest is restored.

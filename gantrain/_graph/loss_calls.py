@@ -1,12 +1,21 @@
-"""Calling a loss, which may use Keras layers and variables beside the players' own."""
+"""Calling a loss, which may use Keras state of its own, and a weight that follows a schedule."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import attach, keeping, outside_graphs, per_graph, upstream, v1
+from gantrain._base.graphs import (
+    attach,
+    global_step,
+    outside_graphs,
+    per_graph,
+    restoring_collections,
+    upstream,
+    v1,
+)
 from gantrain._base.roles import Role
 from gantrain._graph.counters import Counters
 from gantrain._graph.effects import with_effects
@@ -31,7 +40,7 @@ class LossWeights(Weights):
         super().__init__(Role.LOSS.rstrip("/"), per_graph(Counters).keras_seed)
 
     def include(self, model: keras.Layer | keras.Variable) -> None:
-        with keeping(v1.GraphKeys.REGULARIZATION_LOSSES):  # Only an owner adds these.
+        with restoring_collections(v1.GraphKeys.REGULARIZATION_LOSSES):  # Only an owner adds these.
             super().include(model)
 
 
@@ -137,3 +146,43 @@ def _weights(things: Iterable[Any]) -> list[keras.Variable]:
 
 def _network_of(weight: keras.Variable) -> Network | None:
     return next((n for n in per_graph(Networks) if id(weight) in n.weights.mirrors), None)
+
+
+class _AtGlobalStep(keras.optimizers.schedules.LearningRateSchedule):
+    def __init__(self, schedule: Callable[[tf.Tensor], Any]) -> None:
+        self.schedule = schedule
+
+    def __call__(self, step: Any = None) -> Any:
+        if outside_graphs():
+            return self.schedule(tf.constant(0, tf.int64) if step is None else step)
+        return self.schedule(global_step().read_value())
+
+
+def follow_global_step(schedule: Callable[[tf.Tensor], Any]) -> Callable[..., Any]:
+    """Makes a Keras schedule, or any function of a step, count rounds.
+
+    An optimizer counts its own updates, which is five times too fast for a discriminator with
+    five steps a round. Pass the result as a learning rate to either kind of optimizer, or call
+    it with no argument for the current value, to weight a loss.
+
+    Args:
+        schedule: A function from an integer scalar tensor to a number or a scalar tensor.
+    """
+    return _AtGlobalStep(schedule)
+
+
+def check_weight(name: str, weight: Any) -> Any:
+    """Returns a loss weight's value. It may be a number, a tensor or variable, or a schedule."""
+    if isinstance(weight, keras.Variable):
+        weight = run_loss(tf.convert_to_tensor, weight)
+    elif callable(weight):
+        weight = follow_global_step(weight)()
+    message = f"`{name}` must not be negative"
+    if tf.is_tensor(weight):
+        weight = tf.cast(weight, tf.float32)
+        check = tf.raw_ops.Assert(condition=tf.reduce_all(weight >= 0), data=[message])
+        with tf.control_dependencies([check]):
+            return tf.identity(weight)
+    if weight is not None and not 0 <= weight < np.inf:
+        raise ValueError(f"{message}, NaN or infinite, but is {weight}.")
+    return weight

@@ -1,7 +1,7 @@
-"""One way to call every kind of network: Keras models, functions of them, `get_variable` code."""
+"""Networks in variable scopes: Keras models, functions of them, and `get_variable` code."""
 
 import contextlib
-import contextvars
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,20 +10,19 @@ import tensorflow as tf
 from tensorflow.python.ops.variable_scope import EagerVariableStore
 
 from gantrain._base.checks import warn
-from gantrain._base.graphs import in_scope, keeping, outside_graphs, per_graph, root_graph, v1
-from gantrain._graph.counters import Counters
-from gantrain._graph.effects import with_effects
-from gantrain._graph.terms import LOGGED
-from gantrain._graph.updates import owned_by
-from gantrain._keras.calls import Call, Weights
-from gantrain._keras.replacements import holding
-
-# The calls made so far in a pass that must leave no state behind; None outside such a pass.
-stateless_calls: contextvars.ContextVar[list[Call] | None] = contextvars.ContextVar(
-    "stateless_calls", default=None
+from gantrain._base.graphs import (
+    in_scope,
+    outside_graphs,
+    per_graph,
+    restoring_collections,
+    root_graph,
+    v1,
 )
-# True during the discriminator's training pass over real data.
-judging_real_data = contextvars.ContextVar("judging_real_data", default=False)
+from gantrain._graph.counters import Counters
+from gantrain._graph.effects import LOGGED, with_effects
+from gantrain._graph.updates import owned_by
+from gantrain._keras.calls import Call, Weights, current_call
+
 # The collections that a network's pass may add to.
 _OF_A_PASS = v1.GraphKeys.UPDATE_OPS, v1.GraphKeys.REGULARIZATION_LOSSES, *LOGGED
 
@@ -41,8 +40,6 @@ class Network:
 
     def __init__(self, fn: Callable[..., Any], scope: Any, training: bool | None = None) -> None:
         self.training = per_graph(Networks).training if training is None else training
-        if not callable(fn):
-            raise TypeError(f"The network for {scope!r} must be a model or function, not {fn!r}.")
         if scope == "":
             raise ValueError(
                 "A network's scope needs a name, which tells its variables from others."
@@ -72,43 +69,49 @@ class Network:
         return owned_by(self.scope)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._run(self._new_call(), args, kwargs)
+
+    def stateless(self, *args: Any, **kwargs: Any) -> Any:
+        """A further call, which updates no state and adds no regularization loss."""
+        return self._run(self._new_call(stateless=True), args, kwargs)
+
+    def on_real_data(self, *args: Any) -> Any:
+        """A discriminator's training pass over real data."""
+        return self._run(self._new_call(on_real_data=True), args, {})
+
+    def _new_call(self, **kind: bool) -> Call:
         # Each call starts from the layer state that the previous one left. So storing the last
         # call's state stores the effect of them all.
-        call = Call(self.weights, self.training, dict(self._state))
-        call.for_penalty = stateless_calls.get() is not None
+        return Call(self.weights, self.training, dict(self._state), **kind)
+
+    def _run(self, call: Call, args: Any, kwargs: Any) -> Any:
         # A second model in the same scopes shares the first one's `get_variable` weights.
         scopes = per_graph(Networks).scopes
         reuse = self.weights.complete or (self.scope.name in scopes and v1.AUTO_REUSE)
         scopes.add(self.scope.name)
         with (
-            self._eagerly() if self._store else contextlib.nullcontext(),
+            restoring_collections(*_OF_A_PASS if call.stateless else ()),
+            self._eagerly(call) if self._store else contextlib.nullcontext(),
             v1.variable_scope(self.scope, reuse=reuse, auxiliary_name_scope=False),
             v1.get_default_graph().name_scope(f"{self.scope.name}/"),
         ):
             outputs = with_effects(call.run, self.fn, *args, **kwargs)
             self.weights.complete = True
-            if (unrecorded := stateless_calls.get()) is None:
+            if not call.stateless:
                 self._record(call)
-            else:
-                unrecorded.append(call)
         return outputs
 
     @contextlib.contextmanager
-    def _eagerly(self) -> Iterator[None]:
+    def _eagerly(self, call: Call) -> Iterator[None]:
         assert self._store
         known = len(v1.get_collection(key := v1.GraphKeys.REGULARIZATION_LOSSES))
         variables = v1.GraphKeys.GLOBAL_VARIABLES, v1.GraphKeys.TRAINABLE_VARIABLES
-        with keeping(*_OF_A_PASS, *variables), self._store.as_default():
+        with restoring_collections(*_OF_A_PASS, *variables), self._store.as_default():
             yield
-            if stateless_calls.get() is None:
+            if not call.stateless:
                 self.scope.regularization += map(
                     tf.convert_to_tensor, v1.get_collection(key)[known:]
                 )
-
-    def stateless(self, *args: Any, **kwargs: Any) -> Any:
-        """A further call, which updates no state and adds no regularization loss."""
-        with _stateless():
-            return self(*args, **kwargs)
 
     def inputs_of(self, layer: Any) -> tuple[Any, Any] | None:
         """The `(args, kwargs)` that a Keras layer got when this network first called it."""
@@ -169,23 +172,15 @@ def as_discriminator(fn: Callable[..., Any]) -> Callable[..., Any]:
     return fn
 
 
-@contextlib.contextmanager
-def _stateless() -> Iterator[Any]:
-    outer = stateless_calls.get()
-    with keeping(*_OF_A_PASS), holding(stateless_calls, [] if outer is None else outer) as calls:
-        yield calls
-
-
 def discriminate(fn: Any, scope: Any, data: Any, inputs: Any, *, penalty: bool = False) -> Any:
     """Applies a discriminator, perhaps from a hand-built tuple, again. It updates no state."""
     if fn is None:
         raise ValueError("This needs to call the model's `discriminator_fn`, which is None.")
     with v1.variable_scope(scope or v1.get_variable_scope(), reuse=v1.AUTO_REUSE) as reused:
         again = Network(as_discriminator(fn), reused)
-    with _stateless() as calls:
-        outputs = again(data, inputs)
+    outputs = again._run(call := again._new_call(stateless=True), (data, inputs), {})
     if penalty:
-        _warn_of_batch_norm(calls, again.scope)
+        _warn_of_batch_norm([call, *call.inner], again.scope)
     return outputs
 
 
@@ -207,3 +202,46 @@ def _warn_of_batch_norm(calls: list[Call], scope: v1.VariableScope) -> None:
             "whole batch. The gradient penalty is on the gradient of all logits' sum, as in "
             "TF-GAN. To bound each example's own slope, use layer norm or no normalization."
         )
+
+
+def judging_real_data() -> bool:
+    """Whether a layer is being called in the discriminator's training pass over real data.
+
+    A layer that keeps statistics of real data alone updates them only then.
+    """
+    call = current_call()
+    return bool(call and call.on_real_data)
+
+
+def get_variables(
+    scope: Any = None, suffix: str | None = None, collection: str = "variables"
+) -> list[tf.Variable]:
+    """Returns a list of the default graph's variables.
+
+    Args:
+        scope: A `VariableScope`, which matches whole parts of the path, or a regular expression for
+            the start of the name. So `"G"` also finds `G2`, and `"G/"` does not.
+        suffix: A regular expression for the end of the name.
+        collection: The key of the graph collection to search.
+    """
+    if isinstance(scope, v1.VariableScope):
+        scope = scope.name and re.escape(f"{scope.name}/")
+    if suffix is not None:
+        scope = f"{scope or ''}.*{suffix if ':' in suffix else suffix + ':'}"
+    return list(v1.get_collection(collection, scope))
+
+
+def get_trainable_variables(scope: Any = None, suffix: str | None = None) -> list[tf.Variable]:
+    """Returns a list of the default graph's trainable variables.
+
+    Args:
+        scope: A `VariableScope` or a regular expression, as in `get_variables`.
+        suffix: A regular expression for the end of the name.
+    """
+    return get_variables(scope, suffix, v1.GraphKeys.TRAINABLE_VARIABLES)
+
+
+def get_variables_by_name(given_name: str, scope: Any = None) -> list[tf.Variable]:
+    """Returns the variables in `scope` whose name, after the last slash, is `given_name`."""
+    pattern = re.compile(f"(.*/)?({given_name})")
+    return [variable for variable in get_variables(scope) if pattern.fullmatch(variable.op.name)]

@@ -1,12 +1,13 @@
 """Sets op attributes so that a run repeats bit for bit, and a resumed run draws new noise."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import tensorflow as tf
 
 from gantrain._base.files import digest
-from gantrain._base.graphs import v1
+from gantrain._base.graphs import upstream, v1
 
 # From an op's definition to new values for some of its attributes.
 Edit = Callable[[v1.NodeDef], dict[str, v1.AttrValue]]
@@ -25,35 +26,49 @@ def fix_order_of_sums(graph: tf.Graph) -> None:
             return {}
         return {"_forward_input": v1.AttrValue(list={"i": [_NEVER_FORWARD, 0]})}
 
-    _edit_graph(graph, "N", edit)
+    _edit_ops(graph.get_operations(), "N", edit)
 
 
-def reseed(graph: tf.Graph, step: int) -> None:
+def reseed(graph: tf.Graph, step: int, passes: int) -> None:
     """Gives each seeded `tf.random` op a sequence that depends on the global step.
 
     Such an op starts its sequence anew in each session, so every resume would repeat the noise.
+    A `tf.data` pipeline reads past the elements that it has given, and so goes on with its own
+    sequence. That depends on the `passes` over the data that have ended instead.
     """
 
-    def edit(node: v1.NodeDef) -> dict[str, v1.AttrValue]:
+    def edit(key: int, node: v1.NodeDef) -> dict[str, v1.AttrValue]:
         seeds = [node.attr[name].i for name in ("seed", "seed2") if name in node.attr]
-        if len(seeds) < 2 or not any(seeds):
+        if len(seeds) < 2 or not any(seeds) or not key:
             return {}
-        (mixed,) = np.random.SeedSequence([seeds[1] % 2**64, step]).generate_state(1)
+        (mixed,) = np.random.SeedSequence([seeds[1] % 2**64, key]).generate_state(1)
         return {"seed2": v1.AttrValue(i=int(mixed) + 1)}
 
-    _edit_graph(graph, "seed2", edit)
+    ops = graph.get_operations()
+    in_data = {op for op in ops if "Dataset" in op.type or op.type == "OneShotIterator"}
+    _edit_ops(in_data, "seed2", functools.partial(edit, passes))
+    _edit_ops([op for op in ops if op not in in_data], "seed2", functools.partial(edit, step))
 
 
-def _edit_graph(graph: tf.Graph, attribute: str, edit: Edit) -> None:
+def reshuffle(initializers: list[tf.Operation], passes: tf.Tensor) -> None:
+    """Gives a seeded shuffle another order in each pass, as it has when an eager loop repeats."""
+    for op in upstream(initializers):
+        if op.type.startswith("ShuffleDataset") and op.get_attr("reshuffle_each_iteration"):
+            seed, seed2 = op.inputs[2:4]
+            is_seeded = tf.not_equal(seed, 0) | tf.not_equal(seed2, 0)
+            op._update_input(3, tf.where(is_seeded, seed2 + passes * 2**32, seed2))
+
+
+def _edit_ops(ops: Iterable[tf.Operation], attribute: str, edit: Edit) -> None:
     """Edits the ops that have `attribute`, in branches, loops and `tf.function`s too."""
     concerned: dict[str, bool] = {}  # By op type. Reading every op's definition would be slow.
-    for op in graph.get_operations():
+    for op in ops:
         if op.type not in concerned:
             concerned[op.type] = any(
                 x.name == attribute or "func" in x.type for x in op.op_def.attr
             )
         if concerned[op.type]:
-            for name, value in _changes(graph, op.node_def, edit).items():
+            for name, value in _changes(op.graph, op.node_def, edit).items():
                 op._set_attr(name, value)
 
 

@@ -12,7 +12,7 @@ from keras.src.backend.common import global_state
 from gantrain._base.graphs import per_graph
 from gantrain._keras.mirrors import Mirrors
 from gantrain._keras.optimizers import Claims, unwrapped
-from gantrain._keras.replacements import holding, replaced
+from gantrain._keras.patches import patched, set_for_block
 
 Forward = Callable[[keras.Variable, Any], None]
 _ASSIGN = Variable._direct_assign
@@ -30,7 +30,7 @@ def _assign(variable: keras.Variable, value: Any) -> None:
 @contextlib.contextmanager
 def forwarding_assignments(forward: Forward) -> Iterator[None]:
     """Calls `forward(variable, value)` before each assignment that this thread makes."""
-    with replaced((Variable, "_direct_assign", _assign)), holding(_forward, forward):
+    with patched((Variable, "_direct_assign", _assign)), set_for_block(_forward, forward):
         yield
 
 

@@ -1,4 +1,18 @@
-"""Runs code that calls Keras layers, with mirrors in place of their variables."""
+"""Runs code that calls Keras layers, with mirrors in place of their variables.
+
+Inside a `keras.StatelessScope`, Keras neither reads nor writes a variable. It asks the scope for
+the value, and reports each assignment to it. `Call` is such a scope. It answers with the variable's
+mirror, which `Weights` makes on first use, and keeps the assignments for a train op to store.
+
+Keras has no hook for three more things, so their methods are replaced while a `Call` runs:
+
+- `Layer.__call__`, to build a layer before its weights are mirrored, and to default `training`;
+- `BatchNormalization.call`, for TensorFlow's fused kernel;
+- the conversion of an eager tensor, which becomes a constant of the graph.
+
+`patches.py` replaces `==` for the same time. Inside a layer, where `_depth` is above 0, it is
+elementwise, as Keras code expects. In a function around layers, it also answers `if a == b`.
+"""
 
 import contextlib
 import functools
@@ -13,9 +27,8 @@ from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.layers.layer import CallSpec
 
 from gantrain._base.graphs import at_root, outside_graphs, per_graph, v1
-from gantrain._keras import fused, mirrors, names
-from gantrain._keras.equality import elementwise_equality
-from gantrain._keras.replacements import replaced
+from gantrain._keras import fused, mirrors
+from gantrain._keras.patches import elementwise_equality, patched
 
 
 class Weights:
@@ -58,19 +71,36 @@ class Weights:
 
 
 class Call(keras.StatelessScope):
-    """One call of a network. Keras asks it for each variable's value, and tells it of updates."""
+    """One call of a network. Keras asks it for each variable's value, and tells it of updates.
 
-    def __init__(self, weights: Weights, training: bool, state: dict[int, tf.Tensor]) -> None:
+    Attributes:
+        state: The new value of each variable that a layer has assigned, by the variable's `id`.
+        layers: Each layer that was called, with its arguments and its output.
+        inner: The calls of other networks that this one made. They inherit the two flags below.
+        stateless: Whether it is a further pass, such as a penalty's, whose updates are dropped.
+        on_real_data: Whether it is a discriminator's training pass over real data.
+    """
+
+    def __init__(
+        self,
+        weights: Weights,
+        training: bool,
+        state: dict[int, tf.Tensor],
+        stateless: bool = False,
+        on_real_data: bool = False,
+    ) -> None:
         super().__init__(collect_losses=True, initialize_variables=False)
-        self.weights, self.training = weights, training
-        self.state = state  # The new value of each variable that a layer has assigned.
-        self.layers: list[tuple[keras.Layer, Any, Any]] = []  # Each with its arguments and output.
-        self.graph = v1.get_default_graph()
-        self.for_penalty = False  # Whether its gradient may be differentiated in turn.
-        self._depth = 0
+        self.weights, self.training, self.state = weights, training, state
+        self.layers: list[tuple[keras.Layer, Any, Any]] = []
+        self.inner: list[Call] = []
+        self.graph, self._depth = v1.get_default_graph(), 0
+        if outer := current_call():
+            outer.inner.append(self)
+        self.stateless: bool = stateless or bool(outer and outer.stateless)
+        self.on_real_data: bool = on_real_data or bool(outer and outer.on_real_data)
 
     def run(self, fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        with replaced(*_METHODS), elementwise_equality(True), fused.fusable_leaky_relu(), self:
+        with patched(*_METHODS), elementwise_equality(True), fused.fusable_leaky_relu(), self:
             outputs = fn(*args, **kwargs)
         return outputs
 
@@ -81,7 +111,7 @@ class Call(keras.StatelessScope):
         norms = [
             x for x in model._flatten_layers() if isinstance(x, keras.layers.BatchNormalization)
         ]
-        with replaced(*((layer, "momentum", momentum) for layer in norms)):
+        with patched(*((layer, "momentum", momentum) for layer in norms)):
             self.run(model, *args, **kwargs)
 
     def assignments(self) -> list[tf.Operation]:
@@ -126,7 +156,7 @@ class Call(keras.StatelessScope):
         if not any(layer is model for model in self.weights.models):
             self._meet(layer, args, kwargs)
         with (
-            replaced(*self._attributes(layer)),
+            patched(*self._attributes(layer)),
             contextlib.nullcontext() if self._depth else elementwise_equality(),
         ):
             self._depth += 1
@@ -139,7 +169,7 @@ class Call(keras.StatelessScope):
 
     def _attributes(self, layer: keras.Layer) -> list[tuple[keras.Layer, str, Any]]:
         """The attributes that a layer needs other values of during this call."""
-        if self.for_penalty and hasattr(layer, "use_cudnn"):
+        if self.stateless and hasattr(layer, "use_cudnn"):
             return [(layer, "use_cudnn", False)]  # cuDNN's LSTM and GRU have no second derivative.
         if isinstance(layer, keras.layers.Normalization) and layer.weights:
             # These are constants, which would not follow the weights that a checkpoint restores.
@@ -181,10 +211,8 @@ def current_call() -> Call | None:
     return scope if isinstance(scope, Call) else None
 
 
-# Keras has no hook for the start of a layer's call, so methods are replaced while a network
-# is called. Outside a `Call`, and so in other threads, they do what they always did.
+# Outside a `Call`, and so in other threads, the replaced methods do what they always did.
 _KERAS_CALL = keras.Layer.__call__
-_KERAS_SCOPE = keras.Layer._open_name_scope
 _CONVERT = tf.__internal__.EagerTensor.__tf_tensor__
 
 
@@ -193,13 +221,6 @@ def _call_layer(layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
     if call is None or any_symbolic_tensors(args, kwargs):
         return _KERAS_CALL(layer, *args, **kwargs)
     return call.call_layer(layer, *args, **kwargs)
-
-
-def _open_name_scope(layer: keras.Layer) -> Any:
-    scope = _KERAS_SCOPE(layer)
-    if current_call():
-        scope._tf_name_scope = tf.name_scope(names.sortable(layer))
-    return scope
 
 
 @functools.wraps(fused.BATCH_NORM)
@@ -221,7 +242,6 @@ def _convert_eager(tensor: tf.Tensor, dtype: Any = None, name: str | None = None
 
 _METHODS = (
     (keras.Layer, "__call__", _call_layer),
-    (keras.Layer, "_open_name_scope", _open_name_scope),
     (keras.layers.BatchNormalization, "call", _call_batch_norm),
     (tf.__internal__.EagerTensor, "__tf_tensor__", _convert_eager),
 )

@@ -13,7 +13,7 @@ import keras
 import tensorflow as tf
 
 from gantrain._base import devices
-from gantrain._keras.replacements import replaced
+from gantrain._keras.patches import patched
 
 
 @contextlib.contextmanager
@@ -48,7 +48,7 @@ def fused_adam(adam: keras.Optimizer) -> Iterator[None]:
             grad=tf.cast(gradient, tf.float32),
         )
 
-    with replaced((adam, "update_step", update_step)):
+    with patched((adam, "update_step", update_step)):
         yield
 
 

@@ -23,7 +23,7 @@ from gantrain._base.graphs import (
     upstream,
     v1,
 )
-from gantrain._keras.replacements import replaced
+from gantrain._keras.patches import patched
 from gantrain._keras.saving import update_constants
 
 
@@ -142,7 +142,9 @@ def outside_graph() -> Iterator[None]:
         global_state.set_global_attribute("stateless_scope", scope)
 
 
-def bound(pairs: Iterable[tuple[keras.Variable, tf.Variable]]) -> AbstractContextManager[None]:
+def bound_to_mirrors(
+    pairs: Iterable[tuple[keras.Variable, tf.Variable]],
+) -> AbstractContextManager[None]:
     """Makes Keras variables read and write the given graph variables."""
     changes = []
     for source, variable in pairs:
@@ -151,7 +153,7 @@ def bound(pairs: Iterable[tuple[keras.Variable, tf.Variable]]) -> AbstractContex
             (variable, "_unique_id", source._value._unique_id),
             (source, "_value", variable),
         ]
-    return replaced(*changes)
+    return patched(*changes)
 
 
 def mark_pretrained(variable: keras.Variable) -> None:

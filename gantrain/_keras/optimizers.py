@@ -9,9 +9,8 @@ import tensorflow as tf
 from gantrain._base.graphs import attach, attached, per_graph, v1
 from gantrain._base.roles import Role
 from gantrain._keras import mirrors
-from gantrain._keras.equality import elementwise_equality
 from gantrain._keras.fused import fused_adam
-from gantrain._keras.replacements import replaced
+from gantrain._keras.patches import elementwise_equality, patched
 
 Gradients = list[tuple[Any, tf.Variable]]
 
@@ -86,7 +85,7 @@ class KerasOptimizer(v1.train.Optimizer):
     def _bound(self) -> Any:
         known = per_graph(mirrors.Mirrors)
         own = [m[:2] for variable in self.optimizer.variables if (m := known.get(variable))]
-        return mirrors.bound(own + per_graph(Claims)[self.optimizer])
+        return mirrors.bound_to_mirrors(own + per_graph(Claims)[self.optimizer])
 
     def learning_rate(self) -> tf.Tensor | None:
         with self._bound():
@@ -126,7 +125,7 @@ class KerasOptimizer(v1.train.Optimizer):
         # The gradients are summed over replicas already. Keras would do it through
         # `tf.custom_gradient`, which in TensorFlow 2.21 keeps the graph alive for good.
         inner = unwrapped(self.optimizer)
-        summed = replaced((inner, "_all_reduce_sum_gradients", list))
+        summed = patched((inner, "_all_reduce_sum_gradients", list))
         with self._bound(), elementwise_equality(), fused_adam(inner), summed:
             return tf.group(apply(), name=name)
 

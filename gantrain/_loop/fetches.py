@@ -7,7 +7,7 @@ from typing import Any
 from gantrain._base.graphs import per_graph, upstream, v1
 from gantrain._keras.assignments import forwarding_assignments
 from gantrain._keras.mirrors import Mirrors
-from gantrain._keras.replacements import replaced
+from gantrain._keras.patches import patched
 from gantrain._loop.probes import uses_data
 from gantrain._loop.run import Run
 
@@ -82,7 +82,7 @@ class WithoutDraws(v1.train.SessionRunHook):
             return run(fetches, feed_dict, *args, **kwargs)
 
         guards = [(session, "run", guarded)] if self._probes.uses_data else []
-        with replaced(*guards), forwarding_assignments(self._refuse_assignment):
+        with patched(*guards), forwarding_assignments(self._refuse_assignment):
             try:
                 yield
             except RuntimeError as error:

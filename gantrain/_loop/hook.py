@@ -1,6 +1,6 @@
 """The base of the library's hooks, and their checkpointed state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,31 +21,55 @@ def step_read(_: Run) -> tf.Tensor:
 
 
 class RoundHook(v1.train.SessionRunHook):
-    """A hook that knows the run and the global step, and starts afresh in each session."""
+    """The base of all the library's hooks. It knows the `run`, the `session` and the global `step`.
+
+    Attributes:
+        watches: The modes in which it runs, if it only watches a run, and so runs on the chief
+            alone. None for a hook that runs everywhere.
+        rounds: How many rounds this session has finished.
+    """
+
+    watches: tuple[str, ...] | None = None
 
     def begin(self) -> None:
-        self.run = per_graph(Run)
-        self._global_step = self.run.shared(step_read)
-        self.build()
+        self.run = run = per_graph(Run)
+        self._global_step = run.shared(step_read)
+        self._is_active = not self.watches or (run.is_chief and run.mode in self.watches)
+        if self._is_active:
+            run.hooks.append(self)
+            self.build()
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
-        self.session = session
+        self.session, self.rounds = session, 0
         self.stop: Callable[[], None] = coord.request_stop
         self._read_step = session.make_callable(self._global_step, accept_options=True)
-        self.step = self.previous_step = int(self._read_step())
-        self.start()
+        self.step = self.previous_step = self.first_step = int(self._read_step())
+        if self._is_active:
+            self.on_start()
+
+    def before_run(self, run_context: Any) -> None:
+        if self._is_active:
+            if not self.rounds:
+                self.before_first_round()
+            self.before_round()
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         if self.run.round[0] is not run_context:  # The first hook reads the step for all.
             self.run.round = run_context, int(self._read_step(in_this_thread()))
         self.previous_step, self.step = self.step, self.run.round[1]
-        self.after_round()
+        if self._is_active:
+            self.on_round()
+        self.rounds += 1
 
     def passed(self, interval: int) -> bool:
         """Whether the last round reached a multiple of `interval`, or other workers passed one."""
         return self.step // interval > self.previous_step // interval
 
-    def before_reading(self, refresh: Callable[[v1.Session], None]) -> None:
+    def due(self, interval: int) -> bool:
+        """Whether the coming round starts at a multiple of `interval`, or just past one."""
+        return self.step % interval == 0 or self.passed(interval)
+
+    def before_sync(self, refresh: Callable[[v1.Session], None]) -> None:
         """Has `refresh(session)` called before each sync and each checkpoint of this run."""
         refreshers = per_graph(Mirrors).refreshers
         refreshers.append(refresh)
@@ -54,11 +78,23 @@ class RoundHook(v1.train.SessionRunHook):
     def build(self) -> None:
         """Adds ops to the graph."""
 
-    def start(self) -> None:
+    def on_start(self) -> None:
         """Runs once the variables are initialized or restored."""
 
-    def after_round(self) -> None:
-        """Runs when the global step has been incremented."""
+    def before_first_round(self) -> None:
+        """The place to drop a crashed session's output. A finished run never gets this far."""
+
+    def before_round(self) -> None:
+        """The place to ask a `Watch` for the coming round's tensors."""
+
+    def on_round(self) -> None:
+        """Runs after the round that started at `previous_step`."""
+
+    def on_log(self, step: int, scalars: Mapping[str, float]) -> None:
+        """Gets every scalar that the run logs."""
+
+    def before_save(self, last: bool) -> None:
+        """Runs before each checkpoint. `last` says whether it ends the run."""
 
 
 def _memories(_: Run) -> dict[str, tf.Tensor]:

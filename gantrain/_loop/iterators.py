@@ -14,8 +14,11 @@ import tensorflow as tf
 from gantrain._base.files import digest
 from gantrain._base.graphs import at_root, per_graph, v1
 from gantrain._graph.counters import Counters
+from gantrain._graph.repeatability import reshuffle
 from gantrain._loop.hook import Memory, RoundHook, Watch
 from gantrain._store.folder import log
+
+PASSES = "passes"  # The name of the memory that counts the passes that have ended.
 
 
 @dataclasses.dataclass
@@ -51,7 +54,13 @@ class IteratorPositions(RoundHook):
                 )
             )
 
-    def start(self) -> None:
+        if self._iterators:
+            self._counters, self._passes = per_graph(Counters), Memory(PASSES, np.int64(0))
+            reshuffle([op for x in self._iterators for op in x.initializers], self._passes.value)
+
+    def on_start(self) -> None:
+        if self._iterators:
+            self._counters.passes = int(self._passes.get(self.session))
         for iterator in self._iterators:
             iterator.skipped = self.session.run(iterator.taken)
             if iterator.skipped:
@@ -72,13 +81,18 @@ class IteratorPositions(RoundHook):
         for _ in range(iterator.skipped - bool(known)):
             take()
 
-    def after_round(self) -> None:
+    def on_round(self) -> None:
         for iterator in self._iterators:
             if element := iterator.watch.take():
                 iterator.first.set(self.session, _digest(element))
             if iterator.stop_at and self.session.run(iterator.taken) >= iterator.stop_at:
                 self.session.run(iterator.taken.initializer)
+                self._end_pass()
                 self.stop()
+
+    def _end_pass(self) -> None:
+        self._counters.passes += 1
+        self._passes.set(self.session, self._counters.passes)
 
     def at_end_of_data(self, has_trained: bool) -> bool:
         """Has the next run start a new pass. Returns whether this one goes on from the start.
@@ -89,6 +103,8 @@ class IteratorPositions(RoundHook):
         ended = [iterator for iterator in self._iterators if _has_ended(iterator, self.session)]
         self.session.run([iterator.taken.initializer for iterator in ended])
         again = [x for x in ended if x.skipped and (x.is_new or not has_trained)]
+        if ended and not (again and has_trained):
+            self._end_pass()
         if not again:
             return False
         if any(len(iterator.initializers) != 1 for iterator in ended):
@@ -102,6 +118,7 @@ class IteratorPositions(RoundHook):
             self.session.run(iterator.initializers)
             iterator.stop_at = iterator.skipped if has_trained else None
             iterator.skipped = 0
+            iterator.watch.ask()
         return True
 
 

@@ -1,10 +1,14 @@
 """Fetches tensors during a round without changing what the round does.
 
 Fetching a tensor along with a train op can stop kernels from fusing, which changes the rounding.
-So a tensor that is a pure function of the variables, as all from `gantrain.data` are, gets a run of
-its own just before a sub-step, and has the value that the sub-step will see. If it needs a draw
-from training's iterators or random ops, only the draw rides along with the sub-step, and the
-tensor is then computed from that draw and the earlier values of the variables.
+And a run of its own would use up any *draw* that it needs: a batch of a `tf.data` iterator, the
+output of a stateful random op, or an exchange with a pool. So each tensor gets one of three plans:
+
+1. It needs no draw, as with inputs from `gantrain.data`. It is fetched in a run of its own just
+   before a sub-step, and so has the value that the sub-step will see.
+2. It needs draws. The variables that it reads are fetched before the sub-step, and the draws along
+   with it. A second session then computes the tensor, with those values fed.
+3. It also reads state that cannot be fed. It is fetched along with the sub-step.
 """
 
 import functools
@@ -33,9 +37,17 @@ Deliver = Callable[[tf.Tensor, Any], None]
 
 
 class _Plan(NamedTuple):
+    """What to fetch for a tensor. If it is in neither list, it is computed from them."""
+
     sub_step: object
     before: list[tf.Tensor]  # Fetched before the sub-step.
     along: list[tf.Tensor]  # Fetched with it.
+
+
+class _Request(NamedTuple):
+    tensor: tf.Tensor
+    plan: _Plan
+    deliver: Deliver
 
 
 def _has_effect(op: tf.Operation) -> bool:
@@ -47,7 +59,7 @@ def uses_data(op: tf.Operation) -> bool:
     return any(is_iterator(x.op) or x.op.name.startswith(Role.POOL) for x in op.inputs)
 
 
-def _results(op: tf.Operation, needed: set[tf.Operation]) -> list[tf.Tensor]:
+def _fetchable_outputs(op: tf.Operation, needed: set[tf.Operation]) -> list[tf.Tensor]:
     """A branch, as in a pool, cannot be fetched. The copies of its outputs that follow it can."""
     sources = [op]
     if not op.graph.is_fetchable(op):
@@ -75,7 +87,7 @@ class Probes:
         self.uses_data = False  # Whether a sub-step has an iterator or a pool.
         self._plans: dict[str, _Plan | None] = {}
         self._draws: dict[tuple[str, frozenset[str]], set[tf.Operation]] = {}
-        self._waiting: dict[object, list[tuple[tf.Tensor, _Plan, Deliver]]] = {}
+        self._waiting: dict[object, list[_Request]] = {}
         # Training gets a new session when it has lost a server.
         self._unoptimized = functools.lru_cache(1)(_unoptimized)
 
@@ -84,6 +96,7 @@ class Probes:
         self.uses_data |= any(map(uses_data, filter(_has_effect, ops)))
 
     def _effects(self, ops: set[tf.Operation]) -> set[tf.Operation]:
+        """The draws of training among `ops`."""
         steps = self._sub_steps.values()
         return {op for op in ops if _has_effect(op) and any(op in step for step in steps)}
 
@@ -108,26 +121,26 @@ class Probes:
             if tensor.name not in self._plans:
                 self._plans[tensor.name] = self._plan(tensor, must)
             if plan := self._plans[tensor.name]:
-                self._waiting.setdefault(plan.sub_step, []).append((tensor, plan, deliver))
+                self._waiting.setdefault(plan.sub_step, []).append(_Request(tensor, plan, deliver))
 
     def _plan(self, tensor: tf.Tensor, must: bool) -> _Plan | None:
-        needed = upstream(tensor)
-        steps = self._sub_steps
+        needed, steps = upstream(tensor), self._sub_steps
         draws = self._effects(needed)
-        harmless = [key for key, ops in steps.items() if draws <= ops]
-        if not harmless and must:
-            most = max(steps, key=lambda key: sum(map(uses_data, draws & steps[key])))
-            return None if any(map(uses_data, draws - steps[most])) else _Plan(most, [], [tensor])
-        if not harmless:
+        with_all_draws = [key for key, ops in steps.items() if draws <= ops]
+        if not with_all_draws and must:
+            with_data = max(steps, key=lambda key: sum(map(uses_data, draws & steps[key])))
+            lacks_data = any(map(uses_data, draws - steps[with_data]))
+            return None if lacks_data else _Plan(with_data, [], [tensor])
+        if not with_all_draws:
             warn(f"{tensor.name} is not watched: no sub-step draws all the inputs that it needs.")
             return None
-        closest = min(harmless, key=lambda key: len(needed - steps[key]))
+        closest = min(with_all_draws, key=lambda key: len(needed - steps[key]))
         if not draws:
             return _Plan(closest, [tensor], [])
 
         reads = [op for op in needed if op.type == "ReadVariableOp" and not op.control_inputs]
         reads = [op for op in reads if op.graph.is_fetchable(op)]
-        along = [t for op in draws for t in _results(op, needed)]
+        along = [t for op in draws for t in _fetchable_outputs(op, needed)]
         before = [op.outputs[0] for op in reads]
         rest = upstream(tensor, fed={t.name for t in before + along})
         # State that cannot be fed, such as rows gathered from a variable, has to be seen as the
@@ -136,24 +149,24 @@ class Probes:
             return _Plan(closest, [], [tensor])
         return _Plan(closest, before, along)
 
-    def wait_for(self, key: object) -> bool:
+    def are_waiting_for(self, key: object) -> bool:
         return key in self._waiting
 
     def run(self, key: object, session: v1.Session, fetches: Any) -> Any:
         """Runs a sub-step's `fetches`, and delivers what was waiting for it."""
-        waiting = self._waiting.pop(key)
+        requests = self._waiting.pop(key)
+        before = {tensor.name: tensor for r in requests for tensor in r.plan.before}
+        along = {tensor.name: tensor for r in requests for tensor in r.plan.along}
         try:
-            values = session.run({t.name: t for _, plan, _ in waiting for t in plan.before})
+            values = session.run(before)
         except tf.errors.InvalidArgumentError:
             session.run(fetches)  # If the cause is a NaN, the train op has the better message.
             raise
-        along = {t.name: t for _, plan, _ in waiting for t in plan.along}
         results, drawn = session.run([fetches, along])
         values |= drawn
-        if later := {t.name: t for t, _, _ in waiting if t.name not in values}:
-            sources = {t.name for x, p, _ in waiting if x.name in later for t in p.before + p.along}
-            feeds = {name: values[name] for name in sources}
-            values |= self._unoptimized(session).run(later, feeds)
-        for tensor, _, deliver in waiting:
-            deliver(tensor, values[tensor.name])
+        if rest := [request for request in requests if request.tensor.name not in values]:
+            feeds = {x.name: values[x.name] for r in rest for x in r.plan.before + r.plan.along}
+            values |= self._unoptimized(session).run({r.tensor.name: r.tensor for r in rest}, feeds)
+        for request in requests:
+            request.deliver(request.tensor, values[request.tensor.name])
         return results

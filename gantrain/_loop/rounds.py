@@ -8,17 +8,22 @@ from typing import Any
 
 import tensorflow as tf
 
-from gantrain._base.graphs import in_this_thread, keeping, per_graph, raw_session, v1
-from gantrain._graph.failures import Failures
+from gantrain._base.graphs import (
+    Failures,
+    in_this_thread,
+    per_graph,
+    raw_session,
+    restoring_collections,
+    v1,
+)
 from gantrain._graph.network import Networks
 from gantrain._graph.workers import Workers
 from gantrain._keras.assignments import Structure
 from gantrain._keras.mirrors import sync
 from gantrain._loop.hook import step_read
 from gantrain._loop.iterators import IteratorPositions
-from gantrain._loop.post_mortem import explained
 from gantrain._loop.run import Run
-from gantrain._loop.session import Session, Starter
+from gantrain._loop.session import Session, Starter, explaining_failures
 from gantrain._store.checkpoints import Checkpoints
 
 # A scaffold caches its ops in these collections, where they would miss a later run's variables.
@@ -41,7 +46,7 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
     graph, run = v1.get_default_graph(), starter.run
     graph.get_collection_ref(Run)[:] = [run]
     with contextlib.ExitStack() as stack:
-        stack.enter_context(keeping(*_SCAFFOLD, v1.GraphKeys.SAVERS))
+        stack.enter_context(restoring_collections(*_SCAFFOLD, v1.GraphKeys.SAVERS))
         if starter.folder and run.is_chief:
             stack.enter_context(starter.folder.locked())
         signals = stack.enter_context(_deferred_signals())
@@ -52,7 +57,7 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         structure = Structure(layer for call in calls for layer, _, _ in call.layers)
         iterators = IteratorPositions()
         session = Session(starter, [*hooks, iterators])
-        for context in (session, _synced(session), explained(starter, session)):
+        for context in (session, _synced(session), explaining_failures(starter, session)):
             stack.enter_context(context)
         checkpoints = starter.checkpoints if any(starter.saving[:2]) else None
         first = raw_session(session).run(step)
@@ -60,9 +65,7 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
             if not iterators.at_end_of_data(has_trained=raw_session(session).run(step) > first):
                 break
         if checkpoints:
-            if run.interrupted:
-                run.before_checkpoint.clear()  # There may be no time for an evaluation.
-            checkpoints.save(raw_session(session), run.before_checkpoint + run.savers, last=True)
+            checkpoints.save(raw_session(session), run.hooks, last=True)
         last = int(raw_session(session).run(step))
         if change := structure.change():
             raise ValueError(
@@ -92,9 +95,7 @@ def _run_rounds(
             if run.interrupted or stop:
                 return True
             if checkpoints and due:
-                checkpoints.save(
-                    raw_session(session), run.before_checkpoint + run.savers, last=False
-                )
+                checkpoints.save(raw_session(session), run.hooks, last=False)
             else:
                 reached = tf.nest.flatten(session.run(counted, options=in_this_thread()))[-1]
     return False

@@ -5,15 +5,12 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gantrain._base.graphs import v1
 from gantrain._loop.probes import Probes
 from gantrain._steps.train_op import Player
 from gantrain._store import events
-from gantrain._store.checkpoints import Listener
-from gantrain._store.metrics import MetricsFile
+from gantrain._store.events import MetricsFile
 
 T = TypeVar("T")
-Reader = Callable[[int, Mapping[str, float]], None]
 
 
 class Run:
@@ -37,16 +34,14 @@ class Run:
         self.intervals: list[int] = []  # The rounds between the calls of each `hooks.every`.
         self.last_step: int | None = None
         self.seconds_left: float | None = None
-        self.listeners: list[Reader] = []  # They get what `log` is given.
-        self.readers: list[Reader] = []  # They get every scalar, those of the summaries too.
-        self.before_checkpoint: list[Listener] = []
-        # These run before each checkpoint too. They are quick, and so also run after a signal.
-        self.savers: list[Listener] = []
+        self.hooks: list[Any] = []  # The `RoundHook`s, in their order.
+        self._claimed: set[tuple[str, str]] = set()
         self.started_at(0)
         self._shared: dict[Any, Any] = {}
         self._writer: events.EventWriter | None = None
         self._cleanup = contextlib.ExitStack()
         self.on_close, self.close = self._cleanup.callback, self._cleanup.close
+        self.on_close(self.hooks.clear)  # Their sessions' callables would keep the graph alive.
 
     def started_at(self, step: int) -> None:
         self._first_step = step
@@ -63,8 +58,16 @@ class Run:
         if given is not None:
             return Path(given).expanduser()
         if self.logdir is None:
-            raise ValueError(f"There is no `logdir` to hold {default!r}. Give the hook a path.")
+            raise ValueError(
+                "A hook needs a run folder, or a path of its own, but `logdir` is None."
+            )
         return self.logdir / default
+
+    def claim(self, kind: str, name: str) -> None:
+        """Makes sure that no other hook writes the same files."""
+        if (kind, name) in self._claimed:
+            raise ValueError(f"Two {kind} are named {name!r}. Give one another `name`.")
+        self._claimed.add((kind, name))
 
     @property
     def writer(self) -> events.EventWriter | None:
@@ -79,20 +82,11 @@ class Run:
             events.rewind(self.logdir, self.writer, step)
             self._metrics = self._metrics or MetricsFile(self.logdir, self._first_step)
 
-    def log(self, step: int, scalars: Mapping[str, float]) -> None:
-        """Writes metrics, and sends them to the hooks that steer by them."""
-        self.write(step, events.scalar_summary(scalars), scalars)
-        for listener in self.listeners:
-            listener(step, scalars)
-
-    def write(
-        self, step: int, summary: v1.Summary, scalars: Mapping[str, float] | None = None
-    ) -> None:
-        """Sends a summary to TensorBoard, and its scalars to `metrics.jsonl` and the readers."""
-        scalars = scalars or events.scalars_in(summary)
+    def log(self, step: int, scalars: Mapping[str, float], summary: Any = None) -> None:
+        """Sends scalars to TensorBoard, `metrics.jsonl` and the hooks. `summary` holds more."""
         if self.logdir and self.writer:
-            self.writer.add_summary(summary, step)
+            self.writer.add_summary(summary or events.scalar_summary(scalars), step)
             self._metrics = self._metrics or MetricsFile(self.logdir, self._first_step)
             self._metrics.add(step, scalars)
-        for reader in self.readers if self.is_chief else ():
-            reader(step, scalars)
+        for hook in self.hooks:
+            hook.on_log(step, scalars)

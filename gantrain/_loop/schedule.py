@@ -41,7 +41,7 @@ class RunTrainOpsHook(v1.train.SessionRunHook):
 
     def before_run(self, run_context: Any) -> None:
         for sub_step in range(self._train_steps):
-            if sub_step == 0 and self._run.probes.wait_for(self):
+            if sub_step == 0 and self._run.probes.are_waiting_for(self):
                 results = self._run.probes.run(self, run_context.session, self._fetches)
             else:
                 results = self._step()
@@ -49,8 +49,10 @@ class RunTrainOpsHook(v1.train.SessionRunHook):
 
 
 def _checked(train_steps: GANTrainSteps) -> GANTrainSteps:
-    if not isinstance(train_steps, tuple | list) or len(train_steps) != 2:
-        raise TypeError(f"`train_steps` must be a GANTrainSteps, not {train_steps!r}.")
+    if isinstance(train_steps, GANTrainOps):
+        raise TypeError(
+            "`get_hooks_fn` needs a schedule such as `get_joint_train_hooks()`: call it."
+        )
     for name, count in zip(GANTrainSteps._fields, train_steps, strict=True):
         check_count(name, count, minimum=0)
     return GANTrainSteps(*train_steps)

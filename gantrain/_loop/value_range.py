@@ -52,11 +52,7 @@ class ValueRange:
 
 def stored_range(logdir: Path) -> Range | None:
     """The range that a run recorded, if it did."""
-    fields = read_versioned(logdir / _FILE)
-    try:
-        return _range_of(fields)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"{logdir / _FILE} is damaged. Remove it.") from error
+    return _range_of(read_versioned(logdir / _FILE))
 
 
 def _range_of(fields: dict[str, Any]) -> Range | None:

@@ -7,10 +7,10 @@ import tensorflow as tf
 
 from gantrain import losses
 from gantrain._base.graphs import start_eager_model, v1
+from gantrain._graph.loss_calls import check_weight
 from gantrain._graph.network import Network, as_discriminator
-from gantrain._graph.weighting import check_weight
 from gantrain._steps.loss import LossFn, call_loss, gan_loss
-from gantrain._steps.model import as_tensors, check_separate, play
+from gantrain._steps.model import apply_networks, as_tensors, check_separate
 from gantrain._tuples import CycleGANLoss, CycleGANModel
 
 
@@ -44,8 +44,8 @@ def cyclegan_model(
     scopes = model_x2y_scope, model_y2x_scope
     generators = _pair("generator_fn", generator_fn, scopes, generator_scope)
     discriminators = _pair("discriminator_fn", discriminator_fn, scopes, discriminator_scope)
-    x2y = play(generators[0], discriminators[0], data_y, data_x, check_shapes)
-    y2x = play(generators[1], discriminators[1], data_x, data_y, check_shapes)
+    x2y = apply_networks(generators[0], discriminators[0], data_y, data_x, check_shapes)
+    y2x = apply_networks(generators[1], discriminators[1], data_x, data_y, check_shapes)
     check_separate(*generators)
     check_separate(*discriminators)
     return CycleGANModel(

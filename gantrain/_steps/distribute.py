@@ -12,15 +12,21 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gantrain._base.graphs import global_step, keeping, per_graph, root_graph, upstream, v1
-from gantrain._base.names import named
+from gantrain._base.graphs import (
+    global_step,
+    named,
+    per_graph,
+    restoring_collections,
+    root_graph,
+    upstream,
+    v1,
+)
 from gantrain._base.roles import Role, role_of
 from gantrain._graph.counters import Counters
+from gantrain._graph.effects import LOGGED
 from gantrain._graph.network import Networks
-from gantrain._graph.terms import LOGGED
 from gantrain._graph.workers import TIMEOUT_SECONDS, Replicas
-from gantrain._steps.ownership import check_owned, check_owners
-from gantrain._steps.players import both_steps
+from gantrain._steps.players import both_steps, check_owned, check_owners
 from gantrain._steps.train_op import Proposal
 from gantrain._tuples import GANTrainOps, directions
 
@@ -85,7 +91,7 @@ def each_replica(replicas: Replicas, build: Build) -> Iterator[tuple[Any, Any]]:
             if index:
                 scope = v1.variable_scope(v1.get_variable_scope(), reuse=v1.AUTO_REUSE)
                 stack.enter_context(scope)
-                stack.enter_context(keeping(*LOGGED))
+                stack.enter_context(restoring_collections(*LOGGED))
             model, loss = build()
             _check(model, earlier, len(graph.get_collection("train_op")) > train_ops)
             yield model, loss

@@ -8,12 +8,10 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain import losses
-from gantrain._base.checks import check_function
 from gantrain._base.graphs import outside_graphs, v1
-from gantrain._graph.loss_calls import run_loss
+from gantrain._graph.loss_calls import check_weight, run_loss
 from gantrain._graph.network import discriminate, scopes_of
 from gantrain._graph.updates import made_in
-from gantrain._graph.weighting import check_weight
 from gantrain._tuples import GANLoss
 from gantrain.losses._reporting import precise, report
 
@@ -65,7 +63,6 @@ def gan_loss(
     """
     if hasattr(model, "model_x2y"):
         raise ValueError("A CycleGANModel has two pairs of players. Use `cyclegan_loss`.")
-    check_function("tensor_pool_fn", tensor_pool_fn)
     options = {"reduction": reduction, "add_summaries": add_summaries}
 
     def term(argument: str, weight: Any, of: Any, **kwargs: Any) -> Any:
@@ -101,8 +98,6 @@ def gan_loss(
 
 def call_loss(argument: str, loss_fn: LossFn, model: Any, **options: Any) -> tf.Tensor:
     """Calls a loss with those options that it takes, and that a `partial` has not fixed."""
-    if not callable(loss_fn):
-        raise TypeError(f"`{argument}` must be a function of the model, not {loss_fn!r}.")
     parameters = inspect.signature(loss_fn).parameters
     if next(iter(parameters), "").endswith("_outputs"):
         raise TypeError(

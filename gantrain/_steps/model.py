@@ -1,14 +1,15 @@
-"""Step one: apply a generator and a discriminator to a batch."""
+"""Step one: apply a generator and a discriminator to a batch, in a GAN, an InfoGAN or an ACGAN."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from gantrain._base.graphs import attach, attached, outside_graphs, start_eager_model
-from gantrain._graph.network import Network, as_discriminator, judging_real_data
-from gantrain._keras.replacements import holding
-from gantrain._tuples import GANModel
+from gantrain._graph.logits import Heads
+from gantrain._graph.network import Network, as_discriminator
+from gantrain._tuples import ACGANModel, GANModel, InfoGANModel
+from gantrain.losses._auxiliary import check_codes
 
 NetworkFn = Callable[..., Any]
 
@@ -42,10 +43,10 @@ def gan_model(
     start_eager_model()
     generator = Network(generator_fn, generator_scope)
     discriminator = Network(as_discriminator(discriminator_fn), discriminator_scope)
-    return play(generator, discriminator, real_data, generator_inputs, check_shapes)
+    return apply_networks(generator, discriminator, real_data, generator_inputs, check_shapes)
 
 
-def play(
+def apply_networks(
     generator: Network, discriminator: Network, real_data: Any, inputs: Any, check_shapes: bool
 ) -> GANModel:
     real_data = as_tensors("real_data", real_data)
@@ -54,8 +55,7 @@ def play(
     if check_shapes:
         check_alike(real_data, generated_data)
     gen_outputs = discriminator(generated_data, inputs)
-    with holding(judging_real_data, True):
-        real_outputs = discriminator(real_data, inputs)
+    real_outputs = discriminator.on_real_data(real_data, inputs)
     return GANModel(
         generator_inputs=inputs,
         generated_data=generated_data,
@@ -139,3 +139,96 @@ def check_alike(real_data: Any, generated_data: Any) -> None:
                 f"{made_part.dtype.name}. Cast and scale it to the generator's range, as in "
                 "`tf.cast(images, tf.float32) / 127.5 - 1`."
             )
+
+
+def infogan_model(
+    generator_fn: NetworkFn,
+    discriminator_fn: NetworkFn,
+    real_data: Any,
+    unstructured_generator_inputs: Sequence[tf.Tensor],
+    structured_generator_inputs: Sequence[tf.Tensor],
+    generator_scope: Any = "Generator",
+    discriminator_scope: Any = "Discriminator",
+) -> InfoGANModel:
+    """As `gan_model`, for a GAN that learns what its codes mean. Chen et al. 2016, InfoGAN.
+
+    Args:
+        generator_fn: It gets one list: the unstructured inputs, then the structured ones.
+        discriminator_fn: It returns the logits, and a list with a TensorFlow Probability
+            distribution for each code.
+        real_data: A batch: a tensor, or a nest of tensors.
+        unstructured_generator_inputs: A list of noise tensors, each `[batch, ...]`.
+        structured_generator_inputs: A list of the codes, each `[batch, ...]`.
+        generator_scope: The generator's variable scope, or its name.
+        discriminator_scope: The discriminator's variable scope, or its name.
+    """
+    inputs = [
+        *map(numbers_as_tensor, unstructured_generator_inputs),
+        *map(numbers_as_tensor, structured_generator_inputs),
+    ]
+    both = gan_model(
+        generator_fn, discriminator_fn, real_data, inputs, generator_scope, discriminator_scope
+    )
+    model, _, distributions = _split_heads(both, "a list of distributions")
+    codes = model.generator_inputs[len(unstructured_generator_inputs) :]
+    check_codes(codes, distributions)
+    model = model._replace(discriminator_fn=lambda *args: both.discriminator_fn(*args)[0])
+    return InfoGANModel._make([*model, codes, distributions, both.discriminator_fn])
+
+
+def acgan_model(
+    generator_fn: NetworkFn,
+    discriminator_fn: NetworkFn,
+    real_data: Any,
+    generator_inputs: Any,
+    one_hot_labels: tf.Tensor,
+    generator_scope: Any = "Generator",
+    discriminator_scope: Any = "Discriminator",
+    check_shapes: bool = True,
+) -> ACGANModel:
+    """As `gan_model`, for a discriminator that also names the class. Odena et al. 2017, AC-GAN.
+
+    Args:
+        generator_fn: Called as `generator_fn(generator_inputs)`.
+        discriminator_fn: It returns the logits, and class logits `[batch, classes]`.
+        real_data: A batch: a tensor, or a nest of tensors.
+        generator_inputs: The noise and the labels, as a nest of tensors.
+        one_hot_labels: `[batch, classes]`: those of the real batch, which the generator is asked
+            for too.
+        generator_scope: The generator's variable scope, or its name.
+        discriminator_scope: The discriminator's variable scope, or its name.
+        check_shapes: Whether generated data must have the shape of real data.
+    """
+    scopes = generator_scope, discriminator_scope
+    both = gan_model(
+        generator_fn, discriminator_fn, real_data, generator_inputs, *scopes, check_shapes
+    )
+    model, real_classes, generated_classes = _split_heads(both, "class logits")
+    model = model._replace(discriminator_fn=with_heads(model.discriminator_fn))
+    labels = as_tensors("one_hot_labels", numbers_as_tensor(one_hot_labels))
+    return ACGANModel._make([*model, labels, real_classes, generated_classes])
+
+
+def numbers_as_tensor(value: Any) -> Any:
+    """A list of plain numbers, to any depth, is one tensor rather than a nest of scalars."""
+    if isinstance(value, list) and (leaves := tf.nest.flatten(value)):
+        return tf.constant(value) if all(isinstance(x, int | float) for x in leaves) else value
+    return value
+
+
+def with_heads(discriminator_fn: NetworkFn) -> NetworkFn:
+    """Marks the second output as class logits, so that no penalty takes it for another critic's."""
+    return lambda *args, **kwargs: Heads(*discriminator_fn(*args, **kwargs))
+
+
+def two_heads(outputs: Any, second: str) -> tuple[Any, Any]:
+    if not isinstance(outputs, tuple | list) or len(outputs) != 2:
+        raise ValueError(f"The discriminator must return (logits, {second}), not {outputs!r}.")
+    return outputs[0], outputs[1]
+
+
+def _split_heads(model: GANModel, second: str) -> tuple[GANModel, Any, Any]:
+    real, real_head = two_heads(model.discriminator_real_outputs, second)
+    generated, generated_head = two_heads(model.discriminator_gen_outputs, second)
+    model = model._replace(discriminator_real_outputs=real, discriminator_gen_outputs=generated)
+    return model, real_head, generated_head

@@ -12,13 +12,17 @@ from gantrain._base.devices import on_host
 from gantrain._base.graphs import outside_graphs, per_graph, start_eager_model, v1
 from gantrain._graph.counters import Counters, new_key, random_seed, seed
 from gantrain._graph.logits import before_activation
-from gantrain._graph.loss_calls import run_loss
-from gantrain._graph.network import Network, as_discriminator, judging_real_data
-from gantrain._graph.weighting import check_weight
-from gantrain._keras.replacements import holding
-from gantrain._steps.heads import two_heads, whole, with_heads
+from gantrain._graph.loss_calls import check_weight, run_loss
+from gantrain._graph.network import Network, as_discriminator
 from gantrain._steps.loss import LossFn, call_loss, regularized
-from gantrain._steps.model import NetworkFn, as_tensors, player_fields
+from gantrain._steps.model import (
+    NetworkFn,
+    as_tensors,
+    numbers_as_tensor,
+    player_fields,
+    two_heads,
+    with_heads,
+)
 from gantrain._tuples import GANLoss, StarGANModel
 from gantrain.losses._reporting import precise, report
 
@@ -84,8 +88,7 @@ def stargan_model(
     generated = generator(data, targets)
     reconstructed = generator(generated, labels)
     source, domain = two_heads(discriminator(generated, domains), "domain logits")
-    with holding(judging_real_data, True):
-        real_source, real_domain = two_heads(discriminator(data, domains), "domain logits")
+    real_source, real_domain = two_heads(discriminator.on_real_data(data, domains), "domain logits")
     return StarGANModel(
         *(data, labels, generated, targets, reconstructed),
         *(real_source, source, real_domain, domain),
@@ -97,8 +100,12 @@ def stargan_model(
 def _one_batch(data: Any, labels: Any) -> tuple[Any, tf.Tensor]:
     """Joins lists of batches. Data whose parts each have a row for every label stays a nest."""
     listed = isinstance(labels, list | tuple)
-    data = as_tensors("input_data", [*map(whole, data)] if listed and type(data) is list else data)
-    labels = as_tensors("input_data_domain_label", [*map(whole, labels)] if listed else labels)
+    data = as_tensors(
+        "input_data", [*map(numbers_as_tensor, data)] if listed and type(data) is list else data
+    )
+    labels = as_tensors(
+        "input_data_domain_label", [*map(numbers_as_tensor, labels)] if listed else labels
+    )
     labels = tf.concat(labels, axis=0) if listed else labels
     if isinstance(data, list | tuple) and all(map(tf.is_tensor, data)):
         is_nest = all(part.shape[:1].is_compatible_with(labels.shape[:1]) for part in data)

@@ -1,5 +1,7 @@
 """A train op for any loss: propose a step, check that it is finite, apply it."""
 
+import re
+import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -7,15 +9,14 @@ import keras
 import tensorflow as tf
 
 from gantrain._base import graphs
-from gantrain._base.checks import check_function
+from gantrain._base.devices import on_host
 from gantrain._base.graphs import attach, attached, per_graph, upstream, v1
-from gantrain._graph import optimizers, updates, zero_gradients
+from gantrain._graph import optimizers, speedups, updates
 from gantrain._graph.counters import Counters
+from gantrain._graph.effects import Term
 from gantrain._graph.loss_calls import Owned
-from gantrain._graph.terms import Term
 from gantrain._keras.mirrors import Mirrors, refuse_direct_calls
 from gantrain._keras.optimizers import Gradients
-from gantrain._steps import finite
 
 GATE_OP = v1.train.Optimizer.GATE_OP
 THE_GLOBAL_STEP: Any = object()
@@ -23,6 +24,10 @@ _NO_GRADIENT = (
     "TensorFlow cannot differentiate the {} loss: {}... A gradient penalty needs a second "
     "derivative of each layer, and an op whose name ends in Grad has none. Replace that layer, as "
     "by a strided or transposed convolution, or use spectral norm in place of the penalty."
+)
+MESSAGE = re.compile(
+    r"(?P<failure>The (?P<player>\w+) [\w ]+ is not finite at global step (?P<step>\d+)\. "
+    r"The step was not applied\.) The first value that is not finite is (?P<first>.*?)\.\]"
 )
 
 
@@ -71,7 +76,7 @@ def propose(
     gradients: Gradients = []
     for loss, variables in checked:
         try:
-            with zero_gradients.skipped():
+            with speedups.without_zero_gradients():
                 pairs = optimizer.compute_gradients(loss, variables, **gradient_options)
         except LookupError as error:
             raise ValueError(
@@ -121,7 +126,6 @@ def apply(
     `rivals` are the losses of train ops that may share a run with these.
     """
     losses, gradients, assignments, values, other_updates, terms, inputs = proposal
-    check_function("transform_grads_fn", transform_grads_fn)
     if transform_grads_fn is not None:
         gradients = _dense(transform_grads_fn(gradients))
     if summarize_gradients:
@@ -145,9 +149,9 @@ def apply(
             (f"the new value of {op.inputs[0].op.name}", x)
             for op, x in zip(assignments, values, strict=True)
         ]
-        inputs, copies = finite.kept(inputs, needed)
+        inputs, copies = kept(inputs, needed)
         with tf.control_dependencies(copies):
-            ready.append(finite.assertion(name, terms, losses, named))
+            ready.append(assertion(name, terms, losses, named))
 
     with tf.control_dependencies(ready + other_updates):
         updated = updates.assign(assignments, values) + per_graph(Counters).advance(needed)
@@ -235,14 +239,12 @@ def add_gradients_summaries(grads_and_vars: Gradients) -> list[tf.Tensor]:
 
 
 def _scalar(name: str, loss: Any) -> tf.Tensor:
-    if not tf.is_tensor(loss):
-        raise TypeError(f"The {name} loss must be a scalar tensor, not {loss!r}.")
-    if not loss.shape.is_compatible_with([]):
+    if not (loss := tf.convert_to_tensor(loss)).shape.is_compatible_with([]):
         raise ValueError(
             f"The {name} loss must be a scalar, but has shape {loss.shape}. Reduce it, for "
             "example with `tf.reduce_mean`."
         )
-    return tf.convert_to_tensor(loss)
+    return loss
 
 
 def _trainable(name: str, variables: Iterable[Any] | None) -> list[tf.Variable]:
@@ -264,3 +266,64 @@ def _trainable(name: str, variables: Iterable[Any] | None) -> list[tf.Variable]:
             "give it 0 steps in `GANTrainSteps`."
         )
     return list(found.values())
+
+
+def assertion(
+    player: str,
+    terms: Sequence[Term],
+    losses: Sequence[tf.Tensor],
+    others: Sequence[tuple[str, tf.Tensor]],
+) -> tf.Operation:
+    """Fails if a loss or one of the named `others` is not finite. Terms only help to say where."""
+    loss = tf.add_n([tf.cast(loss, tf.float32) for loss in losses])
+    # A sum of squares is one kernel a tensor, and also catches what would overflow inside Adam.
+    checked = [("the loss", loss)] + [
+        (name, tf.nn.l2_loss(tf.cast(t, tf.float32))) for name, t in others if t.dtype.is_floating
+    ]
+    scalars = [term for term in terms if term.value.shape.rank == 0]
+    named = [(f"the term {t.name!r}", tf.cast(t.value, tf.float32)) for t in scalars] + checked
+    values = tf.stack([value for _, value in named])
+    # On the host, the check waits for a single copy from the GPU: that of `values`.
+    with on_host():
+        return _assert_sum(player, [name for name, _ in named], values, len(scalars))
+
+
+def _assert_sum(player: str, names: list[str], values: tf.Tensor, start: int) -> tf.Operation:
+    """Checks the values from `start` on, of which the first is the loss."""
+    total = tf.reduce_sum(values[start:])
+    bad = ~tf.math.is_finite(tf.concat([values, [total]], 0))
+    what = tf.where(bad[start], "loss", "gradient or layer state")
+    step = v1.train.get_global_step()
+    message = [
+        *(f"The {player} ", what, " is not finite at global step "),
+        "0" if step is None else tf.as_string(step),
+        ". The step was not applied. The first value that is not finite is ",
+        *(tf.gather([*names, "the sum of the squared gradients"], tf.argmax(bad)), "."),
+    ]
+    return tf.raw_ops.Assert(condition=tf.math.is_finite(total), data=[tf.strings.join(message)])
+
+
+def kept(
+    inputs: Mapping[str, tf.Tensor], needed: set[tf.Operation]
+) -> tuple[dict[str, tf.Tensor], list[tf.Operation]]:
+    """Tensors that give a step's inputs after it has failed, and the ops that hold on to them.
+
+    An iterator would give the next batch by then. Holding a tensor in a variable copies nothing.
+    """
+    later, holds = dict(inputs), []
+    for name, tensor in inputs.items():
+        if tensor.op in needed:
+            hold, later[name] = _held(tensor)
+            holds.append(hold)
+    return later, holds
+
+
+def _held(tensor: tf.Tensor) -> tuple[tf.Operation, tf.Tensor]:
+    """An op that puts the tensor in a variable that nothing initializes or saves, and a read."""
+    # Leaving the caller's device scopes keeps the variable off any parameter server.
+    with tf.device(None), tf.device(tensor.device):
+        # Sessions on one server share whatever has the same name.
+        options = {"dtype": tensor.dtype, "shape": tensor.shape, "shared_name": uuid.uuid4().hex}
+        handle = tf.raw_ops.VarHandleOp(**options, name="held")
+        hold = tf.raw_ops.AssignVariableOp(resource=handle, value=tensor)
+        return hold, tf.raw_ops.ReadVariableOp(resource=handle, dtype=tensor.dtype)

@@ -1,133 +1,200 @@
-"""Resuming a script that has changed: other losses, frozen layers, more calls that count batches.
+"""Fits a checkpoint to a script that has changed since it was saved.
 
-The manifest's `history` describes the graph behind the checkpoints after each entry's step.
+Variables are named by their positions, so a change to the script can shift the names. Three kinds
+of variable are therefore matched by something else:
+
+- a Keras model that a loss uses, by its weights' names and shapes;
+- an optimizer's slot, by the variable that it is kept for;
+- a counter of batches, by its turn among the counters that training moves.
+
+The manifest's `history` has a `GraphRecord` for the checkpoints `after` each of its steps.
 """
 
 import collections
 import re
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
-import tensorflow as tf
 
 from gantrain._base.checks import warn
 from gantrain._base.files import FORMAT, digest
-from gantrain._base.graphs import in_scope, per_graph, v1
+from gantrain._base.graphs import per_graph, sizes, v1
 from gantrain._base.roles import Role
 from gantrain._graph.counters import Counters
-from gantrain._graph.network import Networks
 from gantrain._keras.mirrors import Mirrors, is_pretrained, outside_graph
 from gantrain._keras.optimizers import slot_owners
 from gantrain._steps.train_op import Player
 from gantrain._store.folder import log
+from gantrain._store.migrations import natural_key, upgrade_checkpoint
 
-Values = dict[str, Any]
-_PLUMBING = {"Const", "Identity", "IdentityN", "Cast", "Reshape", "Shape", "Size", "NoOp", "Pack"}
-
-
-def describe_graph(players: Mapping[str, Player]) -> Values:
-    """Each player's loss, the variable that each optimizer slot is for, and the backbones."""
-    losses = {name: _loss(player) for name, player in players.items()}
-    return {"format": FORMAT, "losses": losses, "slots": slot_owners(), "backbones": _backbones()}
+Values = dict[str, Any]  # A checkpoint's arrays, by name.
+History = list[dict[str, Any]]
+Signature = tuple[tuple[str, Any], ...]  # The name and the shape of each of a model's weights.
+_PREFIX = re.compile(rf"{Role.LOSS}\d+/")
 
 
-def _backbones() -> dict[str, str]:
-    """A digest of the pretrained weights in each Keras model that has any."""
-    groups = collections.defaultdict(list)
+class GraphRecord(NamedTuple):
+    """What a run stores about its graph, beside the variables' values."""
+
+    losses: dict[str, str]  # The names of the terms in each player's loss.
+    slots: dict[str, str]  # The variable that each slot of a Keras optimizer is kept for.
+    backbones: dict[str, str]  # A digest of the pretrained weights in each model that has any.
+    frozen: dict[str, str]  # A digest of the value that the script gave each frozen weight.
+
+
+def describe_graph(players: Mapping[str, Player]) -> GraphRecord:
+    """The default graph's record. Its `frozen` is only known once the session has started."""
+    losses = {
+        name: ", ".join(sorted({term.name for term in player.terms})) or "unnamed"
+        for name, player in players.items()
+    }
+    pretrained = collections.defaultdict(list)
     for source, variable, _ in per_graph(Mirrors):
         if is_pretrained(source):
-            groups[variable.op.name.rpartition("/")[0]].append(source)
+            pretrained[variable.op.name.rpartition("/")[0]].append(source)
     with outside_graph():
-        return {name: digest(*(w.numpy() for w in group)) for name, group in groups.items()}
+        backbones = {name: digest(*(w.numpy() for w in x)) for name, x in pretrained.items()}
+    return GraphRecord(losses, slot_owners(), backbones, frozen={})
 
 
-def _loss(player: Player) -> str:
-    """Its terms, and a digest of the kinds of op and the numbers between it and the networks."""
-    scopes = [network.scope for network in per_graph(Networks)]
-    pending, ops = [loss.op for loss in player.losses], set()
-    while pending:
-        if (op := pending.pop()) not in ops and not any(in_scope(op, scope) for scope in scopes):
-            ops.add(op)
-            pending += [tensor.op for tensor in op.inputs]
-    constants = (op.outputs[0] for op in ops if op.type == "Const")
-    numbers = {
-        float(tf.get_static_value(c)) for c in constants if c.dtype.is_floating and c.shape == ()
-    }
-    formula = digest(sorted({op.type for op in ops} - _PLUMBING), sorted(numbers))[:6]
-    return f"{', '.join(sorted({term.name for term in player.terms})) or 'unnamed'} (#{formula})"
-
-
-def extended(history: list[Values], step: int, now: Values) -> list[Values]:
+def extend_history(history: History, step: int, record: GraphRecord) -> History:
     """The history once a session has started from `step`, which is -1 for a new run."""
     kept = [entry for entry in history if entry["after"] < step]
-    return kept if kept and kept[-1] | now == kept[-1] else [*kept, {"after": step, **now}]
+    entry = {"format": FORMAT, **record._asdict()}
+    return kept if kept and kept[-1] | entry == kept[-1] else [*kept, {"after": step, **entry}]
 
 
-def entry_for(history: list[Values], step: int) -> Values:
-    """What the history says of the graph that saved this step."""
-    return next((entry for entry in reversed(history) if entry["after"] < step), {})
+def under_todays_names(
+    saved: Values, history: History, step: int, *, unclear_is_new: bool = False
+) -> tuple[Values, GraphRecord]:
+    """A checkpoint's values and its record, upgraded, and with the losses' models renumbered.
+
+    Args:
+        saved: The checkpoint's values.
+        history: The run's history.
+        step: The checkpoint's global step.
+        unclear_is_new: Whether models that cannot be told apart start afresh, or are refused.
+    """
+    entry = next((entry for entry in reversed(history) if entry["after"] < step), {})
+    saved, entry = upgrade_checkpoint(saved, entry)
+    record = GraphRecord(*(entry.get(field, {}) for field in GraphRecord._fields))
+    prefixes = _todays_prefixes(saved, unclear_is_new)
+
+    def renamed(name: str) -> str:
+        return _PREFIX.sub(lambda found: prefixes.get(found[0], found[0]), name)
+
+    return {renamed(name): value for name, value in saved.items()}, record._replace(
+        slots={slot: renamed(owner) for slot, owner in record.slots.items()},
+        frozen={renamed(name): digest for name, digest in record.frozen.items()},
+    )
 
 
-def adapted(saved: Values, then: Values, step: int, now: Values) -> tuple[Values, set[str]]:
-    """A checkpoint's values under today's names, and the variables that start afresh."""
-    for name, backbone in now["backbones"].items():
-        if then.get("backbones", {}).get(name, backbone) != backbone:
+def _todays_prefixes(saved: Values, unclear_is_new: bool) -> dict[str, str]:
+    """Maps each stored model's prefix to today's, or to one that no variable has."""
+    stored_models = _by_signature({name: np.shape(value) for name, value in saved.items()})
+    current_models = _by_signature({v.op.name: sizes(v) for v in v1.global_variables()})
+    prefixes: dict[str, str] = {}
+    for signature, stored in stored_models.items():
+        current = current_models.get(signature, [])
+        if len(current) == len(stored):
+            prefixes |= dict(zip(stored, current, strict=True))
+        elif current and not unclear_is_new:
+            raise ValueError(
+                f"The run's losses had {len(stored)} models or variables with the weights "
+                f"{dict(signature)}, and now have {len(current)}, so it is unclear which is which. "
+                "Give a new variable a `name` of its own, or use a new folder and "
+                "`warm_start_from`."
+            )
+        else:
+            prefixes |= {prefix: prefix.replace("/", "/former_", 1) for prefix in stored}
+    return prefixes
+
+
+def _by_signature(shapes: Mapping[str, Any]) -> dict[Signature, list[str]]:
+    """The prefixes of the losses' models, in their order."""
+    weights, models = collections.defaultdict(list), collections.defaultdict(list)
+    for name in sorted(shapes, key=natural_key):
+        if found := re.fullmatch(rf"({_PREFIX.pattern})(\w+)", name):
+            weights[found[1]].append((found[2], shapes[name]))
+    for prefix, signature in weights.items():
+        models[tuple(signature)].append(prefix)
+    return models
+
+
+def check_backbones(stored: Mapping[str, str], current: Mapping[str, str]) -> None:
+    for name, backbone in current.items():
+        if stored.get(name, backbone) != backbone:
             raise ValueError(
                 f"The run was trained with another backbone in {name!r}. Give `networks.backbone` "
-                "the same weights and stages, or use another folder."
+                "the same weights and stages, or train that network afresh in another folder."
             )
-    for player, loss in now["losses"].items():
-        if (before := then.get("losses", {}).get(player, loss)) != loss:
+
+
+def check_changes(stored: GraphRecord, current: GraphRecord, step: int) -> None:
+    """Refuses another backbone, and announces another loss."""
+    check_backbones(stored.backbones, current.backbones)
+    for player, loss in current.losses.items():
+        if (before := stored.losses.get(player, loss)) != loss:
             log.warning(
                 "The %s's loss has changed at step %d, from %s to %s.", player, step, before, loss
             )
-    return _with_slots(_with_counters(saved), then["slots"], now["slots"])
 
 
-def _with_counters(saved: Values) -> Values:
+def match_counters(saved: Values) -> Values:
     """Counters are numbered in the order of the calls that made them, used or not."""
     names, moving = [v.op.name for v in v1.global_variables()], per_graph(Counters).moving
-    for kind in ("batches", "lazy"):
-        pattern = re.compile(rf"{Role.COUNTER}{kind}_\d+")
-        then, now = (
-            sorted(filter(pattern.fullmatch, side), key=lambda n: (len(n), n))
-            for side in (saved, names)
-        )
-        used_then, used_now = [n for n in then if saved[n]], [n for n in now if n in moving]
-        if then != now and len(used_then) == len(used_now):
-            positions = dict(zip(used_now, map(saved.get, used_then), strict=True))
-            saved = {name: x for name, x in saved.items() if name not in then}
-            saved |= dict.fromkeys(now, np.int64(0)) | positions
-        elif then != now and used_then and used_now and kind == "batches":
+    for kind in "batches", "lazy":
+        is_counter = re.compile(rf"{Role.COUNTER}{kind}_\d+").fullmatch
+        stored, current = (sorted(filter(is_counter, x), key=natural_key) for x in (saved, names))
+        if stored == current:
+            continue
+        positions = [saved[name] for name in stored if saved[name]]
+        used = [name for name in current if name in moving]
+        if len(positions) == len(used):
+            saved = {name: value for name, value in saved.items() if name not in stored}
+            saved |= dict.fromkeys(current, np.int64(0)) | dict(zip(used, positions, strict=True))
+        elif positions and used and kind == "batches":
             warn(
-                f"The run drew from {len(used_then)} calls of `data.batches`, and now draws from "
-                f"{len(used_now)}. They take its positions in the order of the calls."
+                f"The run drew from {len(positions)} calls of `data.batches`, and now draws from "
+                f"{len(used)}. They take its positions in the order of the calls."
             )
     return saved
 
 
-def _with_slots(saved: Values, then: Values, now: Values) -> tuple[Values, set[str]]:
-    """Slots follow their variables. Those of a variable that was not trained start afresh."""
-    shapes = {v.op.name: v.shape for v in v1.global_variables()}
-    old, new = _keyed(then, saved), _keyed(now, shapes)
-    if old == new or {key[:2] for key in old} != {key[:2] for key in new}:
-        return saved, set()  # Another kind of optimizer is refused by its variables' names.
-    fresh = {name for key, name in new.items() if key not in old}
+class _Slot(NamedTuple):
+    """What a slot is, whatever its name."""
+
+    optimizer: str
+    kind: str  # Such as "momentum".
+    owner: str  # The variable that it is kept for.
+    turn: int  # Among slots that are otherwise equal.
+
+
+def match_slots(
+    saved: Values, stored: GraphRecord, current: GraphRecord
+) -> tuple[Values, set[str]]:
+    """Returns the values with the slots under today's names, and the slots that start afresh."""
+    old = _slots(saved, stored.slots)
+    new = _slots({variable.op.name for variable in v1.global_variables()}, current.slots)
+    old_kinds, new_kinds = ({(x.optimizer, x.kind) for x in slots} for slots in (old, new))
+    if old == new or old_kinds != new_kinds:
+        return saved, set()  # Another kind of optimizer is refused later, by its variables' names.
+    carried = {name: saved[old[slot]] for slot, name in new.items() if slot in old}
+    fresh = set(new.values()) - carried.keys()
     log.warning(
         "The variables that are trained have changed. Of the optimizers' state, %d variables "
         "carry on and %d start afresh.",
-        len(new) - len(fresh),
+        len(carried),
         len(fresh),
     )
-    values = {name: x for name, x in saved.items() if name not in old.values()}
-    return values | {name: saved[old[key]] for key, name in new.items() if key in old}, fresh
+    return {name: x for name, x in saved.items() if name not in old.values()} | carried, fresh
 
 
-def _keyed(owners: Values, names: Mapping[str, Any]) -> dict[tuple[str, str, str, int], str]:
-    """Each slot's name, by its optimizer, kind and variable, and its number among equal ones."""
-    keyed, seen = {}, collections.Counter[Any]()
-    for name in sorted(names, key=lambda name: (len(name), name)):
+def _slots(names: Collection[str], owners: Mapping[str, str]) -> dict[_Slot, str]:
+    """The name of each slot among the variables `names`."""
+    slots, turns = {}, collections.Counter[tuple[str, str, str]]()
+    for name in sorted(names, key=natural_key):
         parent, _, last = name.rpartition("/")
         if name in owners:
             key = parent, last.partition("_")[2], owners[name]
@@ -135,6 +202,6 @@ def _keyed(owners: Values, names: Mapping[str, Any]) -> dict[tuple[str, str, str
             key = "", last, parent
         else:
             continue
-        keyed[(*key, seen[key])] = name
-        seen[key] += 1
-    return keyed
+        slots[_Slot(*key, turns[key])] = name
+        turns[key] += 1
+    return slots

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,17 +11,13 @@ import tensorflow as tf
 from gantrain._base.checks import warn
 from gantrain._base.graphs import attached, per_graph, v1
 from gantrain._base.roles import OPTIONAL, Role, role_of
+from gantrain._graph.examples import Withheld
 from gantrain._graph.network import Networks
 from gantrain._graph.updates import targets
-from gantrain._graph.withheld import Withheld
-from gantrain._keras.mirrors import Mirrors, bound
-from gantrain._store.changes import adapted, entry_for
+from gantrain._keras.mirrors import Mirrors, bound_to_mirrors
+from gantrain._store import changes
 from gantrain._store.folder import RunFolder, log
 from gantrain._store.frozen import FrozenWeights
-from gantrain._store.loss_weights import under_todays_names
-
-# Gets a function that reads the values to be saved, and whether they are the run's last.
-Listener = Callable[[Callable[[], dict[str, Any]], bool], None]
 
 
 class Loader:
@@ -76,11 +72,15 @@ def read_for_warm_start(folder: RunFolder) -> tuple[int, dict[str, Any]]:
     A swap inside a network that is trained is refused: the rest was fitted to the old values.
     """
     step, saved = folder.read()
-    saved, then = under_todays_names(saved, entry_for(folder.history(), step), unclear_is_new=True)
+    saved, record = changes.under_todays_names(saved, folder.history(), step, unclear_is_new=True)
     frozen = per_graph(FrozenWeights)
-    swapped = frozen.swapped(then["frozen"], saved)
+    swapped = frozen.swapped(record.frozen, saved)
     frozen.refuse(swapped - frozen.standalone, folder.path)
-    return step, saved | frozen.values(swapped)
+    backbones = changes.describe_graph({}).backbones.items()
+    changes.check_backbones(
+        record.backbones, {k: x for k, x in backbones if role_of(k) is Role.MODEL}
+    )
+    return step, saved | frozen.from_script(swapped)
 
 
 def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None:
@@ -126,7 +126,7 @@ class Checkpoints:
 
         objects = v1.get_collection(v1.GraphKeys.SAVEABLE_OBJECTS)
         if isinstance(saver, tf.train.Checkpoint):
-            with bound(mirror[:2] for mirror in self._mirrors):
+            with bound_to_mirrors(mirror[:2] for mirror in self._mirrors):
                 objects += tf.__internal__.tracking.ObjectGraphView(saver).frozen_saveable_objects()
         elif saver is not None:
             by_the_hour = saver.saver_def.keep_checkpoint_every_n_hours < 10000
@@ -148,17 +148,21 @@ class Checkpoints:
         weights = [tf.reduce_all(tf.math.is_finite(v)) for v in v1.trainable_variables()]
         self._finite = tf.reduce_all(tf.stack([True, *weights]))
 
-    def restore(self, session: v1.Session, step: int, values: dict[str, Any], now: Any) -> None:
-        """`now` is what `describe_graph` says of this graph."""
+    def restore(
+        self, session: v1.Session, step: int, values: dict[str, Any], current: changes.GraphRecord
+    ) -> None:
+        """Gives the session a checkpoint's values. `current` describes the session's graph."""
         variables = self._loader.variables
         saved = {
             name: value
             for name, value in values.items()
             if name not in self._object_keys and "ATTRIBUTES" not in name and name[0] != "_"
         }
-        saved, then = under_todays_names(saved, entry_for(self.folder.history(), step))
-        self.frozen_before = then["frozen"]
-        saved, loose = adapted(saved, then, step, now)
+        saved, stored = changes.under_todays_names(saved, self.folder.history(), step)
+        self.frozen_before = stored.frozen
+        changes.check_changes(stored, current, step)
+        # The loose variables are those that only the checkpoint, or only the graph, may have.
+        saved, loose = changes.match_slots(changes.match_counters(saved), stored, current)
         loose |= {name for name in saved.keys() ^ variables.keys() if role_of(name) in OPTIONAL}
         check_fit(
             self.folder,
@@ -207,15 +211,15 @@ class Checkpoints:
             by_time or (steps and step // steps > self.saved_step // steps)
         )
 
-    def save(self, session: v1.Session, listeners: Iterable[Listener], last: bool) -> None:
+    def save(self, session: v1.Session, hooks: Iterable[Any], last: bool) -> None:
         """All workers call this together, and the chief writes."""
         step = int(session.run(self._step))
         if not session.run(self._finite):
             raise FloatingPointError(f"The weights are not finite at global step {step}.")
         self._mirrors.refresh(session)
         try:
-            for listener in listeners:
-                listener(lambda: session.run(self._loader.variables), last)
+            for hook in hooks:
+                hook.before_save(last)
         finally:
             if self._is_chief and step != self.saved_step:
                 self.write(session, self.folder, step)

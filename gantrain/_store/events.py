@@ -1,19 +1,26 @@
-"""A run folder's TensorBoard events, as one history across crashes and resumes."""
+"""A run's TensorBoard events and `metrics.jsonl`, as one history across crashes and resumes.
 
+A script may write lines of its own to `metrics.jsonl`. They stay, and gantrain's go on after them.
+"""
+
+import contextlib
+import json
+import math
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from tensorboard.backend.event_processing.event_file_loader import RawEventFileLoader
 
-from gantrain._base.faults import naming
 from gantrain._base.graphs import v1
 
 HEALTH = "health/"  # Before the tags of the curves that the rules read.
+# `json.dumps` puts no space after the brace, so this tells our lines from those of a script.
+_START = b'{ "step": '
 
 
 class EventWriter:
@@ -24,14 +31,15 @@ class EventWriter:
         # Without the nanoseconds, two writers that start within a second would share a name.
         now = time.time_ns()
         self._path = folder / f"events.out.tfevents.{now // 10**9}.{socket.gethostname()}.{now}"
-        with naming(self._path):
-            self._records = tf.io.TFRecordWriter(str(self._path))
+        self._records = tf.io.TFRecordWriter(str(self._path))
         self._add(None, file_version="brain.Event:2")
 
     def add_event(self, event: v1.Event) -> None:
-        with naming(self._path):
+        try:
             self._records.write(event.SerializeToString())
-        self.flush()
+            self._records.flush()
+        except tf.errors.OpError as error:  # An OutOfRangeError would pass for the data's end.
+            raise OSError(f"Could not write {self._path}: {error.message}") from error
 
     def add_summary(self, summary: v1.Summary | bytes, global_step: int | None = None) -> None:
         parsed = v1.Summary.FromString(summary) if isinstance(summary, bytes) else summary
@@ -47,18 +55,11 @@ class EventWriter:
         self.add_event(v1.Event(wall_time=time.time(), step=int(step or 0), **content))
 
     def flush(self) -> None:
-        with naming(self._path):
-            self._records.flush()
+        """Each event has been written already."""
 
     def close(self) -> None:
-        with naming(self._path):
+        with contextlib.suppress(tf.errors.OpError):  # `add_event` has raised any such error.
             self._records.close()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def scalar_summary(scalars: Mapping[str, float]) -> v1.Summary:
@@ -75,17 +76,12 @@ def read(logdir: Path, wanted: Callable[[v1.Event], bool]) -> list[v1.Event]:
     """The wanted summary events, without those that a resume has replaced."""
     events: list[v1.Event] = []
     for path in sorted(logdir.glob("events.out.tfevents.*")):
-        for event in _events_in(path):
+        for event in map(v1.Event.FromString, RawEventFileLoader(str(path)).Load()):
             if event.session_log.status == v1.SessionLog.START:
                 events = [earlier for earlier in events if earlier.step < event.step]
             elif event.summary.value and wanted(event):
                 events.append(event)
     return events
-
-
-def _events_in(path: Path) -> Iterator[v1.Event]:
-    with naming(path):
-        yield from map(v1.Event.FromString, RawEventFileLoader(str(path)).Load())
 
 
 def is_health(event: v1.Event) -> bool:
@@ -105,3 +101,57 @@ def rewind(logdir: Path, writer: EventWriter, step: int) -> None:
     writer.add_session_log(v1.SessionLog(status=v1.SessionLog.START), step)
     for event in metrics:
         writer.add_event(event)
+
+
+class MetricsFile:
+    """Opening it drops gantrain's lines past `step`, which a resumed run is about to log anew."""
+
+    def __init__(self, folder: Path, step: int) -> None:
+        self._path = folder / "metrics.jsonl"
+        text = self._path.read_bytes() if self._path.exists() else b""
+        lines = text.splitlines(keepends=True)
+        steps = list(map(_step_of, lines))
+        first = next((i for i, at in enumerate(steps) if at >= step), len(lines))
+        later = list(zip(lines[first:], steps[first:], strict=True))
+        # The last lines, which may still grow, and their bytes as they are in the file.
+        self._rows: dict[float, Any] = {at: json.loads(line) for line, at in later if at == step}
+        self._tail = b"".join(lines[first:])
+        if self._tail:
+            self._write(kept=b"".join(line for line, at in later if at < step))
+
+    def add(self, step: int, scalars: Mapping[str, float]) -> None:
+        row = self._rows.setdefault(step, {"step": step})
+        for name, value in scalars.items():
+            row["step_" if name == "step" else name] = value if math.isfinite(value) else None
+        self._write(newest=step)
+
+    def _write(self, kept: bytes = b"", newest: int | None = None) -> None:
+        """Replaces the tail with `kept` and the rows, or appends if the tail has been changed."""
+        with self._path.open("a+b") as file:
+            start = max(file.tell() - len(self._tail), 0)
+            file.seek(max(start - 1, 0))
+            before, tail = file.read(min(start, 1)), file.read()
+            if tail == self._tail:
+                file.truncate(start)
+            else:
+                kept, before = b"", before + tail
+                self._rows = {step: row for step, row in self._rows.items() if step == newest}
+            if (before + kept)[-1:] not in (b"", b"\n"):
+                kept += b"\n"
+            steps = sorted(self._rows)
+            lines = [b"{ " + json.dumps(self._rows[step]).encode()[1:] + b"\n" for step in steps]
+            file.write(kept + b"".join(lines))
+        # A round's summaries are logged under the step that it started at, after its hooks have
+        # logged the next one. So the last two lines may still be rewritten.
+        self._rows = {step: self._rows[step] for step in steps[-2:]}
+        self._tail = b"".join(lines[-2:])
+
+
+def _step_of(line: bytes) -> float:
+    """-1 for a script's line, which always stays, and infinity for one that a kill cut short."""
+    if not _START.startswith(line[: len(_START)]):
+        return -1
+    try:
+        return int(json.loads(line)["step"])
+    except (TypeError, ValueError):
+        return -1 if line.endswith(b"\n") else math.inf

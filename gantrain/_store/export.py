@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,14 +13,17 @@ import keras
 import tensorflow as tf
 
 from gantrain import features, networks  # noqa: F401  These register the library's layers.
+from gantrain._base.files import digest
 from gantrain._base.outputs import check_output, output
-from gantrain._base.roles import Role
+from gantrain._base.roles import Role, role_of
 from gantrain._graph.network import Network
 from gantrain._keras.mirrors import is_pretrained, make_eager, outside_graph, positional_name
 from gantrain._keras.saving import safe_mode, update_constants
 from gantrain._store import keras_files, saved_model
+from gantrain._store.changes import check_backbones
 from gantrain._store.checkpoints import check_fit
 from gantrain._store.folder import RunFolder
+from gantrain._store.migrations import natural_key
 
 PathLike = str | os.PathLike[str]
 
@@ -37,9 +40,11 @@ def restore(
     discriminator: Any = None,
     *,
     averaged: Any = None,
-    others: Mapping[str, keras.Layer] | None = None,
+    others: Mapping[str, Any] | None = None,
 ) -> int:
     """Sets built Keras models to the weights of a run's newest checkpoint, and returns its step.
+
+    Where a function calls several models, give a list of them, in the order of their first use.
 
     Args:
         logdir: The run folder.
@@ -50,21 +55,22 @@ def restore(
     """
     folder = RunFolder(logdir)
     step, saved = folder.read()
-    wanted = list((others or {}).items())
+    wanted = dict(others or {})
     for player, prefix, models in [
         ("generator", "", generator),
         ("discriminator", "", discriminator),
         ("generator", Role.AVERAGE, averaged),
     ]:
         if models is not None:
-            scopes = _scopes(folder, player)
-            models = models if isinstance(models, tuple | list) else [models]
-            if len(models) != len(scopes):
-                raise ValueError(f"Give a {player} for each of {scopes}, not {len(models)}.")
-            wanted += [(prefix + scope, model) for scope, model in zip(scopes, models, strict=True)]
+            scopes = [prefix + scope for scope in _scopes(folder, player)]
+            if len(scopes) > 1 and not (
+                isinstance(models, Sequence) and len(models) == len(scopes)
+            ):
+                raise ValueError(f"Give a {player} for each of {scopes}.")
+            wanted |= zip(scopes, models if len(scopes) > 1 else [models], strict=True)
     if not wanted:
         raise ValueError("Give `restore` at least one model to fill.")
-    found = [(model, _weights_for(model, scope, folder, saved)) for scope, model in wanted]
+    found = [pair for x in wanted for pair in _weights_for(wanted[x], x, folder, saved)]
     for model, weights in found:
         _set_weights(model, weights)
     return step
@@ -145,7 +151,7 @@ def load(
         model(*keras.tree.map_structure(_example, inputs), training=False)  # Builds it.
     if any(name.startswith(f"{Role.AVERAGE}{scope}/") for name in saved):
         scope = Role.AVERAGE + scope
-    _set_weights(model, _weights_for(model, scope, folder, saved))
+    _set_weights(*_weights_for(model, scope, folder, saved)[0])
     return Loaded(model, inputs, step)
 
 
@@ -198,7 +204,7 @@ def _fill_function(
         network = Network(function, scope, training=False)
         network(*keras.tree.map_structure(_example, inputs))
     weights = {m.variable.op.name: m.source for m in network.weights.mirrors.values()}
-    if len(network.own_variables) > len(weights):
+    if sum(role_of(v.op.name) is not Role.SEED for v in network.own_variables) > len(weights):
         raise ValueError("For a `get_variable` network, use `GANEstimator.export_saved_model`.")
     weights = {name: weight for name, weight in weights.items() if not is_pretrained(weight)}
     pattern = re.compile(rf"{re.escape(scope)}/\d+/\d+_\w*")
@@ -218,14 +224,8 @@ def _deserialized(config: Any) -> Any:
 
 def _description(folder: RunFolder, scope: str) -> tuple[dict[str, Any], list[Any]]:
     """What the manifest has on a generator, and its inputs."""
-    try:
-        if (stored := folder.manifest["models"].get(scope)) is not None:
-            return stored, [*_deserialized(stored["inputs"])]
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise ValueError(
-            f"{folder.path / 'gantrain.json'} does not describe the inputs of {scope!r} under "
-            '"models". Use `gantrain.restore`, which needs no description.'
-        ) from error
+    if (stored := folder.manifest.get("models", {}).get(scope)) and stored["inputs"] is not None:
+        return stored, [*_deserialized(stored["inputs"])]
     raise ValueError(
         f"The generator in {folder.path} was not one Keras model. Pass its function as "
         "`generator`, which for a run of an earlier release needs one resume first. Or use "
@@ -257,34 +257,52 @@ def _example(spec: Any) -> Any:
 
 
 def _scopes(folder: RunFolder, player: str) -> list[str]:
-    players = folder.manifest.get("scopes")
-    scopes = players.get(player) if isinstance(players, dict) else None
-    if not (scopes and isinstance(scopes, list) and all(isinstance(s, str) for s in scopes)):
+    if not (scopes := folder.manifest.get("scopes", {}).get(player)):
         raise ValueError(f"{folder.path} does not say which scope is the {player}'s.")
     return list(scopes)
 
 
 def _weights_for(
-    model: keras.Layer, scope: str, folder: RunFolder, saved: dict[str, Any]
-) -> list[Any]:
-    """The values of the first Keras model in the scope that has this one's architecture."""
-    if not model.weights:
-        raise ValueError(f"{model.name!r} has no weights yet. Build it, or call it once.")
-    pattern = re.compile(rf"({re.escape(scope)}/\d+/)\d+_\w*")
+    models: Any, scope: str, folder: RunFolder, saved: dict[str, Any]
+) -> list[tuple[keras.Layer, list[Any]]]:
+    """Pairs each of the models with the values of one in the scope that has its architecture."""
+    pattern = re.compile(rf"({re.escape(scope)}/\d+)/\d+_\w*")
     groups: dict[str, dict[str, Any]] = {}
-    for name in sorted(saved):
+    for name in sorted(saved, key=natural_key):
         if match := pattern.fullmatch(name):
-            groups.setdefault(match[1], {})[name] = saved[name]
-    errors = []
-    # The largest goes first, so that it is the one an error describes.
-    for prefix, group in sorted(groups.items(), key=lambda item: -len(item[1])):
-        shapes = {prefix + name: weight.shape for name, weight in _stored(model).items()}
-        try:
-            check_fit(folder, group, shapes)
-            return [group[name] for name in shapes]
-        except ValueError as error:
-            errors.append(error)
-    raise errors[0] if errors else ValueError(f"{folder.path} has no Keras weights in {scope!r}.")
+            groups.setdefault(match[1], {})[name.rpartition("/")[2]] = saved[name]
+    if not groups:
+        raise ValueError(f"{folder.path} has no Keras weights in {scope!r}.")
+    models, pairs = list(models) if isinstance(models, tuple | list) else [models], []
+    for model in models:
+        if not model.weights:
+            raise ValueError(f"{model.name!r} has no weights yet. Build it, or call it once.")
+        shapes = _shapes(_stored(model))
+        fitting = [prefix for prefix, group in groups.items() if _shapes(group) == shapes]
+        twins = [other for other in models if _shapes(_stored(other)) == shapes]
+        if not fitting:  # The error describes the largest.
+            largest = max(groups, key=lambda prefix: len(groups[prefix]))
+            check_fit(
+                folder,
+                {f"{largest}/{name}": value for name, value in groups[largest].items()},
+                {f"{largest}/{name}": weight.shape for name, weight in _stored(model).items()},
+            )
+        if len(fitting) != len(twins):
+            raise ValueError(
+                f"{scope!r} has {len(fitting)} models like {model.name!r}, not {len(twins)}. Give "
+                "`restore` a list of them all, in the order of their first use."
+            )
+        prefix = fitting[twins.index(model)]
+        with outside_graph():
+            if pretrained := [w.numpy() for w in model.weights if is_pretrained(w)]:
+                stored = (folder.history() or [{}])[-1].get("backbones", {})
+                check_backbones(stored, {prefix: digest(*pretrained)})
+        pairs.append((model, [groups[prefix][name] for name in shapes]))
+    return pairs
+
+
+def _shapes(weights: Mapping[str, Any]) -> dict[str, tuple[int, ...]]:
+    return {name: tuple(weight.shape) for name, weight in weights.items()}
 
 
 def _stored(model: keras.Layer) -> dict[str, keras.Variable]:

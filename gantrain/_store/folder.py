@@ -1,6 +1,8 @@
-"""The run folder on disk. `docs/formats.md` describes its layout."""
+"""The run folder and its checkpoint files on disk. `docs/formats.md` describes the layout."""
 
+import collections
 import contextlib
+import errno
 import logging
 import os
 import re
@@ -13,22 +15,49 @@ import filelock
 import tensorflow as tf
 
 from gantrain._base.checks import warn
-from gantrain._base.faults import NO_ROOM, fault_in, naming
 from gantrain._base.files import (
+    atomic_write,
     put_in_place,
     read_versioned,
-    replacing,
+    sha256,
     unless_in_use,
     write_versioned,
 )
-from gantrain._store import bundles
 from gantrain._store.remote import Remote, is_url
 
+ENDINGS = ".index", ".data-00000-of-00001"
 log = logging.getLogger("gantrain")
 
 _FILE = re.compile(r"model\.ckpt-(0|[1-9][0-9]*)\.(index|data-00000-of-00001)")
 # TensorFlow reads these as a pattern, and cannot take the bytes that are not UTF-8.
 _MISREAD = re.compile(r"[*?\[\ud800-\udfff]" + ("" if os.sep == "\\" else r"|\\"))
+
+
+class DamagedError(OSError):
+    """The files can be read, and are wrong or missing."""
+
+
+def values(prefix: str) -> Iterator[tuple[str, Any]]:
+    """A checkpoint's values, each checked against its checksum."""
+    try:
+        reader = tf.train.load_checkpoint(prefix)
+        for name, dtype in reader.get_variable_to_dtype_map().items():
+            if dtype != tf.variant:
+                yield name, reader.get_tensor(name)
+    except tf.errors.ResourceExhaustedError:
+        raise
+    except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
+        # TensorFlow may call a file that it cannot read a missing one. Python raises the cause.
+        for file in filter(os.path.lexists, (Path(prefix + ending) for ending in ENDINGS)):
+            sha256(file)
+        if os.strerror(errno.EIO) in str(error):  # The disk failed, if only for a moment.
+            raise OSError(f"Could not read {prefix}: {error}") from error
+        raise DamagedError(str(error)) from error
+
+
+def check_written(prefix: str) -> None:
+    """Reads a new checkpoint back, since TensorFlow misses some failed writes."""
+    collections.deque(values(prefix), maxlen=0)
 
 
 class RunFolder:
@@ -49,10 +78,7 @@ class RunFolder:
         self._check_is_ours()
         self.path.mkdir(parents=True, exist_ok=True)
         try:
-            with (
-                naming(self.path / ".lock"),
-                self.remote.turn if self.remote else contextlib.nullcontext(),
-            ):
+            with self.remote.turn if self.remote else contextlib.nullcontext():
                 lock = filelock.FileLock(self.path / ".lock").acquire(blocking=False)
         except filelock.Timeout:
             raise RuntimeError(
@@ -81,20 +107,7 @@ class RunFolder:
 
     def history(self) -> list[dict[str, Any]]:
         """What the manifest says of the graphs behind the checkpoints."""
-
-        def is_entry(entry: Any) -> bool:
-            match entry:
-                case {"after": int() | float(), "losses": dict(), "slots": dict(slots)}:
-                    return all(isinstance(owner, str) for owner in slots.values())
-            return False
-
-        history = self.manifest.get("history", [])
-        if not isinstance(history, list) or not all(map(is_entry, history)):
-            raise ValueError(
-                f'{self._manifest} is damaged: its "history" is not a list of entries with '
-                '"after", "losses" and "slots". The run resumes without that field, so remove it.'
-            )
-        return history
+        return list(self.manifest.get("history", []))
 
     def prefix(self, step: int) -> str:
         return str(self.path / f"model.ckpt-{step}")
@@ -111,13 +124,12 @@ class RunFolder:
         self.damaged = []
         # The list also names a checkpoint whose files have gone.
         state = self.path / "checkpoint"
-        with naming(state):
-            text = state.read_bytes() if state.exists() else b""
+        text = state.read_bytes() if state.exists() else b""
         listed = re.findall(rb'model\.ckpt-(\d+)"', text)[:1]
         for step in sorted({*self.steps(), *map(int, listed)}, reverse=True):
             try:
-                return step, dict(bundles.values(self.prefix(step)))
-            except bundles.DamagedError as error:
+                return step, dict(values(self.prefix(step)))
+            except DamagedError as error:
                 warn(f"The checkpoint {self.prefix(step)} is damaged, so it is skipped: {error}")
                 self.damaged.append(step)
         if self.damaged:
@@ -152,19 +164,14 @@ class RunFolder:
         try:
             partial.mkdir(exist_ok=True)
             yield (prefix := str(partial / f"model.ckpt-{step}"))
-            bundles.check_written(prefix)
-            for ending in reversed(bundles.ENDINGS):  # The data, then the index that announces it.
+            check_written(prefix)
+            for ending in reversed(ENDINGS):  # The data, then the index that announces it.
                 put_in_place(Path(prefix + ending), Path(self.prefix(step) + ending))
         except (OSError, tf.errors.OpError) as error:
-            code = fault_in(error)
             # A file that is too large is an OutOfRangeError, which would pass for the data's end.
-            if not code and not isinstance(error, bundles.DamagedError | tf.errors.OutOfRangeError):
-                raise
-            cause = os.strerror(code) if code else "It was not written whole"
-            hint = " Is the disk full, or a limit reached?" if code in (None, *NO_ROOM) else ""
-            failure = OSError(f"Could not save step {step} in {self.path}: {cause}.{hint}")
-            failure.errno = code
-            raise failure from error
+            raise OSError(
+                f"Could not save step {step} in {self.path}. Is the disk full? {error}"
+            ) from error
         finally:
             self._clear_partial()
         steps = [step for step in self.steps() if self._is_own(step)]
@@ -178,7 +185,7 @@ class RunFolder:
 
     def _files(self, step: int) -> list[Path]:
         """A checkpoint's files, the index first."""
-        files = (Path(self.prefix(step) + ending) for ending in bundles.ENDINGS)
+        files = (Path(self.prefix(step) + ending) for ending in ENDINGS)
         return list(filter(os.path.lexists, files))
 
     def _is_own(self, step: int) -> bool:
@@ -212,5 +219,5 @@ class RunFolder:
         """Writes the file that `tf.train.latest_checkpoint` reads, with names that can move."""
         lines = [f'model_checkpoint_path: "model.ckpt-{steps[-1]}"\n']
         lines += [f'all_model_checkpoint_paths: "model.ckpt-{step}"\n' for step in steps]
-        with replacing(self.path / "checkpoint") as partial:
+        with atomic_write(self.path / "checkpoint") as partial:
             partial.write_text("".join(lines))

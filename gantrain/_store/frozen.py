@@ -27,6 +27,7 @@ class FrozenWeights:
     Attributes:
         given: A digest of each one's value, when this object was made.
         standalone: Those of a network, or of a loss's model, that is frozen as a whole.
+        adapted: The statistics of each `Normalization` layer that the script has fitted to data.
     """
 
     def __init__(self) -> None:
@@ -36,13 +37,16 @@ class FrozenWeights:
         self.standalone: set[str] = set()
         groups = [[model] for model in per_graph(LossWeights).models]
         groups += [network.weights.models for network in per_graph(Networks)]
+        self.adapted: dict[str, Mirror] = {}
         in_training: set[str] = set()
         for models in groups:
             members = [member for model in models for member in _members(model)]
             is_trained = any(mirror.variable.op in written for mirror, _, _ in members)
             for mirror, layer, is_buffer in members:
+                name = mirror.variable.op.name
+                if _is_adapted(layer):
+                    self.adapted[name] = mirror
                 if mirror.variable.op not in written and not (is_trained and is_buffer):
-                    name = mirror.variable.op.name
                     self._mirrors[name], self._layers[name] = mirror, layer
                     (in_training if is_trained else self.standalone).add(name)
         self.standalone -= in_training
@@ -55,7 +59,7 @@ class FrozenWeights:
             name
             for name in self.given.keys() & recorded.keys() & saved.keys()
             if self.given[name] not in (recorded[name], _digest(saved[name]))
-            and not _is_freshly_initialized(self._layers[name])
+            and (name in self.standalone or not _is_freshly_initialized(self._layers[name]))
         }
 
     def refuse(self, swapped: set[str], logdir: object) -> None:
@@ -70,9 +74,11 @@ class FrozenWeights:
                 "folder."
             )
 
-    def values(self, names: set[str]) -> dict[str, Any]:
+    def from_script(self, swapped: set[str]) -> dict[str, Any]:
+        """The values that a warm start leaves as the script set them."""
+        mirrors = {name: self._mirrors[name] for name in swapped} | self.adapted
         with outside_graph():
-            return {name: self._mirrors[name].source.numpy() for name in names}
+            return {name: mirror.source.numpy() for name, mirror in mirrors.items()}
 
     def to_record(self, session: v1.Session, earlier: Mapping[str, str]) -> dict[str, str]:
         """The digests of those whose values came from a script, and not from another run."""
@@ -89,6 +95,13 @@ def _members(model: Any) -> Iterator[tuple[Mirror, Any, bool]]:
     for weight, layer in owned if layers else [(model, None)]:
         if (mirror := per_graph(Mirrors).get(weight)) and not is_pretrained(weight):
             yield mirror, layer, not (weight.trainable or id(weight) in frozen)
+
+
+def _is_adapted(layer: Any) -> bool:
+    if not isinstance(layer, keras.layers.Normalization):
+        return False
+    with outside_graph():
+        return bool(layer.adapt_mean.numpy().any() or (layer.adapt_variance.numpy() != 1).any())
 
 
 def _is_freshly_initialized(layer: keras.Layer | None) -> bool:

@@ -1,16 +1,29 @@
-"""Upgrades the settings and checkpoints of format 1, once, as they are read. No file is changed.
+"""Upgrades what format 1 stored, once, as it is read. No file is changed.
 
 The command line reads settings before it starts TensorFlow, so only the functions for checkpoints
 import it.
+
+Format 1 chose a folder's images and labels by other rules. Each of those choices is one of a few
+readings, and the run's fingerprint, a digest of the decoded pixels, tells which.
 """
 
+import filecmp
+import hashlib
+import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from functools import partial
+from itertools import product
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gantrain._base.files import read_versioned
 from gantrain._base.roles import Role, role_of
+from gantrain.data._image_set import ImageSet, Loaded, in_memory
+from gantrain.data._listing import OUTPUTS, own_outputs
+from gantrain.data._load import load_source
 
 Values = dict[str, Any]
 
@@ -23,10 +36,25 @@ _LATER_SETTINGS: Values = {
 }
 _POOLED = re.compile(rf"({Role.POOL}.*/)values_(\d+)")
 _AVERAGES_INPUTS = re.compile(rf"{Role.AVERAGE}.*/(input_\d+|batch_sizes)")
+# The first release had no splits, tables or HEIC, and read gantrain's own pictures too.
+_FIRST: dict[str, Any] = {
+    "leave_out": lambda names: {x for x in names if x.lower().endswith((".heic", ".heif"))},
+    "ignore_splits": True,
+    "labels_from": "folders",
+}
+# The second knew fewer splits, went on without labels that it could not read, and hid whole
+# folders beside a run once that run had begun.
+_RUN = OUTPUTS["gantrain.json"] + "|(samples|recordings|damaged|projector)/.*"
+_HIDDEN = partial(own_outputs, patterns=OUTPUTS | {"gantrain.json": _RUN})
+_SECOND = [
+    {"leave_out": hidden, "ignore_splits": ignore, "labels_from": labels}
+    for hidden, ignore, labels in product((_HIDDEN, None), (False, True), (None, "none"))
+]
 
 
 def upgrade_settings(fields: Values) -> Values:
-    return _LATER_SETTINGS | fields
+    fields = _LATER_SETTINGS | fields
+    return {"keeps_best": not fields["recipe"].startswith("dcgan")} | fields
 
 
 def upgrade_checkpoint(saved: Values, entry: Values) -> tuple[Values, Values]:
@@ -49,8 +77,14 @@ def upgrade_checkpoint(saved: Values, entry: Values) -> tuple[Values, Values]:
         values.setdefault(seed, np.int64(0))
     if not any(role_of(name) is Role.LOSS for name in saved):
         values = _with_losses_by_position(values, shapes)
+    # A loss's terms were followed by a digest of its ops.
+    losses = {name: text.rpartition(" (#")[0] for name, text in entry.get("losses", {}).items()}
     slots = entry["slots"] if "slots" in entry else _slot_owners(saved, shapes)
-    return values, entry | {"slots": slots, "frozen": _frozen(saved, set(slots.values()))}
+    return values, entry | {
+        "losses": losses,
+        "slots": slots,
+        "frozen": _frozen(saved, set(slots.values())),
+    }
 
 
 def _frozen(saved: Values, trained: set[str]) -> dict[str, str]:
@@ -112,3 +146,79 @@ def _unnumbered(path: str) -> list[str]:
 def natural_key(name: str) -> str:
     """Sorts `dense` before `dense_2`, and that before `dense_10`."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(9), name)
+
+
+def load_as_released(
+    source: str | os.PathLike[str] | ImageSet,
+    size: Sequence[int] | None,
+    classes: Sequence[str] | None,
+    fingerprint: str,
+    progress: bool = False,
+) -> tuple[Loaded, bool]:
+    """Returns the run's data, and whether it has the run's fingerprint.
+
+    If no reading has, a decoder or a file has changed, and the first with the run's `classes` is
+    returned. Its `digest` is of the source's bytes. Stored as the run's fingerprint, it comes back
+    here, and must then match.
+    """
+    release, _, expected = fingerprint.rpartition(":")
+    read = partial(load_source, size=size, progress=progress, lenient=True, frames="first")
+    nearest, refusal = None, ""
+    for reading in [*_SECOND, _FIRST] if release else [_FIRST, *_SECOND]:
+        try:
+            loaded = in_memory(source) if isinstance(source, ImageSet) else read(source, **reading)
+        except ValueError as error:
+            refusal = refusal or f" ({error})"
+            continue
+        loaded = loaded._replace(digest=loaded.digest.replace("3:", "released:"))
+        if release == "released":
+            if loaded.digest == fingerprint:
+                return loaded, True
+        elif _pixel_fingerprint(loaded.data, whole=bool(release)) == expected:
+            return loaded, True
+        elif not nearest and classes is not None and loaded.data.classes == tuple(classes):
+            nearest = loaded
+    problem = "does not hold the images and labels that this run was trained on"
+    if isinstance(source, ImageSet):
+        raise ValueError(f"`data` in memory {problem}; if it is from `load`, give the path instead")
+    if not nearest:
+        raise ValueError(f"`data` {source} {problem}{refusal}")
+    return nearest, False
+
+
+def _pixel_fingerprint(data: ImageSet, whole: bool) -> str:
+    """The second release digested every image, and the first up to 1,000 training images."""
+    sha = hashlib.sha256()
+    for images in (data.images, data.held_out) if whole else (data.images,):
+        sha.update(str(None if images is None else tuple(images.shape)).encode())
+        if images is not None:
+            for image in images if whole else images[:: -(-len(images) // 1000)]:
+                sha.update(np.ascontiguousarray(image).data)
+    sha.update(b"" if data.labels is None else np.asarray(data.labels, "<i8").tobytes())
+    return sha.hexdigest()[:16]
+
+
+def is_untouched(data: Path, settings: Path) -> bool:
+    """Whether the data lies where a run's settings say, and none of it is newer than they are."""
+    path = data.expanduser().resolve()
+    written = max(each.stat().st_mtime for each in [path, *path.rglob("[!.]*")] if each.exists())
+    stored = Path(read_versioned(settings)["data"] or settings).resolve()
+    return stored == path and written <= settings.stat().st_mtime
+
+
+def held_out_rows(images: int, count: int) -> Any:
+    """The rows that a run held out before its settings listed them."""
+    return np.sort(np.random.RandomState(0).permutation(images)[:count])
+
+
+def is_copy_of_numbered_grid(path: Path) -> bool:
+    """An old `latest.png` has no seal. It may be replaced, since it has a twin that will stay."""
+    if path.name != "latest.png" or not path.is_file():
+        return False
+    numbered = sorted(path.parent.glob("[0-9]" * 7 + "*.png"), reverse=True)
+    return any(filecmp.cmp(path, other, shallow=False) for other in numbered)
+
+
+def predates_seals(score: dict[str, Any]) -> bool:
+    """An old `best.keras` is known by the score inside it, which a user's own saving drops."""
+    return "step" in score and "sealed" not in score

@@ -2,6 +2,11 @@
 
 An object appears whole or not at all. So with the files sent in the order in which a local run
 writes them, a job that is killed at any moment leaves a folder that resumes.
+
+Each file has a *stamp* that changes whenever it is written: its size with its time here, or with
+its ETag there. Comparing today's stamps with those of the last transfer tells which side has
+changed a file. A local change is sent, and a remote one is fetched. If both sides have changed one
+file, or both have trained on, sending is refused, and fetching first sets the local work aside.
 """
 
 import contextlib
@@ -12,13 +17,13 @@ import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path, PurePath
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import fsspec  # type: ignore[import-untyped]
 import tenacity
 
-from gantrain._base.files import digest, read_versioned, replacing, user_cache, write_versioned
+from gantrain._base.files import atomic_write, digest, read_versioned, user_cache, write_versioned
 
 log = logging.getLogger("gantrain")
 
@@ -44,8 +49,15 @@ def local(logdir: str | os.PathLike[str]) -> Path:
     return Remote(str(logdir)).fetch() if is_url(logdir) else Path(logdir).expanduser()
 
 
+class _Transfer(NamedTuple):
+    """A file's stamps when it was last sent or fetched."""
+
+    remote: str
+    local: str | None
+
+
 class Remote:
-    """`known` has, for each file as it was last sent or fetched, its stamps there and here."""
+    """Keeps the working copy at `path` and the objects at `url` alike."""
 
     def __init__(self, url: str) -> None:
         scheme, _, root = url.partition("://")
@@ -64,7 +76,7 @@ class Remote:
         home = user_cache("runs") / digest(_EXTRAS[scheme], self._root)
         self.path = home / "copy" / re.sub(r"^\W|[^\w.-]", "_", self._root.rpartition("/")[2])
         self.path.mkdir(parents=True, exist_ok=True)
-        self._record, self._known = home / "known.json", dict[str, list[Any]]()
+        self._record, self._known = home / "known.json", dict[str, _Transfer]()
         self.turn = filelock.FileLock(home / "lock")  # Held to start training, or to copy.
 
     def fetch(self) -> Path:
@@ -86,7 +98,7 @@ class Remote:
         try:
             self._try(self._send, "write to")
         except ConnectionError as error:
-            never_sent = all(stamp == _SENDING for stamp, _ in self._known.values())
+            never_sent = all(last.remote == _SENDING for last in self._known.values())
             if never_sent and isinstance(error.__cause__, FileNotFoundError | PermissionError):
                 raise  # No such bucket, or no right to it: a mistake, which will not pass.
             log.warning("%s. The run is safe in %s, and will be sent later.", error, self.path)
@@ -112,7 +124,8 @@ class Remote:
             ) from error
 
     def _try(self, work: Callable[[], None], verb: str) -> None:
-        self._known = read_versioned(self._record).get("known", {})
+        known = read_versioned(self._record).get("known", {})
+        self._known = {name: _Transfer(*stamps) for name, stamps in known.items()}
         try:
             _RETRYING.copy()(work)
         except FileExistsError:
@@ -124,79 +137,76 @@ class Remote:
             self._remember()
 
     def _fetch(self) -> None:
-        there, here = self._there(), self._here()
-        if there and "gantrain.json" not in there:
+        remote, local = self._remote_stamps(), self._local_stamps()
+        if remote and "gantrain.json" not in remote:
             raise FileExistsError(
-                f"{self.url} holds {min(there)!r} but no gantrain.json. In object storage, a run "
+                f"{self.url} holds {min(remote)!r} but no gantrain.json. In object storage, a run "
                 "needs a path of its own."
             )
-        unsent, changed = self._unsent(here), self._changed(there)
-        # Unless another job has trained on or the run was deleted, what is unsent still counts.
-        if (changed and not there) or any(map(_is_checkpoint, changed)):
-            if any(map(_is_checkpoint, unsent & here.keys())):
-                aside = shutil.copytree(
-                    self.path, self._record.with_name(f"unsent_{time.time_ns()}")
-                )
+        unsent, outdated = self._changed_locally(local), self._changed_remotely(remote)
+        was_deleted = outdated and not remote
+        if was_deleted or any(map(_is_checkpoint, outdated)):  # The remote run then wins.
+            if any(_is_checkpoint(name) for name in unsent if name in local):
+                aside = self._record.with_name(f"unsent_{time.time_ns()}")
+                shutil.copytree(self.path, aside)
                 log.warning("%s has changed. What had not reached it is in %s.", self.url, aside)
-            changed |= unsent
+            outdated |= unsent
         # What a cleaner of caches has removed comes back, or it would be removed there too.
-        for name in sorted(changed | there.keys() - here.keys(), key=_order):
-            if name in there:
-                with replacing(self.path / name) as partial:
+        missing = {name for name in remote if name not in local}
+        for name in sorted(outdated | missing, key=_transfer_order):
+            if name in remote:
+                with atomic_write(self.path / name) as partial:
                     self._files.get_file(f"{self._root}/{name}", str(partial))
-                self._known[name] = [there[name], _stamp(self.path / name)]
+                self._known[name] = _Transfer(remote[name], _stamp(self.path / name))
             else:
                 (self.path / name).unlink(missing_ok=True)
                 self._known.pop(name, None)
 
     def _send(self) -> None:
-        here = self._here()
-        if not (unsent := self._unsent(here)):
+        local = self._local_stamps()
+        if not (unsent := sorted(self._changed_locally(local), key=_transfer_order)):
             return
-        if "gantrain.json" not in here:
+        if "gantrain.json" not in local:
             raise FileNotFoundError(f"{self.path} has lost its gantrain.json")
-        there, trains = self._there(), any(map(_is_checkpoint, unsent))
-        for name in sorted(self._changed(there) & there.keys()):
-            if name in unsent or (trains and _is_checkpoint(name)):
+        remote, has_trained = self._remote_stamps(), any(map(_is_checkpoint, unsent))
+        for name in sorted(self._changed_remotely(remote)):
+            if name in remote and (name in unsent or (has_trained and _is_checkpoint(name))):
                 raise FileExistsError(
                     f"Another job has written {self.url}/{name}. Stop it, or use another path. "
                     f"This job's files are in {self.path}."
                 )
-        self._known |= {name: [_SENDING, None] for name in unsent}
+        self._known |= dict.fromkeys(unsent, _Transfer(_SENDING, None))
         self._remember()
-        for name in sorted(unsent & here.keys(), key=_order):
+        written = [name for name in unsent if name in local]
+        removed = [name for name in reversed(unsent) if name not in local]
+        for name in written:
             self._files.put_file(str(self.path / name), f"{self._root}/{name}")
-        for name in sorted(unsent & there.keys() - here.keys(), key=_order, reverse=True):
+        for name in filter(remote.__contains__, removed):
             self._files.rm_file(f"{self._root}/{name}")
-        there = self._there()
-        for name in unsent:
-            if name in here:
-                self._known[name] = [there[name], here[name]]
-            else:
-                del self._known[name]
+        remote = self._remote_stamps()
+        self._known = {name: last for name, last in self._known.items() if name not in removed}
+        self._known |= {name: _Transfer(remote[name], local[name]) for name in written}
 
     def _remember(self) -> None:
         write_versioned(self._record, {"url": self.url, "known": self._known})
 
-    def _unsent(self, here: dict[str, str]) -> set[str]:
+    def _changed_locally(self, stamps: dict[str, str]) -> set[str]:
         """The files that this machine has written or removed."""
-        same = {name for name, (_, stamp) in self._known.items() if stamp == here.get(name, "")}
-        return (here.keys() | self._known.keys()) - same
+        same = {name for name, last in self._known.items() if last.local == stamps.get(name, "")}
+        return {*stamps, *self._known} - same
 
-    def _changed(self, there: dict[str, str]) -> set[str]:
+    def _changed_remotely(self, stamps: dict[str, str]) -> set[str]:
         """The objects that anyone else has written or removed."""
-        same = {
-            name for name, (old, _) in self._known.items() if old in (_SENDING, there.get(name))
-        }
-        return (there.keys() | self._known.keys()) - same
+        same = {name for name, x in self._known.items() if x.remote in (_SENDING, stamps.get(name))}
+        return {*stamps, *self._known} - same
 
-    def _here(self) -> dict[str, str]:
+    def _local_stamps(self) -> dict[str, str]:
         files = {
             f.relative_to(self.path).as_posix(): f for f in self.path.rglob("*") if f.is_file()
         }
         return {name: _stamp(file) for name, file in files.items() if _is_shared(name)}
 
-    def _there(self) -> dict[str, str]:
+    def _remote_stamps(self) -> dict[str, str]:
         found = {}
         for path, info in self._files.find(self._root, detail=True).items():
             name = path.lstrip("/")[len(self._root) + 1 :]
@@ -221,7 +231,10 @@ def _is_checkpoint(name: str) -> bool:
     return name.startswith("model.ckpt-")
 
 
-def _order(name: str) -> tuple[bool, bool, bool, bool, str]:
-    """The manifest, all else, the checkpoints' data, the indices that announce it, their list."""
+def _transfer_order(name: str) -> tuple[bool, bool, bool, bool, str]:
+    """Sort key for transfers, so that a partial one never looks complete.
+
+    The manifest goes first. A checkpoint's index follows its data, and the list of them is last.
+    """
     is_list = name.rpartition("/")[2] == "checkpoint"
     return name != "gantrain.json", is_list, name.endswith(".index"), _is_checkpoint(name), name

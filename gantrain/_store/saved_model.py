@@ -11,13 +11,12 @@ from typing import Any
 import keras
 import tensorflow as tf
 
-from gantrain._base.faults import naming
 from gantrain._base.graphs import upstream, v1
 from gantrain._base.outputs import output_folder
 from gantrain._base.roles import Role, role_of
 from gantrain._graph.network import Network
 from gantrain._keras.mirrors import outside_graph
-from gantrain._store.bundles import check_written
+from gantrain._store.folder import check_written
 from gantrain._store.keras_files import portable
 from gantrain.networks._mixture import without_training_state
 
@@ -39,8 +38,7 @@ def write(generator: Callable[..., Any], inputs: Any, path: Path) -> None:
         check_servable(serve.get_concrete_function().graph.as_graph_def())
         # TensorFlow writes elsewhere first, since it misreads some paths.
         temporary = stack.enter_context(tempfile.TemporaryDirectory())
-        with naming(temporary):
-            archive.write_out(temporary, verbose=False)
+        archive.write_out(temporary, verbose=False)
         publish(temporary, path)
 
 
@@ -72,7 +70,7 @@ def check_servable(graph: v1.GraphDef) -> None:
 
 def publish(saved: str, path: Path) -> None:
     """Opens the SavedModel in the folder `saved`, and then puts a copy of it at `path`."""
-    with naming(saved), outside_graph():
+    with outside_graph():
         check_written(f"{saved}/variables/variables")
         tf.saved_model.load(saved)
     with output_folder(path, KIND) as new:

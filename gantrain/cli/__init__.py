@@ -1,6 +1,5 @@
 """The `gantrain` command. Nothing here is for import: its interface is its options."""
 
-import importlib
 import logging
 import signal
 import traceback
@@ -9,9 +8,31 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from gantrain._store.remote import is_url, local
-from gantrain.cli._arguments import parser, with_flags
+from gantrain.cli._arguments import one_line, parser, with_flags
+from gantrain.cli._check import check
 from gantrain.cli._console import say
-from gantrain.cli._errors import one_line
+from gantrain.cli._data import cache, data
+from gantrain.cli._report import report
+from gantrain.cli._sample import export, project, sample
+from gantrain.cli._score import evaluate, score
+from gantrain.cli._train import compare, train
+
+_COMMANDS = {
+    command.__name__: command
+    for command in (
+        train,
+        compare,
+        sample,
+        project,
+        export,
+        evaluate,
+        score,
+        report,
+        data,
+        cache,
+        check,
+    )
+}
 
 
 class _Say(logging.Handler):
@@ -40,7 +61,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
             _fetch_run(args)
             # Each command imports TensorFlow only once its cheap checks have passed.
-            importlib.import_module(f"gantrain.cli._{args.command}").run(args)
+            _COMMANDS[args.command](args)
     except KeyboardInterrupt:
         say("stopped.")
         return 130

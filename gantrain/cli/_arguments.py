@@ -1,4 +1,4 @@
-"""The commands and their options."""
+"""The commands and their options, and errors in one line that names those options."""
 
 import argparse
 import contextlib
@@ -11,9 +11,8 @@ from typing import Any, NoReturn
 from gantrain.cli._console import plain
 from gantrain.cli._runs import DEFAULT_RECIPE, flags
 from gantrain.data._image_set import READING_OPTIONS
-from gantrain.recipes._catalogue import catalogue
-from gantrain.recipes._options import Option
-from gantrain.recipes._recipe import DATA, options_of
+from gantrain.recipes._recipe import DATA, Option, options_of
+from gantrain.recipes._settings import catalogue
 
 _RUN = "the run folder, or its s3:// or gs:// URL"
 _METAVARS = {
@@ -25,6 +24,7 @@ _METAVARS = {
     object: "NAME|PATH",
     Path: "PATH",
 }
+_EXPLAINED = ValueError, OSError, RuntimeError, ImportError, FloatingPointError
 
 
 class _Parser(argparse.ArgumentParser):
@@ -252,3 +252,20 @@ def parser() -> argparse.ArgumentParser:
     add = command("cache", "Show the cache of decoded images and statistics.").add_argument
     add("--clear", action="store_true", help="remove its entries")
     return root
+
+
+def one_line(error: Exception) -> str:
+    if isinstance(error, OSError) and error.strerror and error.filename:
+        return f"{error.filename}: {error.strerror}"
+    # TensorFlow's errors are told by name, since importing it takes seconds. Their message has a
+    # stack trace, and the cause comes last, before the name of the node.
+    is_op_error = any(kind.__name__ == "OpError" for kind in type(error).__mro__)
+    text = str(getattr(error, "message", error) if is_op_error else error)
+    if is_op_error:
+        lines = [line.strip() for line in text.partition("[[")[0].splitlines() if line.strip()]
+        text = "".join(lines[-1:] if text.startswith("Graph execution error") else lines[:1])
+    if isinstance(error, MemoryError) or type(error).__name__ == "ResourceExhaustedError":
+        return with_flags(f"out of memory: {text}" if text else "out of memory")
+    if text and (is_op_error or isinstance(error, _EXPLAINED)):
+        return with_flags(text)
+    return f"{error!r}; --debug shows where"

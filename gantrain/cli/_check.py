@@ -5,15 +5,15 @@ import platform
 from argparse import Namespace
 from importlib import metadata
 
+from gantrain.cli._arguments import one_line
 from gantrain.cli._console import plain, show, start_tensorflow
-from gantrain.cli._errors import one_line
 
 _PACKAGES = "gantrain", "tensorflow", "keras", "numpy"
 _SETTINGS = "CUDA_VISIBLE_DEVICES", "TF_ENABLE_ONEDNN_OPTS", "TF_XLA_FLAGS", "XLA_FLAGS"
 _NO_GPU = "No GPU was found. If there is one, run this with TF_CPP_MIN_LOG_LEVEL=0 to see why."
 
 
-def run(args: Namespace) -> None:
+def check(args: Namespace) -> None:
     start_tensorflow()
     import keras
     import tensorflow as tf

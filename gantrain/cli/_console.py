@@ -5,8 +5,6 @@ import os
 import sys
 from pathlib import Path
 
-from gantrain._base.faults import naming
-
 
 def plain(text: object) -> str:
     """One line, in which a file name's control characters cannot act on the terminal."""
@@ -15,13 +13,12 @@ def plain(text: object) -> str:
 
 def show(text: str) -> None:
     """Prints a result. A failure comes now, and not as a second error when Python exits."""
-    with naming("standard output"):
-        try:
-            print(text, flush=True)
-        except OSError:
-            with contextlib.suppress(OSError):
-                sys.stdout.close()
-            raise
+    try:
+        print(text, flush=True)
+    except OSError:
+        with contextlib.suppress(OSError):
+            sys.stdout.close()
+        raise
 
 
 def say(message: str) -> None:

@@ -1,30 +1,33 @@
-"""Opening a run folder, with TensorFlow started only once the cheap checks have passed."""
+"""Opening a run folder, and writing its results. TensorFlow starts only after the cheap checks."""
 
 import dataclasses
 import os
 import re
 from argparse import Namespace
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from gantrain._base import hub
 from gantrain._base.images import is_images
+from gantrain._base.outputs import mark, output
 from gantrain.cli._console import start_tensorflow
 from gantrain.data._named import is_named
-from gantrain.recipes import _catalogue, _dataset
+from gantrain.recipes import _dataset, _settings
 from gantrain.recipes._recipe import Recipe, options_of
-from gantrain.recipes._resuming import resuming, source_run
+from gantrain.recipes._settings import resolve, source_run
 
 _FOR_COLOUR, _FOR_THE_REST = "projected", "dcgan"
 DEFAULT_RECIPE = f"{_FOR_COLOUR} for colour images, else {_FOR_THE_REST}"
 _FROM_KERAS = "mnist-full", "fashion-mnist"  # Grey images, which Keras may have to download.
-# A run that starts from another takes these from it.
-_ARCHITECTURE = "width", "preset", "layout", "clusters"
 
 
 def flags() -> dict[str, list[type[Recipe]]]:
     """The recipes that take each option."""
-    recipes = _catalogue.catalogue().values()
+    recipes = _settings.catalogue().values()
     names = dict.fromkeys(name for recipe in recipes for name in options_of(recipe))
     return {name: [recipe for recipe in recipes if name in options_of(recipe)] for name in names}
 
@@ -37,23 +40,10 @@ def plan(
     A new run must have the data of the run that it is `like`, and takes that run's split.
     """
     given = {name: options[name] for name in flags() if options.get(name) is not None}
-    name, base = options["recipe"], None
-    if any((logdir / file).exists() for file in ("settings.json", "checkpoint")):
-        base = dataclasses.replace(_catalogue.stored(logdir), steps=None, seconds=None)
-        if name and not _catalogue.is_named(base.name, name):
-            raise ValueError(f"{logdir} holds a run of {base.name}; use a new --logdir")
-    elif "warm_start" in given and Path(given["warm_start"]).is_file():
-        start_tensorflow()
-        from gantrain.recipes._warm_start import recipe_for
-
-        name = name or recipe_for(Path(given["warm_start"]))
-    elif source := source_run(given.get("warm_start")):
-        old = _catalogue.stored(source)
-        if not name or _catalogue.is_named(old.name, name):
-            base = type(old)(**{k: getattr(old, k) for k in _ARCHITECTURE if hasattr(old, k)})
-    if not (base or (name := name or (like and like.name))):
+    base = _base_recipe(logdir, options["recipe"], given.get("warm_start"))
+    if not (base := base or (like and type(like)())):
         return _by_default(given, logdir)
-    recipe = _with(base or _catalogue.get(name)(), given, logdir)
+    recipe = _with(base, given, logdir)
     if like and recipe.fingerprint is None:
         names = *_dataset.FOUND, "distortion"
         shared = {k: getattr(like, k) for k in names if getattr(recipe, k) is None}
@@ -61,16 +51,34 @@ def plan(
     return prepare(recipe, logdir)
 
 
+def _base_recipe(logdir: Path, name: str | None, warm_start: str | None) -> Recipe | None:
+    """The recipe that the flags change: the run's own, the named one, or the warm start's."""
+    if (logdir / "settings.json").exists():
+        stored = _settings.stored(logdir)
+        if name and not _settings.is_version_of(stored.name, name):
+            raise ValueError(f"{logdir} holds a run of {stored.name}; use a new --logdir")
+        return dataclasses.replace(stored, steps=None, seconds=None)
+    if warm_start and Path(warm_start).is_file():
+        start_tensorflow()
+        from gantrain.recipes._warm_start import recipe_for
+
+        name = name or recipe_for(Path(warm_start))
+    elif source := source_run(warm_start):
+        earlier = _settings.stored(source).name
+        name = earlier if not name or _settings.is_version_of(earlier, name) else name
+    return _settings.get(name)() if name else None
+
+
 def _with(recipe: Recipe, given: dict[str, Any], logdir: Path) -> Recipe:
     if foreign := sorted(given.keys() - options_of(type(recipe)).keys()):
         takers = ", ".join(other.name for other in flags()[foreign[0]])
         raise ValueError(f"the recipe {recipe.name} takes no `{foreign[0]}`, unlike {takers}")
-    return resuming(dataclasses.replace(recipe, **given), logdir)
+    return resolve(dataclasses.replace(recipe, **given), logdir)
 
 
 def _by_default(given: dict[str, Any], logdir: Path) -> tuple[_dataset.Dataset, Recipe]:
     """The recipe for colour, where the flags and the images allow it."""
-    first, second = _catalogue.get(_FOR_COLOUR), _catalogue.get(_FOR_THE_REST)
+    first, second = _settings.get(_FOR_COLOUR), _settings.get(_FOR_THE_REST)
     if not given.keys() <= options_of(first).keys() or given.get("data") in _FROM_KERAS:
         return prepare(_with(second(), given, logdir))
     dataset, recipe = prepare(_with(first(), given, logdir))
@@ -113,7 +121,7 @@ def require_run(logdir: Path) -> None:
 
 def settings_of(logdir: Path) -> Recipe | None:
     """What every recipe has, or None for a run of a script's own four steps."""
-    return _catalogue.stored_basics(logdir) if (logdir / "settings.json").exists() else None
+    return _settings.stored_basics(logdir) if (logdir / "settings.json").exists() else None
 
 
 def newest_step(logdir: Path) -> int:
@@ -177,3 +185,20 @@ def check_outside(out: Path, data: str | Path | None, flag: str = "--out") -> No
             if any(part.startswith(".") for part in target.relative_to(place).parts):
                 return
             raise ValueError(f"{flag} {out} would overwrite or add to the data in {source}")
+
+
+def write_array(
+    path: Path, kind: str, shape: tuple[int, ...], batches: Iterable[NDArray[np.uint8]]
+) -> None:
+    with output(path, kind) as partial, partial.open("wb") as file:
+        file.write(npy_header(kind, shape, "|u1"))
+        for batch in batches:
+            file.write(batch.tobytes())
+
+
+def npy_header(kind: str, shape: tuple[int, ...], dtype: str) -> bytes:
+    # The header is a Python literal, so the mark can follow it as a comment. The format wants the
+    # data to start at a multiple of 64 bytes, of which 10 come before the header.
+    header = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }} # {mark(kind)}"
+    header += " " * (-(len(header) + 11) % 64) + "\n"
+    return np.lib.format.magic(1, 0) + len(header).to_bytes(2, "little") + header.encode()

@@ -1,4 +1,4 @@
-"""`gantrain score`"""
+"""`gantrain evaluate` and `gantrain score`"""
 
 import json
 import sys
@@ -10,16 +10,65 @@ from typing import Any
 import gantrain
 from gantrain._base.outputs import is_own
 from gantrain.cli._console import plain, say, show, start_tensorflow
-from gantrain.cli._evaluate import as_json, extractor_of, statistics_path
-from gantrain.cli._runs import before_loading, check_outside
+from gantrain.cli._runs import before_loading, check_outside, load_generator, prepare
 from gantrain.data._image_set import ImageSet, Loaded, NeedsSizeError
 from gantrain.data._load import load_source
 from gantrain.recipes._dataset import reading_options
+from gantrain.recipes._scoring import scores
+from gantrain.recipes._settings import stored_basics
 
 _METRICS = "frechet", "kernel", "classes", "precision_recall"
 
 
-def run(args: Namespace) -> None:
+def evaluate(args: Namespace) -> None:
+    settings = stored_basics(args.logdir)
+    if saved := statistics_path(args):
+        check_outside(saved, settings.data, "--save-statistics")
+    dataset, _ = prepare(settings, args.logdir)
+    start_tensorflow()
+    generator, step = load_generator(args.logdir, args.best)
+    options = {"real": args.real} if args.real else {}
+    result = scores(
+        generator, dataset, extractor_of(args), args.samples, save_statistics=saved, **options
+    )
+    show(
+        json.dumps({"step": step, **as_json(result)}, indent=1)
+        if args.json
+        else f"Step {step}\n{result}"
+    )
+
+
+def extractor_of(args: Namespace, default: str | None = None) -> Any:
+    """The extractor that the flags describe, or its name if that is all there is to it."""
+    name = args.extractor or default
+    if args.resize and name != "inception":
+        raise ValueError("--resize is for --extractor inception")
+    if name == "inception":
+        return gantrain.eval.Extractor.inception(args.weights, resize=args.resize or "bilinear")
+    if args.weights and name != "dinov2":
+        raise ValueError("--weights is for --extractor inception or dinov2")
+    return gantrain.eval.Extractor.dinov2(args.weights) if args.weights else name
+
+
+def statistics_path(args: Namespace) -> Path | None:
+    path: Path | None = args.save_statistics
+    if path and path.suffix.lower() != ".npz":
+        raise ValueError(f"--save-statistics {path} must be a .npz file")
+    return path
+
+
+def as_json(result: Any) -> dict[str, Any]:
+    shares = None if result.class_shares is None else result.class_shares.tolist()
+    return {
+        "metrics": result,
+        "held_out": result.held_out,
+        "at_held_out_count": result.at_held_out_count,
+        "class_shares": shares,
+        "protocol": result.protocol,
+    }
+
+
+def score(args: Namespace) -> None:
     if args.fake is None and not args.save_statistics:
         raise ValueError("give FAKE, the images to score, or --save-statistics")
     if not set(args.metrics or ()) <= set(_METRICS):

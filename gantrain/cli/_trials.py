@@ -5,6 +5,7 @@ import functools
 import logging
 import tempfile
 import time
+import timeit
 from collections.abc import Callable
 from typing import Any
 
@@ -46,7 +47,12 @@ def trials() -> dict[str, Callable[[], Result]]:
 
 
 def _agrees(penalty: Any, precision: str = "float32", xla: bool = False) -> Result:
-    return _close(_train(penalty, precision=precision, xla=xla), _on_cpu(penalty), precision)
+    passed, found = _close(
+        _train(penalty, precision=precision, xla=xla), _on_cpu(penalty), precision
+    )
+    if precision != "float32":
+        found += f"; a convolution takes {_slowdown(precision):.1f} times as long as in float32"
+    return passed, found
 
 
 def _replicas_agree() -> Result:
@@ -164,3 +170,20 @@ def _train(
             config=config,
         )
     return [now - old for now, old in zip(weights(), before, strict=True)]
+
+
+def _slowdown(dtype: str) -> float:
+    """How many times longer a convolution and its gradients take in `dtype` than in float32."""
+
+    @tf.function(autograph=False)
+    def gradients(images: tf.Tensor, kernel: tf.Tensor) -> list[tf.Tensor]:
+        return list(tf.gradients(tf.nn.conv2d(images, kernel, 2, "SAME") ** 2, [images, kernel]))
+
+    def seconds(dtype: str) -> float:
+        inputs = tf.ones([16, 16, 16, 64], dtype), tf.ones([4, 4, 64, 64], dtype) / 1024
+        # Taking the values waits for a GPU, and the first time includes tracing.
+        return min(
+            timeit.repeat(lambda: [g.numpy() for g in gradients(*inputs)], number=1, repeat=4)
+        )
+
+    return seconds(dtype) / seconds("float32")

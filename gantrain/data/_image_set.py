@@ -89,7 +89,7 @@ class Options(NamedTuple):
     frames: str | None = None
     labels_from: str | None = None
     ignore_splits: bool = False
-    # These two serve `_released` alone.
+    # These two serve `_store/migrations.py` alone.
     lenient: bool = False  # Whether to guess, as the releases did, where `load` refuses.
     leave_out: Callable[[list[str]], set[str]] | None = None  # Replaces `own_outputs`.
 
@@ -115,3 +115,17 @@ def reason(error: BaseException) -> str:
     """Returns what went wrong in one line, without an error number or a path."""
     text = getattr(error, "strerror", None) or str(error) or type(error).__name__
     return " ".join(text.split())
+
+
+class Rows:
+    """Stands for `array[rows]`. They are read only when sliced, since all may not fit in memory."""
+
+    def __init__(self, array: NDArray[Any], rows: NDArray[Any]) -> None:
+        self._array, self._rows = array, rows
+        self.shape, self.dtype = (len(rows), *array.shape[1:]), array.dtype
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def __getitem__(self, index: slice | NDArray[Any]) -> NDArray[Any]:
+        return np.asarray(self._array[self._rows[index]])

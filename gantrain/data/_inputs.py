@@ -1,21 +1,20 @@
-"""Batches and noise as pure functions of a seed and a checkpointed counter."""
+"""Batches and noise that go on exactly where they were when a run resumes."""
 
 import contextlib
 import functools
-import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
 import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from gantrain._base.checks import check_count, check_function
-from gantrain._base.graphs import eagerly, per_graph, root_graph
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import Failures, eagerly, per_graph, root_graph, v1
 from gantrain._graph.counters import Counters, random_seed
 from gantrain._graph.counters import seed as seed
-from gantrain._graph.failures import Failures
-from gantrain.data._rows import Rows
+from gantrain._graph.workers import Workers
+from gantrain.data._image_set import Rows
 from gantrain.data._sources import Reader, is_source, map_parts, plain_array
 
 
@@ -45,8 +44,6 @@ def batches(
     """
     check_count("batch_size", batch_size)
     check_count("seed", seed, minimum=0)
-    check_count("threads", threads)
-    check_function("fn", fn)
     counters, failures = per_graph(Counters, root_graph()), per_graph(Failures)
     leaves: list[Any] = []
     arrays = map_parts(lambda part: _readable(part, fn is not None), arrays)
@@ -84,7 +81,7 @@ def batches(
     leaves = tf.nest.flatten(arrays)
 
     def gather(count: Any) -> list[NDArray[Any]]:
-        with failures.carried(Exception):
+        with failures.passing_through_session(Exception):
             if reader:
                 return reader.batch(int(count))
             rows, _ = places(int(count))
@@ -146,8 +143,6 @@ def noise(
         check_count("categories", categories)
     elif categories is not None:
         raise ValueError('`categories` needs `distribution="categorical"`.')
-    if isinstance(shape, numbers.Integral):
-        raise TypeError(f"`shape` must be a sequence such as [{shape}], not {shape}.")
 
     counters = per_graph(Counters)
     key = random_seed(1, seed, counters.ordinal(f"noise {seed}"))
@@ -157,3 +152,64 @@ def noise(
     rows, *rest = tf.unstack(shape) if tf.is_tensor(shape) else shape
     whole = samplers[distribution]([rows * counters.replicas, *rest], key)
     return tf.split(whole, counters.replicas)[counters.replica]
+
+
+class _Elements(dict[int, list[Any]]):
+    """For each data set, one element for every replica."""
+
+
+def from_dataset(dataset: tf.data.Dataset) -> Any:
+    """Returns the next element of a batched data set, made eagerly or inside the graph.
+
+    Training stops when it ends. A resumed run first reads past the elements that the run has
+    had, or starts a new pass if none is left. Replicas take its elements in turn, and stop together
+    when one would get none.
+
+    Args:
+        dataset: A `tf.data.Dataset` of batches. The result has the structure of its elements.
+    """
+    counters, elements = per_graph(Counters, root_graph()), per_graph(_Elements)
+    key = counters.ordinal("dataset")
+    if key not in elements:
+        iterator = v1.data.make_initializable_iterator(_in_graph(dataset, counters))
+        v1.add_to_collection(v1.GraphKeys.TABLE_INITIALIZERS, iterator.initializer)
+        elements[key] = _take(iterator, counters.replicas)
+    return elements[key][counters.replica]
+
+
+def _in_graph(dataset: tf.data.Dataset, counters: Counters) -> tf.data.Dataset:
+    if tf.is_symbolic_tensor(dataset._variant_tensor):
+        return dataset
+
+    # An eager data set cannot move into a graph, since its shuffle seeds are eager resources.
+    def elements() -> Iterator[Any]:
+        with eagerly():
+            for _ in range(counters.passes + 1):  # Each iterator has the next shuffled order.
+                iterator = dataset.as_numpy_iterator()
+        while True:
+            with eagerly():
+                element = next(iterator, None)
+            if element is None:
+                return
+            yield element
+
+    return tf.data.Dataset.from_generator(elements, output_signature=dataset.element_spec)
+
+
+def _take(iterator: Any, count: int) -> list[Any]:
+    if count == 1:
+        return [iterator.get_next()]
+    optionals, present = [], tf.constant(True)
+    for _ in range(count):
+        with tf.control_dependencies([present]):
+            optionals.append(iterator.get_next_as_optional())
+        present = optionals[-1].has_value()
+    ended = per_graph(Workers).any_in_graph(~present)
+    with tf.control_dependencies([tf.numpy_function(_stop_if, [ended], tf.bool)]):
+        return [optional.get_value() for optional in optionals]
+
+
+def _stop_if(ended: bool) -> bool:
+    if ended:
+        raise StopIteration  # TensorFlow turns this into its OutOfRangeError.
+    return ended

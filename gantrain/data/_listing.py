@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 from zipfile import ZipFile, ZipInfo
 
-from gantrain.data._cache import is_entry
+from gantrain._base.cache import is_entry
 from gantrain.data._image_set import MAX_BYTES, Options, reason
 
 _MAX_FILE_BYTES = 2 * 10**9

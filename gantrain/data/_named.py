@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._base.downloads import download
+from gantrain._base.hub import download
 from gantrain._base.pickles import read_pickle
 from gantrain.data._arrays import Arrays, idx_folder_arrays
 from gantrain.data._image_set import reason

@@ -11,7 +11,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from gantrain._base.graphs import eagerly
-from gantrain.data._rows import Rows
+from gantrain.data._image_set import Rows
 
 _CHUNK = 8  # Examples in a task. Fewer would spend more time on handing out tasks.
 

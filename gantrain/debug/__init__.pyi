@@ -1,8 +1,8 @@
-from ._collection import Collection as Collection
 from ._diagnosis import Diagnosis as Diagnosis
 from ._diagnosis import Finding as Finding
 from ._diagnosis import diagnose as diagnose
 from ._projector import Projector as Projector
+from ._recorder import Collection as Collection
 from ._recorder import Recorder as Recorder
 from ._recording import Recording as Recording
 from ._recording import StepNotReachedError as StepNotReachedError

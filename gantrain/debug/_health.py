@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from numpy.typing import NDArray
 
 from gantrain._base.graphs import at_root, root_graph, sizes, upstream
 from gantrain._graph.logits import before_activation
@@ -12,14 +13,15 @@ from gantrain._graph.optimizers import skips_overflow
 from gantrain._loop.hook import Watch
 from gantrain._loop.run import Run
 from gantrain._steps.train_op import Player
-from gantrain._store.events import HEALTH, scalar_summary
-from gantrain.debug import _measures
+from gantrain._store.events import HEALTH, scalar_summary, scalars_in
 from gantrain.debug._tensors import Side, sides
 
 _EXAMPLES, _COLUMNS = 32, 4096  # Enough of a batch, and of an example or a variable, to judge by.
 _RELUS = {"Relu", "Relu6"}
 # The ops that may follow a generator's last activation.
 _RESCALING = {"Identity", "Cast", "Reshape", "Squeeze", "Transpose", "Mul", "RealDiv", "AddV2"}
+Array = NDArray[Any]
+FEWEST = 8  # Fewer examples or logits than this say nothing about their spread.
 
 
 class Health:
@@ -54,7 +56,7 @@ class Health:
             then, before = self._weights.get(name, (self._step, None))
             self._weights[name] = self._step, weights
             rounds = self._step - then
-            return _measures.change(before, weights, rounds) if rounds > 0 else None
+            return relative_change(before, weights, rounds) if rounds > 0 else None
 
         gradients = [tf.cast(g, tf.float32) for g, _ in player.gradients]
         self.add(f"gradient_norm/{name}", norm, tf.linalg.global_norm(gradients))
@@ -66,13 +68,13 @@ class Health:
         if side.player == "generator":
             passes = [model.generated_data]
             real, generated = _rows(model.real_data), _rows(model.generated_data)
-            self.add(f"diversity/{side.name}", _measures.diversity, real, generated)
+            self.add(f"diversity/{side.name}", diversity, real, generated)
             squashed = _rows(_squashed(model.generated_data))
-            self.add(f"saturation/{side.name}", _measures.saturation, real, squashed)
+            self.add(f"saturation/{side.name}", saturation, real, squashed)
         else:
             passes = [model.discriminator_real_outputs, model.discriminator_gen_outputs]
             logits = side.sees([logits_in(outputs) for outputs in passes])
-            self.add(f"separation/{side.name}", _measures.separation, *logits)
+            self.add(f"separation/{side.name}", separation, *logits)
         layers = zip(*(_relus(outputs, side.scope) for outputs in passes), strict=False)
         for number, outputs in enumerate(layers, 1):
             # If the widths differ, the two passes did not run the same layer here.
@@ -95,7 +97,7 @@ class Health:
             }
         self.latest = step, {tag: float(x) for tag, x in results.items() if x is not None}
         if self._run.writer and self.latest[1]:
-            self._run.write(step, scalar_summary(self.latest[1]))
+            self._run.log(step, scalars_in(scalar_summary(self.latest[1])))
 
 
 def flat(nest: Any) -> tf.Tensor | None:
@@ -153,3 +155,50 @@ def _dead_share(outputs: tuple[tf.Tensor, ...]) -> tf.Tensor:
     peaks = [tf.reduce_max(x, axis=range(x.shape.rank - 1)) for x in outputs]
     peak = tf.reduce_max([tf.cast(peak, tf.float32) for peak in peaks], axis=0)
     return tf.reduce_mean(tf.cast(peak <= 0, tf.float32))
+
+
+def separation(higher: Array, lower: Array) -> float | None:
+    """How far the mean of one set of logits lies above the other's, in standard deviations."""
+    if min(higher.size, lower.size) < FEWEST:
+        return None
+    spread = np.sqrt((higher.var(dtype=float) + lower.var(dtype=float)) / 2)
+    return float((higher.mean(dtype=float) - lower.mean(dtype=float)) / max(spread, 1e-6))
+
+
+def diversity(real: Array, generated: Array) -> float | None:
+    """Distances among generated rows as a share of those among real ones.
+
+    It is the lower of two ratios. The mean distance falls when all samples are alike, and the
+    median distance to the nearest neighbour when they are copies of a few.
+    """
+    count = min(len(real), len(generated))
+    if count < FEWEST:
+        return None
+    pairs = zip(_distances(generated[:count]), _distances(real[:count]), strict=True)
+    return min((made / wanted for made, wanted in pairs if wanted), default=None)
+
+
+def _distances(rows: Array) -> tuple[float, float]:
+    rows = rows.astype(np.float64)
+    # Not a matrix product, whose threads would go on spinning beside TensorFlow's.
+    apart = np.array(
+        [np.linalg.norm(np.delete(rows, i, 0) - row, axis=1) for i, row in enumerate(rows)]
+    )
+    return float(apart.mean()), float(np.median(apart.min(axis=1)))
+
+
+def saturation(real: Array, squashed: Array) -> float | None:
+    """1 - g / r, for the shares of generated and of real values that are off their range's ends.
+
+    `squashed` is on the scale of a tanh. Real data that lies at the ends, as the background of a
+    digit does, is thus no fault.
+    """
+    low, high = real.min(), real.max()
+    wanted = np.mean(np.abs(2 * real - (low + high)) < 0.99 * (high - low))
+    return float(1 - np.mean(np.abs(squashed) < 0.99) / wanted) if wanted > 0.01 else None
+
+
+def relative_change(before: Array, after: Array, rounds: int) -> float:
+    """How far the weights moved in a round, relative to their size."""
+    moved, size = (np.sqrt(np.square(x, dtype=float).sum()) for x in (after - before, before))
+    return float(moved / max(size, 1e-12) / rounds)

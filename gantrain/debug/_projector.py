@@ -1,29 +1,39 @@
-"""The hook for TensorBoard's embedding projector."""
+"""TensorBoard's embedding projector. `docs/tensorboard.md` describes its files."""
 
+import contextlib
+import itertools
+import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from google.protobuf import text_format
+from numpy.typing import NDArray
+from PIL import Image, ImageOps
+from tensorboard.plugins.projector import ProjectorConfig
 
 from gantrain._base.checks import check_count
-from gantrain._base.graphs import at_root, per_graph
-from gantrain._base.images import is_images, to_uint8
-from gantrain._graph.failures import MISTAKEN, Failures
+from gantrain._base.files import atomic_write
+from gantrain._base.graphs import MISTAKEN, Failures, at_root, per_graph
+from gantrain._base.images import grid, is_images, to_uint8
+from gantrain._base.outputs import link_target, output_folder, remove_folder
 from gantrain._keras.mirrors import outside_graph, sync
-from gantrain._loop.hook import Watch
-from gantrain.debug._embeddings import Embeddings
-from gantrain.debug._store import check_name
+from gantrain._loop.hook import RoundHook, Watch
+from gantrain.debug._recording import check_name
 from gantrain.debug._tensors import Side, activations, sides
-from gantrain.debug._watching import WatchHook
 from gantrain.eval._extractor import as_extractor
 
 _SOURCES = "real", "generated"
+_SPRITE_SIDE = 8192  # The most that the viewer loads.
+_THUMBNAIL_SIDE = 64
+_KIND = "projector entry"
 
 
-class Projector(WatchHook):
+class Projector(RoundHook):
     """Shows real and generated samples together in TensorBoard's projector.
 
     The samples are those that the discriminator meets in the last rounds before each entry. Give
@@ -42,6 +52,8 @@ class Projector(WatchHook):
         name: The entries' name, by default that of the layer or the extractor.
     """
 
+    watches = ("train",)
+
     def __init__(
         self,
         *,
@@ -58,10 +70,6 @@ class Projector(WatchHook):
             raise ValueError("Give `layer` or `extractor`, not both. Use two hooks for both.")
         check_count("steps", steps)
         check_count("count", count)
-        if not isinstance(layer, str | keras.Layer | None):
-            raise TypeError(f"`layer` must be a Keras layer or its name, not {layer!r}.")
-        if isinstance(class_names, str) or not isinstance(class_names, Iterable):
-            raise TypeError(f"`class_names` must be a list of names, not {class_names!r}.")
         with outside_graph():
             self._extractor = as_extractor("raw" if extractor is None else extractor)
         if name is None:
@@ -75,8 +83,8 @@ class Projector(WatchHook):
         }
         self._steps, self._count, self._name = steps, count, name
 
-    def prepare(self) -> None:
-        self.claim("projectors", self._name)
+    def build(self) -> None:
+        self.run.claim("projectors", self._name)
         self._failures = per_graph(Failures)
         with at_root("projector"):
             found = {side.suffix: self._tensors(side) for side in sides(self.run, "discriminator")}
@@ -87,7 +95,9 @@ class Projector(WatchHook):
                 f"that the discriminator applies to both kinds of data. It is {self._layer!r}."
             )
         self._watch = Watch(self.run, tensors)
-        self._entries = {key: Embeddings(self.logdir, self._name + key) for key in tensors}
+        self._entries = {
+            key: Embeddings(self.run.folder(None, ""), self._name + key) for key in tensors
+        }
 
     def _tensors(self, side: Side) -> dict[str, Any] | None:
         model, batch = side.model, {}
@@ -106,19 +116,19 @@ class Projector(WatchHook):
             batch[source] = side.sees(parts)
         return batch
 
-    def rewind(self) -> None:
+    def before_first_round(self) -> None:
         for entries in self._entries.values():
             entries.remove_after(self.step)
         self._rounds: list[tuple[int, Any]] = []
         self._batch_size = 0  # The first round tells.
 
-    def ask(self) -> None:
+    def before_round(self) -> None:
         entry = (self.step // self._steps + 1) * self._steps
         rounds_after_this = min(entry, self.run.last_step or entry) - self.step - 1
         if rounds_after_this * self._batch_size < self._count:
             self._watch.ask()
 
-    def write(self) -> None:
+    def on_round(self) -> None:
         values = self._watch.take()
         if values and all(part is not None for part in tf.nest.flatten(values)):
             self._batch_size = max(min(map(len, tf.nest.flatten(values))), 1)
@@ -157,7 +167,7 @@ class Projector(WatchHook):
         if "features" in samples:
             return samples["features"].reshape(len(data), -1)
         declared = value_range if self._extractor.pixel_range else None
-        with self._failures.carried(*MISTAKEN), outside_graph():
+        with self._failures.passing_through_session(*MISTAKEN), outside_graph():
             data = data.clip(*declared) if declared else data
             return self._extractor.extract(data, pixel_range=declared, progress=False).features
 
@@ -176,3 +186,87 @@ def _as_labels(argument: str, labels: Any, data: tf.Tensor) -> tf.Tensor:
     if labels.shape.rank == 1:
         return labels
     return labels[:, 0] if labels.shape[1] == 1 else tf.argmax(labels, axis=1)
+
+
+class Embeddings:
+    """The entries of one name, and their lines in the list that the viewer reads."""
+
+    def __init__(self, logdir: Path, name: str) -> None:
+        self._name, self._folder = name, logdir / "projector" / name
+        self._config = logdir / "projector_config.pbtxt"
+
+    def add(
+        self,
+        step: int,
+        features: NDArray[Any],
+        columns: Mapping[str, Sequence[Any]],
+        pixels: NDArray[np.uint8] | None,
+    ) -> None:
+        rows = [list(columns), *zip(*columns.values(), strict=True)]
+        table = "".join("\t".join(map(_cell, row)) + "\n" for row in rows)
+        # An earlier session's entry of this step is still there if the user has changed it.
+        names = (f"{step:09}" + (f"-{again}" if again else "") for again in itertools.count())
+        folder = next(self._folder / name for name in names if not (self._folder / name).exists())
+        path = folder.relative_to(self._config.parent).as_posix()
+        entry: dict[str, Any] = {
+            "tensor_name": f"{self._name} at step {step}",
+            "tensor_shape": features.shape,
+            "tensor_path": f"{path}/tensors.tsv",
+            "metadata_path": f"{path}/metadata.tsv",
+        }
+        with output_folder(folder, _KIND) as new:
+            np.savetxt(new / "tensors.tsv", features, "%.6g", "\t")
+            (new / "metadata.tsv").write_bytes(table.encode())
+            if pixels is not None:
+                picture, side = sprite(pixels)
+                picture.save(new / "sprite.png")
+                sheet = {"image_path": f"{path}/sprite.png", "single_image_dim": [side, side]}
+                entry["sprite"] = sheet
+        # The entry is listed after its files are written, so that the viewer never meets half of
+        # one. It goes at the top, since the viewer opens the first.
+        self._write(_as_text(entry) + self._read())
+
+    def remove_after(self, step: int) -> None:
+        """Takes later entries off the list, and removes those that the user has not changed."""
+        stale = [path for path in self._folder.glob("[0-9]" * 9 + "*") if int(path.name[:9]) > step]
+        if stale:
+            text = self._read()
+            for entry in text_format.Parse(text, ProjectorConfig()).embeddings:
+                if (self._config.parent / entry.tensor_path).parent in stale:
+                    text = text.replace(_as_text(entry), b"")
+            self._write(text)
+        for path in stale:
+            with contextlib.suppress(FileExistsError):
+                remove_folder(path, _KIND)
+
+    def _read(self) -> bytes:
+        """The list is edited as text, so that the user's own lines and comments stay."""
+        text = self._config.read_bytes() if self._config.exists() else b""
+        try:
+            text_format.Parse(text, ProjectorConfig())
+        except (text_format.ParseError, ValueError) as error:
+            raise ValueError(f"{self._config} is not a projector's list: {error}") from error
+        return text
+
+    def _write(self, text: bytes) -> None:
+        with atomic_write(link_target(self._config)) as partial:
+            partial.write_bytes(text)
+
+
+def _as_text(entry: Any) -> bytes:
+    return str(text_format.MessageToString(ProjectorConfig(embeddings=[entry]))).encode()
+
+
+def sprite(pixels: NDArray[np.uint8]) -> tuple[Image.Image, int]:
+    """A square sheet of square thumbnails, and the side of one."""
+    columns = math.ceil(math.sqrt(len(pixels)))
+    side = min(max(pixels.shape[1:3]), _THUMBNAIL_SIDE, _SPRITE_SIDE // columns)
+    thumbnails = [ImageOps.pad(grid(image[None]).convert("RGB"), (side, side)) for image in pixels]
+    # Cropping past the edge fills a missing last row with black.
+    return grid(np.array(thumbnails), columns).crop((0, 0, columns * side, columns * side)), side
+
+
+def _cell(value: Any) -> str:
+    """A tab or a line break is written as its escape, since the viewer knows no quoting."""
+    text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,18 +1,79 @@
-"""Reads what a `Recorder` has saved."""
+"""Recordings on disk, and their reader. `docs/recording.md` describes the layout."""
 
 import contextlib
 import difflib
 import os
 import re
+import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._base.checks import check_count
+from gantrain._base.files import atomic_write, read_versioned, write_versioned
 from gantrain._store.remote import local
-from gantrain.debug._store import MODES, Store
+
+MODES = "train", "eval"
+FOLDER = "recordings"
+
+
+def check_name(argument: str, name: Any) -> None:
+    if not isinstance(name, str) or not re.fullmatch(r"\w[\w-]*", name):
+        raise ValueError(
+            f"`{argument}` names a folder, so it must be letters, digits, _ and -, not {name!r}."
+        )
+
+
+class Store:
+    """One mode's records: a NumPy archive for each collection, step and batch."""
+
+    def __init__(self, logdir: Path, mode: str) -> None:
+        self.path = logdir / FOLDER / mode
+        self._progress = self.path / "progress.json"
+
+    def file(self, collection: str, step: int, batch: int) -> Path:
+        return self.path / collection / f"{step:09}-{batch}.npz"
+
+    def collections(self) -> list[str]:
+        return sorted(path.name for path in self.path.glob("*") if path.is_dir())
+
+    def records(self, collection: str) -> list[tuple[int, int]]:
+        """The step and batch of each record, in order."""
+        files = (self.path / collection).glob("*.npz")
+        names = (re.fullmatch(r"([0-9]{9,})-(0|[1-9][0-9]*)", file.stem) for file in files)
+        return sorted((int(name[1]), int(name[2])) for name in names if name)
+
+    def write(self, collection: str, step: int, batch: int, arrays: Mapping[str, Any]) -> None:
+        file = self.file(collection, step, batch)
+        # What `np.savez` does, which cannot take the name "file".
+        with atomic_write(file) as partial, zipfile.ZipFile(partial, "w") as archive:
+            for name, array in arrays.items():
+                with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                    np.save(member, array, allow_pickle=False)
+
+    def remove(self, collection: str, first: int, last: float = np.inf) -> None:
+        """Removes the records of some steps, and what a killed writer left."""
+        for step, batch in reversed(self.records(collection)):
+            if first <= step <= last:
+                self.file(collection, step, batch).unlink()
+        for partial in (self.path / collection).glob(".partial.*-*.npz"):
+            partial.unlink()
+
+    def rewind(self, step: int) -> None:
+        """Forgets `step` and all after it."""
+        if self.reached() > step:
+            self.reach(step)
+        for collection in self.collections():
+            self.remove(collection, step)
+
+    def reached(self) -> int:
+        """The first step that may still be recorded."""
+        return int(read_versioned(self._progress).get("reached", 0))
+
+    def reach(self, step: int) -> None:
+        write_versioned(self._progress, {"reached": step})
 
 
 class UnknownTensorError(LookupError):
@@ -49,7 +110,6 @@ class Recording:
             )
         self._store = Store(path, mode)
         self._store.reached()  # Refuses a newer format.
-        self._contents: dict[Path, tuple[int, frozenset[str]]] = {}
 
     def collections(self) -> list[str]:
         """The collections that have a record."""
@@ -88,8 +148,6 @@ class Recording:
             StepNotSavedError: If the step is past, and was not on the schedule.
             StepNotReachedError: If it is worth asking again later.
         """
-        check_count("step", step, minimum=0)
-        check_count("batch", batch, minimum=0)
         # Read first: a record is on disk before the progress says that its step is over.
         reached = self._store.reached()
         collection, _, key = name.partition("/")
@@ -124,13 +182,9 @@ class Recording:
         hint = f"The closest of {len(names)} are {close}." if names else "Nothing is recorded yet."
         raise UnknownTensorError(f"There is no tensor {name!r} in {self._store.path}. {hint}")
 
-    def _keys(self, collection: str, step: int, batch: int) -> frozenset[str]:
+    def _keys(self, collection: str, step: int, batch: int) -> list[str]:
+        # A resuming run may just have removed the file.
         file = self._store.file(collection, step, batch)
-        try:
-            version = file.stat().st_mtime_ns
-            if file not in self._contents or self._contents[file][0] != version:
-                with np.load(file) as archive:
-                    self._contents[file] = version, frozenset(archive)
-        except FileNotFoundError:  # A resuming run has just removed it.
-            return frozenset()
-        return self._contents[file][1]
+        with contextlib.suppress(FileNotFoundError), np.load(file) as archive:
+            return list(archive)
+        return []

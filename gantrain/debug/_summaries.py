@@ -6,30 +6,30 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import at_root, per_graph, sizes, v1
+from gantrain._base.graphs import at_root, named, per_graph, sizes, v1
 from gantrain._base.images import grid, is_images, png, to_uint8
-from gantrain._base.names import named
 from gantrain._graph.network import Networks
 from gantrain._graph.optimizers import learning_rate
-from gantrain._loop.hook import Watch
+from gantrain._loop.hook import RoundHook, Watch
 from gantrain._loop.value_range import ValueRange
-from gantrain._store.events import scalar_summary
+from gantrain._store.events import scalar_summary, scalars_in
 from gantrain.debug._health import Health, flat, logits_in
 from gantrain.debug._structure import structure_summaries
 from gantrain.debug._tensors import Side, loss_terms, sides, weights
-from gantrain.debug._watching import WatchHook
 
 _BUCKETS = 30  # As many as TensorBoard draws.
 _GRID_SIDE = 256  # In pixels. Every summary holds its grids, so they set the size of the files.
 
 
-class Summaries(WatchHook):
+class Summaries(RoundHook):
     """Logs the round that starts at each multiple of `steps`, under that step."""
+
+    watches = ("train",)
 
     def __init__(self, steps: int, scaffold: v1.train.Scaffold) -> None:
         self._steps, self._scaffold = steps, scaffold
 
-    def prepare(self) -> None:
+    def build(self) -> None:
         chosen = self._scaffold.summary_op
         with at_root("summaries"):
             tensors: dict[str, Any] = {
@@ -49,20 +49,20 @@ class Summaries(WatchHook):
         self._range = self.run.shared(ValueRange)
         self._graph = v1.get_default_graph()
 
-    def rewind(self) -> None:
+    def before_first_round(self) -> None:
         assert self.run.writer
         self.run.rewind(self.step)
         self.run.writer.add_graph(self._graph, self.step)
         for summary in structure_summaries(per_graph(Networks, self._graph)):
             self.run.writer.add_summary(summary, self.step)
 
-    def ask(self) -> None:
+    def before_round(self) -> None:
         if self.due(self._steps):
             self._watch.ask()
             self._health.ask()
             self._range.ask()
 
-    def write(self) -> None:
+    def on_round(self) -> None:
         self._range.update()
         now = self.step, time.perf_counter()
         if values := self._watch.take():
@@ -70,7 +70,7 @@ class Summaries(WatchHook):
             if self.rounds:
                 steps, seconds = np.subtract(now, self._since)
                 summary.value.add(tag="steps_per_second", simple_value=steps / seconds)
-            self.run.write(self.previous_step, summary)
+            self.run.log(self.previous_step, scalars_in(summary), summary)
             self._health.log(self.previous_step)
         if values or not self.rounds:  # The first round is slow, and would spoil the rate.
             self._since: tuple[int, float] = now

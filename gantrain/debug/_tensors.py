@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 import keras
 import tensorflow as tf
 
-from gantrain._base.graphs import per_graph, root_graph, upstream, v1
-from gantrain._base.names import numbered
+from gantrain._base.graphs import numbered, per_graph, root_graph, upstream, v1
+from gantrain._graph.effects import Term
 from gantrain._graph.network import Networks
-from gantrain._graph.terms import Term
 from gantrain._keras.calls import Call
 from gantrain._loop.run import Run
 

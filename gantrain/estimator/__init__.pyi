@@ -5,6 +5,6 @@ from ._config import SummaryType as SummaryType
 from ._config import TrainSpec as TrainSpec
 from ._estimator import GANEstimator as GANEstimator
 from ._estimator import train_and_evaluate as train_and_evaluate
-from ._latent import get_latent_gan_estimator as get_latent_gan_estimator
-from ._stargan import StarGANEstimator as StarGANEstimator
-from ._stargan import stargan_prediction_input_fn_wrapper as stargan_prediction_input_fn_wrapper
+from ._variants import StarGANEstimator as StarGANEstimator
+from ._variants import get_latent_gan_estimator as get_latent_gan_estimator
+from ._variants import stargan_prediction_input_fn_wrapper as stargan_prediction_input_fn_wrapper

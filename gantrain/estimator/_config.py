@@ -1,18 +1,21 @@
-"""The estimator's settings, under the names that `tf.estimator` gave them."""
+"""The estimator's settings, under `tf.estimator`'s names, and its model families."""
 
 import dataclasses
 import enum
-import numbers
 import os
 from collections import namedtuple
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
-import tensorflow as tf
-
+import gantrain
 from gantrain._base.checks import check_count, check_range
-from gantrain._base.graphs import v1
+from gantrain._graph.network import Network
 from gantrain._graph.workers import TIMEOUT_SECONDS
+from gantrain._steps.cyclegan import cyclegan_loss, cyclegan_model
+from gantrain._steps.loss import gan_loss
+from gantrain._steps.model import acgan_model, gan_model, infogan_model
+from gantrain._steps.stargan import as_translator, stargan_loss, stargan_model
+from gantrain._tuples import directions
 
 
 class ModeKeys:
@@ -67,18 +70,6 @@ class RunConfig:
     eval_distribute: Any = None
     timeout_seconds: float = TIMEOUT_SECONDS
 
-    def __post_init__(self) -> None:
-        check_path("model_dir", self.model_dir)
-        check_kind("tf_random_seed", self.tf_random_seed, numbers.Integral, "a whole number")
-        for name in "save_summary_steps", "save_checkpoints_steps", "keep_checkpoint_max":
-            check_count(name, getattr(self, name) or 0, minimum=0)
-        for name in "save_checkpoints_secs", "timeout_seconds":
-            check_range(name, getattr(self, name) or 0, 0)
-        check_kind("session_config", self.session_config, v1.ConfigProto, "a `ConfigProto`")
-        strategies = tf.distribute.Strategy, v1.distribute.Strategy
-        for name in "train_distribute", "eval_distribute":
-            check_kind(name, getattr(self, name) or None, strategies, "a `tf.distribute.Strategy`")
-
     def replace(self, **changes: Any) -> "RunConfig":
         """Returns a copy with these settings changed."""
         return dataclasses.replace(self, **changes)
@@ -97,9 +88,7 @@ class TrainSpec(namedtuple("TrainSpec", "input_fn max_steps hooks")):
     def __new__(
         cls, input_fn: Any, max_steps: int | None = None, hooks: Sequence[Any] | None = None
     ) -> "TrainSpec":
-        if max_steps is not None:
-            check_count("max_steps", max_steps)
-        return super().__new__(cls, input_fn, max_steps, as_hooks(hooks))
+        return super().__new__(cls, input_fn, max_steps, hooks)
 
 
 class EvalSpec(namedtuple("EvalSpec", "input_fn steps name hooks throttle_secs")):
@@ -125,23 +114,49 @@ class EvalSpec(namedtuple("EvalSpec", "input_fn steps name hooks throttle_secs")
         if steps is not None:
             check_count("steps", steps)
         check_range("throttle_secs", throttle_secs, 0)
-        return super().__new__(cls, input_fn, steps, name, as_hooks(hooks), throttle_secs)
+        return super().__new__(cls, input_fn, steps, name, hooks and list(hooks), throttle_secs)
 
 
-def check_kind(name: str, value: Any, kinds: Any, wanted: str) -> None:
-    """Checks the type of a setting that may also be None."""
-    if value is not None and not isinstance(value, kinds):
-        raise TypeError(f"`{name}` must be {wanted}, not {value!r}.")
+def _generate(generator: Any, inputs: Any) -> Any:
+    return Network(generator, "Generator")(inputs)
 
 
-def check_path(name: str, value: Any) -> None:
-    check_kind(name, value, str | os.PathLike, "a path")
+def _summarize(model: Any, summaries: list[str]) -> None:
+    for summary in summaries:
+        for side in directions(model):
+            getattr(gantrain.eval, summary)(side)
 
 
-def as_hooks(hooks: Any) -> list[Any] | None:
-    if hooks is None:
-        return None
-    listed = list(hooks) if hasattr(hooks, "__iter__") else None
-    if listed is None or not all(hasattr(hook, "before_run") for hook in listed):
-        raise TypeError(f"`hooks` must be a list of `SessionRunHook`s, not {hooks!r}.")
-    return listed
+def _summarize_stargan(model: Any, summaries: list[str]) -> None:
+    """Either kind of picture is an input beside its translation and its reconstruction."""
+    if any("image" in summary for summary in summaries):
+        gantrain.eval.add_stargan_image_summaries(model)
+    _summarize(model, [summary for summary in summaries if "image" not in summary])
+
+
+class Family(NamedTuple):
+    model: Callable[[Any, Any, Any, Any], Any]  # Of both networks, the inputs and the real data.
+    loss: Callable[..., Any] = gan_loss
+    generate: Callable[[Any, Any], Any] = _generate  # Of the generator and `predict`'s inputs.
+    summarize: Callable[[Any, list[str]], None] = _summarize  # Of the model, and names in `eval`.
+
+
+FAMILIES: dict[Any, Family] = {
+    gan_model: Family(lambda g, d, inputs, real: gan_model(g, d, real, inputs)),
+    acgan_model: Family(lambda g, d, inputs, real: acgan_model(g, d, real, inputs, inputs[-1])),
+    infogan_model: Family(
+        lambda g, d, inputs, real: infogan_model(g, d, real, *inputs),
+        generate=lambda g, inputs: _generate(g, [*inputs[0], *inputs[1]]),
+    ),
+    cyclegan_model: Family(
+        cyclegan_model,
+        cyclegan_loss,
+        lambda g, x: Network(g[0] if isinstance(g, tuple) else g, "ModelX2Y/Generator")(x),
+    ),
+    stargan_model: Family(
+        lambda g, d, domains, real: stargan_model(g, d, real, domains),
+        stargan_loss,
+        lambda g, inputs: Network(as_translator(g), "Generator")(*inputs),
+        _summarize_stargan,
+    ),
+}

@@ -11,11 +11,10 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 import gantrain
-from gantrain._base.checks import check_count, check_function, warn
+from gantrain._base.checks import check_count, warn
 from gantrain._base.graphs import per_graph, v1
 from gantrain._graph.network import Networks
 from gantrain._graph.workers import Replicas
@@ -23,19 +22,24 @@ from gantrain._steps.model import as_tensors, gan_model
 from gantrain._store.events import EventWriter, scalar_summary
 from gantrain._store.folder import RunFolder
 from gantrain.estimator._config import (
+    FAMILIES,
     EvalSpec,
     ModeKeys,
     RunConfig,
     SummaryType,
     TrainSpec,
-    as_hooks,
-    check_kind,
-    check_path,
 )
-from gantrain.estimator._evaluation import EvaluateAtCheckpoints, loss_metrics, scalars_of
-from gantrain.estimator._families import FAMILIES
-from gantrain.estimator._inference import Inference, can_end, is_endless
-from gantrain.estimator._stored import new_folder, saved_values, write_saved_model
+from gantrain.estimator._inference import (
+    EvaluateAtCheckpoints,
+    Inference,
+    can_end,
+    is_endless,
+    loss_metrics,
+    new_folder,
+    saved_values,
+    scalars_of,
+    write_saved_model,
+)
 
 PathLike = str | os.PathLike[str]
 Hooks = Sequence[Any] | None
@@ -102,21 +106,12 @@ class GANEstimator:
             )
         if generator_fn is None or discriminator_fn is None:
             raise ValueError("Give both `generator_fn` and `discriminator_fn`.")
-        check_path("model_dir", model_dir)
-        check_path("warm_start_from", warm_start_from)
-        check_kind("config", config, RunConfig, "a `gantrain.estimator.RunConfig`")
-        check_kind("params", params, Mapping, "a dict")
-        check_kind("use_loss_summaries", use_loss_summaries, int | np.bool_, "True or False")
-        check_function("get_hooks_fn", get_hooks_fn)
-        check_function("get_eval_metric_ops_fn", get_eval_metric_ops_fn)
         config, self.params = config or RunConfig(), dict(params or {})
         self._family = FAMILIES[family]
         losses = {
             "generator_loss_fn": generator_loss_fn,
             "discriminator_loss_fn": discriminator_loss_fn,
         }
-        for name, fn in losses.items():
-            check_function(name, fn)
         self._loss_options = {name: fn for name, fn in losses.items() if fn is not None}
         self._loss_options["add_summaries"] = use_loss_summaries
         known = {*inspect.signature(self._family.loss).parameters, *_GAN_LOSS_OPTIONS}
@@ -150,7 +145,7 @@ class GANEstimator:
         """
         if steps is not None and max_steps is not None:
             raise ValueError("Give `steps` or `max_steps`, not both.")
-        hooks, config = as_hooks(hooks) or [], self.config
+        hooks, config = list(hooks or ()), self.config
         if steps is not None or max_steps is not None:
             check_count(*(("steps", steps) if max_steps is None else ("max_steps", max_steps)))
             hooks.append(gantrain.hooks.StopAtStepHook(steps, max_steps))
@@ -211,14 +206,7 @@ class GANEstimator:
             )
             build = functools.partial(self._build, spec.input_fn, ModeKeys.EVAL, spec.steps is None)
             model, players, metrics = loss_metrics(build, replicas)
-            own = self._metrics_fn(model) if self._metrics_fn else {}
-            if not isinstance(own, Mapping) or not all(
-                isinstance(pair, tuple) and len(pair) == 2 for pair in own.values()
-            ):
-                raise TypeError(
-                    "`get_eval_metric_ops_fn` must return a dict of (value, update_op)."
-                )
-            metrics |= own
+            metrics |= self._metrics_fn(model) if self._metrics_fn else {}
             values, updates = zip(*metrics.values(), strict=True)
             if spec.steps is None and not can_end(updates):
                 raise ValueError(_ENDLESS)
@@ -229,7 +217,7 @@ class GANEstimator:
                 results = dict(zip(metrics, session.run(values), strict=True))
             results["global_step"] = int(saved["global_step"])
             if inference.run.is_chief:
-                with EventWriter(Path(self.eval_dir(spec.name))) as writer:
+                with contextlib.closing(EventWriter(Path(self.eval_dir(spec.name)))) as writer:
                     writer.add_summary(scalar_summary(scalars_of(results)), results["global_step"])
                 if folder.remote:
                     folder.remote.send_results()
@@ -252,7 +240,6 @@ class GANEstimator:
             checkpoint_path: Such as `run/model.ckpt-100`. By default, the newest checkpoint.
             yield_single_examples: Whether to yield one example at a time, or else one batch.
         """
-        hooks = as_hooks(hooks)
         with self._graph(ModeKeys.PREDICT):
             outputs, inference = self._generate(
                 self._inputs(input_fn, ModeKeys.PREDICT), checkpoint_path
@@ -286,8 +273,6 @@ class GANEstimator:
             checkpoint_path: Such as `run/model.ckpt-100`. By default, the newest checkpoint.
         """
         folder = new_folder(path)
-        if not all(hasattr(spec, "dtype") for spec in tf.nest.flatten(input_signature)):
-            raise TypeError(f"`input_signature` must be `tf.TensorSpec`s, not {input_signature!r}.")
         with self._graph(ModeKeys.PREDICT):
             inputs = tf.nest.map_structure(
                 lambda s: v1.placeholder(s.dtype, s.shape), input_signature
@@ -402,6 +387,6 @@ def train_and_evaluate(
         functools.partial(estimator._evaluate, eval_spec), eval_spec.throttle_secs
     )
     estimator.train(
-        train_spec.input_fn, [*(train_spec.hooks or ()), hook], max_steps=train_spec.max_steps
+        train_spec.input_fn, [hook, *(train_spec.hooks or ())], max_steps=train_spec.max_steps
     )
     return hook.latest

@@ -7,9 +7,8 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count
-from gantrain.eval._numerics.checks import Array, feature_tensors
-from gantrain.eval._numerics.classifier_fn import ClassifierFn, run_classifier_fn
-from gantrain.eval._numerics.moments import float64_parts
+from gantrain.eval._features import Array, ClassifierFn, feature_tensors, run_classifier_fn
+from gantrain.eval._moments import float64_parts
 from gantrain.eval._statistics import Sets
 
 

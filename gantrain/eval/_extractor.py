@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable, Mapping
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,18 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.files import digest
-from gantrain.eval._extraction import Features, checked_range, extract, require_eager, unchanged
+from gantrain.eval._extraction import (
+    Features,
+    PixelRange,
+    as_range,
+    checked_range,
+    extract,
+    from_array,
+    require_eager,
+    unchanged,
+)
 from gantrain.eval._extraction.dinov2 import load_dinov2
 from gantrain.eval._extraction.inception import SIDE, load_inception
-from gantrain.eval._extraction.mnist import load_mnist_classifier
-from gantrain.eval._extraction.pixels import PixelRange, as_range
-from gantrain.eval._extraction.sources import from_array
 
 _PUBLISHED_NAMES = {
     "frechet_distance": "fid",
@@ -61,15 +68,8 @@ class Extractor:
             folder = Path(network).expanduser().resolve()
             network, saved_version = _load_saved_model(folder)
             name, version = name or folder.name, version or saved_version
-        if not callable(network):
-            raise TypeError(
-                "An extractor's `network` must be a callable, a Keras model or a SavedModel "
-                f"folder; got {type(network).__name__}."
-            )
         if pixel_range is None and (image_size or channels):
             raise ValueError("`image_size` and `channels` need a `pixel_range`; got none.")
-        if image_size is not None and np.shape(image_size) != (2,):
-            raise ValueError(f"`image_size` must be (height, width); got {image_size!r}.")
         own_name = getattr(network, "name", None) or getattr(network, "__name__", "")
         self.network = network
         self.name = name or (own_name if own_name.isidentifier() else "custom")
@@ -210,12 +210,30 @@ def _load_saved_model(folder: Path) -> tuple[Callable[[tf.Tensor], Any], str]:
             "and pass the model."
         )
     model = tf.saved_model.load(str(folder))
-    if "serving_default" not in model.signatures and not callable(model):
-        raise ValueError(
-            f"The SavedModel {folder} must be callable or have a `serving_default` signature; it "
-            f"has {list(model.signatures)}. Load it, and pass a function that calls it."
-        )
     files = [folder / "saved_model.pb", *sorted(folder.glob("variables/*"))]
     version = digest(*(np.fromfile(file, np.uint8) for file in files))
     # Looked up on each call, which keeps the model, and with it its variables, alive.
     return lambda batch: model.signatures.get("serving_default", model)(batch), version
+
+
+def load_mnist_classifier() -> tuple[Callable[[tf.Tensor], dict[str, tf.Tensor]], str]:
+    """A function of digits `[n, 28, 28, 1]` in [-1, 1], and a digest of its weights.
+
+    benchmarks/train_mnist_classifier.py trains it. It is applied with plain ops, since building a
+    Keras model would draw from Python's random state.
+    """
+    path = resources.files("gantrain.eval") / "mnist_classifier.npz"
+    with path.open("rb") as file, np.load(file) as npz:
+        weights = dict(npz)
+
+    def classify(x: tf.Tensor) -> dict[str, tf.Tensor]:
+        for name in ("conv1", "conv2"):
+            x = tf.nn.conv2d(x, weights[f"{name}.kernel"], 1, "VALID")
+            # The bias and the ReLU commute with pooling, and cost a quarter after it.
+            x = tf.nn.relu(tf.nn.max_pool2d(x, 2, 2, "VALID") + weights[f"{name}.bias"])
+        x = tf.reshape(x, [-1, len(weights["features.kernel"])])
+        features = tf.nn.relu(x @ weights["features.kernel"] + weights["features.bias"])
+        logits = features @ weights["logits.kernel"] + weights["logits.bias"]
+        return {"features": features, "logits": logits}
+
+    return classify, digest(*weights.values())

@@ -7,10 +7,8 @@ import tensorflow as tf
 
 from gantrain._base.checks import warn
 from gantrain._base.graphs import sizes
-from gantrain.eval._numerics.checks import feature_tensors
-from gantrain.eval._numerics.classifier_fn import ClassifierFn, run_classifier_fn
-from gantrain.eval._numerics.moments import Moments, mean_of
-from gantrain.eval._numerics.root_trace import root_trace
+from gantrain.eval._features import ClassifierFn, feature_tensors, run_classifier_fn
+from gantrain.eval._moments import Moments, mean_of, root_trace
 from gantrain.eval._statistics import Sets, Statistics
 
 

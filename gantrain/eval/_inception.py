@@ -13,9 +13,9 @@ import tensorflow as tf
 
 from gantrain._base.graphs import eagerly
 from gantrain.eval import _classes, _frechet, _kernel, _streaming
+from gantrain.eval import _features as batching
 from gantrain.eval._extraction import inception
-from gantrain.eval._numerics import classifier_fn as batching
-from gantrain.eval._numerics.checks import require
+from gantrain.eval._features import require
 
 INCEPTION_TFHUB = "tfgan/eval/inception/1"
 INCEPTION_OUTPUT, INCEPTION_FINAL_POOL = "logits", "pool_3"

@@ -6,9 +6,8 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count
-from gantrain.eval._numerics.checks import feature_tensors, require
-from gantrain.eval._numerics.classifier_fn import ClassifierFn, run_classifier_fn
-from gantrain.eval._numerics.moments import mean_of
+from gantrain.eval._features import ClassifierFn, feature_tensors, require, run_classifier_fn
+from gantrain.eval._moments import mean_of
 from gantrain.eval._statistics import Sets
 
 

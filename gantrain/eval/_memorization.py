@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gantrain._base.files import digest
-from gantrain.eval._numerics.checks import Array, feature_arrays
-from gantrain.eval._numerics.distances import nearest_neighbors
+from gantrain.eval._distances import nearest_neighbors
+from gantrain.eval._features import Array, feature_arrays
 from gantrain.eval._statistics import Sets, Statistics
 
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gantrain._base.checks import check_count
-from gantrain.eval._numerics.checks import Array, feature_arrays
-from gantrain.eval._numerics.distances import squared_distances, squared_radii
+from gantrain.eval._distances import squared_distances, squared_radii
+from gantrain.eval._features import Array, feature_arrays
 from gantrain.eval._statistics import Sets
 
 

@@ -1,8 +1,10 @@
 """Real data of which only the features' mean and covariance are at hand."""
 
+import io
 import json
 import os
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -10,11 +12,10 @@ from zipfile import ZipFile
 import numpy as np
 
 from gantrain._base.outputs import mark, output
-from gantrain.eval._extraction import Features, apply
-from gantrain.eval._extraction.sources import Source
+from gantrain.eval._extraction import Features, Source, apply
 from gantrain.eval._extractor import Extractor
+from gantrain.eval._features import Array
 from gantrain.eval._frechet import moments_of
-from gantrain.eval._numerics.checks import Array
 from gantrain.eval._statistics import Statistics
 
 _NAMES = "mu", "sigma"
@@ -87,46 +88,20 @@ def _described(extractor: Extractor) -> str:
 
 
 def _arrays(real: Any) -> list[Array]:
-    if isinstance(real, np.lib.npyio.NpzFile):
-        return _members(real.zip, "`real`")
-    if isinstance(real, Mapping):
-        _check_names(list(real))
-        return [np.asarray(real[name]) for name in _NAMES]
-    path = Path(real).expanduser()
-    if path.is_dir():
-        raise ValueError(f"{path} is a folder, and `real` takes a .npz file of `mu` and `sigma`.")
-    with path.open("rb") as file:
-        try:
-            archive = ZipFile(file)
-        except Exception as error:  # A damaged zip raises all kinds.
-            raise ValueError(
-                f"A path as `real` must be a .npz file of the statistics `mu` and `sigma`; {path} "
-                "is another file, or damaged. Load images with `gantrain.data.load`."
-            ) from error
-        return _members(archive, str(path))
-
-
-def _members(archive: Any, name: str) -> list[Array]:
-    """Reads from the zip itself, since an open `.npz` file may have been allowed to unpickle."""
-    if archive is None:
-        raise ValueError("The .npz file of statistics in `real` is closed. Pass its path.")
-    _check_names([member.removesuffix(".npy") for member in archive.namelist()])
-    arrays = []
-    for key in _NAMES:
-        try:
-            with archive.open(f"{key}.npy") as member:
-                arrays.append(np.lib.format.read_array(member, allow_pickle=False))
-                member.read()  # The checksum is compared only at the end.
-        except Exception as error:
-            raise ValueError(f"Cannot read the statistics' `{key}` in {name}: {error}") from error
-    return arrays
-
-
-def _check_names(names: list[Any]) -> None:
-    if not set(_NAMES) <= set(names):
+    """A `.npz` file is read as a zip, since an open one may have been allowed to unpickle."""
+    is_open = isinstance(real, np.lib.npyio.NpzFile)
+    try:
+        if isinstance(real, Mapping) and not is_open:
+            return [np.asarray(real[name]) for name in _NAMES]
+        with nullcontext(real.zip) if is_open else ZipFile(Path(real).expanduser()) as archive:
+            return [np.load(io.BytesIO(archive.read(f"{name}.npy"))) for name in _NAMES]
+    except FileNotFoundError:
+        raise
+    except Exception as error:  # A damaged zip raises all kinds.
         raise ValueError(
-            f"`real` must be an array, or hold the statistics `mu` and `sigma`; it has {names[:8]}."
-        )
+            "`real` must be an array, or a mapping or .npz file with the statistics `mu` and "
+            f"`sigma`: {error}. Load images with `gantrain.data.load`."
+        ) from error
 
 
 def _checked(mean: Array, covariance: Array) -> tuple[Array, Array]:

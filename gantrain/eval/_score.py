@@ -1,4 +1,4 @@
-"""One call that scores samples against real data."""
+"""One call that scores samples against real data, and its result."""
 
 import importlib
 from collections.abc import Collection, Iterable, Sequence
@@ -8,21 +8,69 @@ from typing import Any
 import numpy as np
 
 from gantrain._base.checks import check_count
+from gantrain._base.files import user_cache
 from gantrain._base.outputs import check_output
 from gantrain.eval import _published
 from gantrain.eval._classes import class_coverage
-from gantrain.eval._extraction import checked_range, require_eager
-from gantrain.eval._extraction.pixels import PixelRange
-from gantrain.eval._extraction.sources import Source, from_array, from_generator
+from gantrain.eval._extraction import (
+    PixelRange,
+    Source,
+    checked_range,
+    from_array,
+    from_generator,
+    require_eager,
+)
 from gantrain.eval._extractor import Extractor, as_extractor
+from gantrain.eval._features import Array, feature_arrays
 from gantrain.eval._frechet import warn_if_few
-from gantrain.eval._numerics.cache import cache_folder
-from gantrain.eval._numerics.checks import Array, feature_arrays
-from gantrain.eval._scores import Scores
 from gantrain.eval._statistics import Sets, Statistics, features_in_parts
 
 # Each names a file beside this one, whose `measure(sets)` gives the numbers to report.
 METRICS = ("frechet", "kernel", "precision_recall", "classes", "memorization")
+
+
+class Scores(dict[str, float]):
+    """A dict from `"<extractor>/<metric>"` to a number, which also knows how it was measured.
+
+    Attributes:
+        values: As a dict's. The constructor takes the numbers under this name.
+        protocol: The settings that two results must share to be comparable, ready for JSON.
+        held_out: The same metrics for held-out real data: what a perfect generator would get.
+        class_shares: The share of the samples in each class, if the class metrics were computed.
+        at_held_out_count: Where there are fewer held-out examples than samples, the metrics for
+            just as many samples. These are the ones to compare with `held_out`. Otherwise empty.
+    """
+
+    def __init__(
+        self,
+        values: dict[str, float],
+        protocol: dict[str, Any],
+        held_out: dict[str, float],
+        class_shares: Array | None,
+        at_held_out_count: dict[str, float] | None = None,
+    ) -> None:
+        super().__init__(values)
+        self.protocol = protocol
+        self.held_out = held_out
+        self.class_shares = class_shares
+        self.at_held_out_count = at_held_out_count or {}
+
+    def __str__(self) -> str:
+        columns = {"samples": self, "held out": self.held_out}
+        if self.at_held_out_count:
+            count = self.protocol["num_held_out_scored"]
+            columns = {
+                "samples": self,
+                f"{count} samples": self.at_held_out_count,
+                f"{count} held out": self.held_out,
+            }
+        width = max(map(len, self), default=0)
+        lines = [" " * width + "".join(f"{title:>15}" for title in columns if columns[title])]
+        for name in self:
+            cells = (f"{column[name]:15.4g}" for column in columns.values() if name in column)
+            lines.append(f"{name:{width}}{''.join(cells)}")
+        lines.append(", ".join(f"{key}={value}" for key, value in self.protocol.items()))
+        return "\n".join(line.rstrip() for line in lines)
 
 
 def score(
@@ -130,7 +178,7 @@ def score(
             "alone would move every score. Load both at one `size`."
         )
 
-    folder = cache_folder(cache)
+    folder = user_cache("eval") if cache is True else Path(cache).expanduser() if cache else None
     sets |= {
         name: Statistics.of(
             data, extractor, batch_size, progress, None if data is source else folder

@@ -7,7 +7,7 @@ import tensorflow as tf
 
 from gantrain._base.checks import check_count
 from gantrain._base.graphs import sizes
-from gantrain.eval._numerics.checks import as_floats, require
+from gantrain.eval._features import as_floats, require
 
 _BINOMIAL = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1]) / 256
 

@@ -1,5 +1,6 @@
 """What the metrics need to know about one set of data, each part computed at most once."""
 
+import functools
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -7,17 +8,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import keras
+import numpy as np
 import tensorflow as tf
 
+from gantrain._base.cache import cached
+from gantrain._base.checks import warn
 from gantrain._base.files import digest
-from gantrain.eval._extraction import Features, apply, extract
-from gantrain.eval._extraction.sources import Source, from_array
+from gantrain.eval._extraction import Features, Source, apply, extract, from_array
 from gantrain.eval._extractor import Extractor
-from gantrain.eval._numerics.cache import cached
-from gantrain.eval._numerics.checks import Array
-from gantrain.eval._numerics.progress import batches
+from gantrain.eval._features import Array, slices
 
-_FORMAT = 2  # Goes up whenever the same data would give other files in the cache.
+_FORMAT = 3  # Goes up whenever the same data would give other files in the cache.
 _PART_ROWS, _PART_VALUES = 2048, 2**24  # The most rows, and input values, in a part of a set.
 
 
@@ -42,7 +43,7 @@ class Statistics:
             parts = extract(extractor, source, batch_size, progress)
             return [part for part in parts if part is not None]
 
-        extracted = Features(*cached(folder and folder / "features.npz", compute))
+        extracted = Features(*_cached(folder and folder / "features.npz", compute))
         return Statistics(extracted, progress, folder)
 
     def __len__(self) -> int:
@@ -55,7 +56,7 @@ class Statistics:
     def once(self, name: str, compute: Callable[[], Iterable[Any]]) -> list[Array]:
         """The arrays that `compute` gives for this set, which are kept under `name`."""
         if name not in self._known:
-            self._known[name] = cached(self._folder and self._folder / f"{name}.npz", compute)
+            self._known[name] = _cached(self._folder and self._folder / f"{name}.npz", compute)
         return self._known[name]
 
 
@@ -81,13 +82,35 @@ def features_in_parts(
     Each part is cached by itself, so an interrupted pass goes on where it stopped.
     """
     size = min(_PART_ROWS, max(_PART_VALUES // source.read(slice(0, 1)).size, 1))
-    for rows in batches(source.size, size, f"Features ({source.name})" if progress else None):
+    for rows in slices(source.size, size, f"Features ({source.name})" if progress else None):
         part = from_array(source.read(rows), source.pixel_range, source.name, source.option)
         yield Statistics.of(part, extractor, batch_size, False, cache).features
 
 
+def _cached(path: Path | None, compute: Callable[[], Iterable[Any]]) -> list[Array]:
+    """The arrays at `path`, or else `compute`'s. A score does not fail for want of a cache."""
+    arrays = functools.cache(lambda: list(map(np.asarray, compute())))
+
+    def read(path: Path) -> list[Array]:
+        with path.open("rb") as file, np.load(file) as npz:
+            *found, checksum = npz.values()
+        if checksum != digest(*found):  # NumPy reads some damaged files without an error.
+            raise ValueError(f"{path} is damaged.")
+        return found
+
+    def write(file: Any) -> None:
+        np.savez(file, *arrays(), digest(*arrays()))
+
+    try:
+        return cached(path, read, write) if path else arrays()
+    except OSError as error:
+        found = arrays()
+        warn(f"The statistics were not cached ({error}). Set `cache` to another folder or False.")
+        return found
+
+
 def _key(source: Source, extractor: Extractor, batch_size: int) -> str:
-    content = [digest(source.read(rows)) for rows in batches(source.size, 256)]
+    content = [digest(source.read(rows)) for rows in slices(source.size, 256)]
     # The features of a few rows tell apart networks that have the same weights, such as two
     # activations of one layer.
     probe = apply(extractor, source, source.read(slice(0, 4)))

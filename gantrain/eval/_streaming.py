@@ -6,10 +6,9 @@ from typing import Any, TypeVar
 import tensorflow as tf
 
 from gantrain.eval._classes import Predictions
+from gantrain.eval._features import ClassifierFn, feature_tensors, require, run_classifier_fn
 from gantrain.eval._frechet import frechet_distance
-from gantrain.eval._numerics.checks import feature_tensors, require
-from gantrain.eval._numerics.classifier_fn import ClassifierFn, run_classifier_fn
-from gantrain.eval._numerics.moments import Moments
+from gantrain.eval._moments import Moments
 
 Summary = TypeVar("Summary", Moments, Predictions)
 

@@ -1,25 +1,27 @@
 """Techniques for networks: normalization, conditioning, clipping, pooling and augmentation."""
 
-from gantrain.features._augment import augment
-from gantrain.features._augmented import AdaptiveAugment, augmented
+from gantrain._graph.network import judging_real_data
+from gantrain.features._augment import AdaptiveAugment, augment, augmented
 from gantrain.features._clipping import (
     VariableClippingOptimizer,
     clip_discriminator_weights,
     clip_variables,
 )
-from gantrain.features._conditional_layers import ConditionalBatchNorm, ProjectionHead
-from gantrain.features._conditioning import condition_tensor, condition_tensor_from_onehot
-from gantrain.features._minibatch import MinibatchStdDev
-from gantrain.features._normalization import group_norm, instance_norm
+from gantrain.features._conditioning import (
+    ConditionalBatchNorm,
+    ProjectionHead,
+    condition_tensor,
+    condition_tensor_from_onehot,
+)
+from gantrain.features._normalization import VBN, MinibatchStdDev, group_norm, instance_norm
 from gantrain.features._pool import tensor_pool
 from gantrain.features._spectral import (
+    SpectralNorm,
     compute_spectral_norm,
     spectral_norm_regularizer,
     spectral_normalization_custom_getter,
     spectral_normalize,
 )
-from gantrain.features._spectral_layer import SpectralNorm
-from gantrain.features._virtual_batch_norm import VBN
 
 __all__ = [
     "VBN",
@@ -38,6 +40,7 @@ __all__ = [
     "condition_tensor_from_onehot",
     "group_norm",
     "instance_norm",
+    "judging_real_data",
     "spectral_norm_regularizer",
     "spectral_normalization_custom_getter",
     "spectral_normalize",

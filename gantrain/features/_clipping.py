@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_range
@@ -49,7 +48,10 @@ class VariableClippingOptimizer(v1.train.Optimizer):
         self._max_norm, self._colocate = max_norm, colocate_clip_ops_with_vars
         given = vars_to_clip_dims
         pairs = given.items() if isinstance(given, Mapping) else given
-        self._clipped = [(variable, _checked_axes(variable, axes)) for variable, axes in pairs]
+        self._clipped = [
+            (v, [check_axis("vars_to_clip_dims", axis, v) for axis in tf.get_static_value(axes)])
+            for v, axes in pairs
+        ]
 
     def compute_gradients(self, *args: Any, **kwargs: Any) -> Any:
         return self._opt.compute_gradients(*args, **kwargs)
@@ -84,15 +86,6 @@ class VariableClippingOptimizer(v1.train.Optimizer):
 
     def variables(self) -> Any:
         return self._opt.variables()
-
-
-def _checked_axes(variable: Any, axes: Any) -> Axes:
-    if not isinstance(variable, tf.Variable | keras.Variable):
-        raise TypeError(f"Only graph or Keras variables can be clipped, not {variable!r}.")
-    known = tf.get_static_value(axes)
-    if not np.iterable(known):
-        raise TypeError(f"`vars_to_clip_dims` must give a list of axes, not {axes!r}.")
-    return [check_axis("vars_to_clip_dims", axis, variable) for axis in known]
 
 
 def _in_graph(variable: Any) -> tf.Variable:

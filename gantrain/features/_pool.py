@@ -21,8 +21,7 @@ from gantrain._base.graphs import (
 )
 from gantrain._base.roles import Role
 from gantrain._graph.counters import keras_offset, new_key, random_seed
-from gantrain._graph.examples import may_hold_examples
-from gantrain._graph.withheld import Withheld
+from gantrain._graph.examples import Withheld, may_hold_examples
 
 # Parts of the types of the ops that give data, and of those that mix many values into each.
 _SOURCES = "PyFunc", "EagerPyFunc", "Iterator", "OneShotIterator", "Queue"
@@ -160,7 +159,8 @@ def _holds_examples(tensor: tf.Tensor) -> bool:
     pending, seen = [tensor.op], set()
     while pending:
         op = pending.pop()
-        if op.type.startswith(_SOURCES) and any(map(may_hold_examples, op.outputs)):
+        is_lookup = "Gather" in op.type and weights.isdisjoint(upstream(op))  # In an array of data.
+        if (is_lookup or op.type.startswith(_SOURCES)) and any(map(may_hold_examples, op.outputs)):
             return True
         is_layer = any(kind in op.type for kind in _MIXING) and weights & upstream(op)
         if op not in seen and not is_layer and op.type not in ("Shape", "OneHot"):

@@ -1,19 +1,158 @@
-"""Spectral normalization for networks that use `tf.compat.v1.get_variable`."""
+"""Spectral normalization, of a kernel that is viewed as a matrix W of shape `[-1, last axis]`."""
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
 
+import keras
+import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count, check_range
 from gantrain._base.graphs import shared_read, v1
-from gantrain._graph.network import stateless_calls
+from gantrain._keras.calls import current_call
 from gantrain.features._checks import as_floats
-from gantrain.features._power_iteration import divided, first_vector, power_iteration, vector_shape
 from gantrain.losses._reporting import precise
 
+# If one round raises the norm by more than this share, the vector was not fitted to this kernel.
+_BAD_FIT = 0.05
 _VECTOR = "spectral_norm_u"
+
+
+def vector_shape(kernel: Any) -> tuple[int, int]:
+    return math.prod(kernel.shape[:-1]), 1
+
+
+def first_vector(shape: Any, dtype: Any = None) -> tf.Tensor:
+    """An initializer for u. Any direction will do, so it is the same one in every run.
+
+    Its length is a half, so the first round at least doubles the norm, and counts as a bad fit.
+    """
+    direction = np.random.RandomState(0).normal(size=tuple(shape))
+    return tf.constant(direction / np.linalg.norm(direction) / 2, dtype)
+
+
+def power_iteration(
+    kernel: tf.Tensor, u: Any, rounds: int = 1, *, refit: bool = False
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Repeats v = unit(Wᵀu), u = unit(Wv), and returns the norm uᵀWv with the new u.
+
+    With `refit`, a u that fits badly is replaced by the exact one. The gradient treats u and v as
+    constants, which is exact where they have converged.
+    """
+    matrix = tf.reshape(precise(kernel), [-1, kernel.shape[-1]])
+    fixed = tf.stop_gradient(matrix)
+
+    def advance(u: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
+        v, before = _unit(tf.matmul(fixed, u, transpose_a=True))
+        new_u, after = _unit(tf.matmul(fixed, v))
+        # From zeros or NaN, the vector would never recover.
+        sound = tf.math.is_finite(after) & (after > 0)
+        return tf.where(sound, new_u, u), v, sound & (before < (1 - _BAD_FIT) * after)
+
+    u, v, bad_fit = state = advance(tf.cast(u, matrix.dtype))
+    if rounds > 1:
+        u, v, _ = tf.while_loop(lambda *_: True, advance, state, maximum_iterations=rounds - 1)
+    if refit:
+        u, v = tf.cond(bad_fit, lambda: _top_singular_vectors(fixed), lambda: (u, v))
+    u, v = tf.stop_gradient(u), tf.stop_gradient(v)
+    return tf.reduce_sum(u * tf.matmul(matrix, v)), u
+
+
+def divided(kernel: tf.Tensor, norm: tf.Tensor) -> tf.Tensor:
+    """`kernel / norm`, where a kernel of zeros stays one, and can still learn."""
+    divisor = tf.where(tf.equal(norm, 0), tf.ones_like(norm), norm)
+    return tf.cast(precise(kernel) / divisor, kernel.dtype)
+
+
+def _top_singular_vectors(matrix: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """From the smaller of WᵀW and WWᵀ, which is far quicker than an SVD."""
+    if matrix.shape[0] < matrix.shape[1]:
+        return _top_singular_vectors(tf.transpose(matrix))[::-1]
+    matrix /= tf.reduce_max(tf.abs(matrix))
+    v = tf.linalg.eigh(tf.matmul(matrix, matrix, transpose_a=True))[1][:, -1:]
+    return _unit(tf.matmul(matrix, v))[0], v
+
+
+def _unit(vector: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    length = tf.norm(vector)
+    return tf.math.divide_no_nan(vector, length), length
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class SpectralNorm(keras.layers.Wrapper):
+    """Calls a layer with W / ‖W‖₂ for its kernel W. Miyato et al. 2018.
+
+    ‖W‖₂ is the largest singular value of the kernel viewed as `[-1, last axis]`. It is exact on the
+    first call. After that, power iteration follows the kernel, from a vector that training calls
+    keep. Unlike in `keras.layers.SpectralNormalization`, the kernel is never overwritten,
+    and the gradient flows through the norm.
+
+    Args:
+        layer: A layer with a `kernel` or `embeddings`, such as `Dense`, `Conv2D` or `Embedding`.
+        power_iteration_rounds: Rounds on each call. More follow a fast-moving kernel more closely.
+    """
+
+    def __init__(
+        self, layer: keras.Layer, *, power_iteration_rounds: int = 1, **kwargs: Any
+    ) -> None:
+        check_count("power_iteration_rounds", power_iteration_rounds)
+        super().__init__(layer, **{"dtype": layer.dtype_policy, **kwargs})
+        self.power_iteration_rounds = power_iteration_rounds
+
+    def build(self, input_shape: Any = None) -> None:
+        super().build(input_shape)
+        self.vector = self.add_weight(
+            shape=vector_shape(self._wrapped_kernel()),
+            initializer=first_vector,
+            trainable=False,
+            autocast=False,
+            name="vector",
+        )
+
+    def call(self, inputs: Any, training: bool | None = None) -> Any:
+        kernel = self._wrapped_kernel()
+        value = tf.convert_to_tensor(kernel)
+        norm, vector = power_iteration(value, self.vector, self.power_iteration_rounds, refit=True)
+        if training and self.trainable and self.layer.trainable:
+            self.vector.assign(tf.cast(vector, self.vector.dtype))
+        return self._call_with(kernel, divided(value, norm), inputs)
+
+    def _call_with(self, kernel: keras.Variable, value: tf.Tensor, inputs: Any) -> Any:
+        """Calls the layer as if its kernel held `value`."""
+        variables = self.layer.variables
+        values = [(v, value if v is kernel else v) for v in variables]
+        scope = keras.StatelessScope(values, collect_losses=True, initialize_variables=False)
+        before = [scope.get_current_value(variable) for variable in variables]
+        with scope:
+            outputs = self.layer(inputs)
+        # The scope has caught the layer's own losses and updates, so hand them on.
+        for loss in scope.losses:
+            self.add_loss(loss)
+        for variable, old in zip(variables, before, strict=True):
+            if (new := scope.get_current_value(variable)) is not old:
+                variable.assign(new)
+        return outputs
+
+    def _wrapped_kernel(self) -> keras.Variable:
+        kernel = getattr(self.layer, "kernel", getattr(self.layer, "embeddings", None))
+        if not isinstance(kernel, keras.Variable):
+            raise ValueError(
+                "`layer` must have a weight called `kernel` or `embeddings`, but "
+                f"{type(self.layer).__name__} has {[w.name for w in self.layer.weights]}. Wrap "
+                "each dense, convolution or embedding layer by itself, without LoRA."
+            )
+        return kernel
+
+    def compute_output_shape(self, input_shape: Any) -> Any:
+        return self.layer.compute_output_shape(input_shape)
+
+    def compute_mask(self, inputs: Any, previous_mask: Any) -> Any:
+        return self.layer.compute_mask(inputs, previous_mask)
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "power_iteration_rounds": self.power_iteration_rounds}
 
 
 def compute_spectral_norm(
@@ -50,7 +189,7 @@ def compute_spectral_norm(
             vector.read_value() if v1.executing_eagerly_outside_functions() else shared_read(vector)
         )
         norm, moved = power_iteration(kernel, start, power_iteration_rounds)
-        moves = training and stateless_calls.get() is None
+        moves = training and not getattr(current_call(), "stateless", False)
         with tf.control_dependencies([vector.assign(moved, read_value=False)] if moves else []):
             return tf.identity(tf.cast(norm, w_tensor.dtype))
 

@@ -1,10 +1,10 @@
 from ._average import AverageWeights as AverageWeights
 from ._callbacks import assign as assign
+from ._callbacks import every as every
 from ._hook import Hook as Hook
 from ._metrics import EarlyStopping as EarlyStopping
 from ._metrics import KeepBest as KeepBest
-from ._periodic import every as every
 from ._progress import ProgressBar as ProgressBar
+from ._progress import StopAfterSeconds as StopAfterSeconds
+from ._progress import StopAtStepHook as StopAtStepHook
 from ._sample_grid import SampleGrid as SampleGrid
-from ._stopping import StopAfterSeconds as StopAfterSeconds
-from ._stopping import StopAtStepHook as StopAtStepHook

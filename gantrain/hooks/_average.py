@@ -1,4 +1,4 @@
-"""The moving average of a generator's weights."""
+"""The exponential moving average (EMA) of a generator's weights, by a hook or by its optimizer."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -7,15 +7,16 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import at_root, keeping, per_graph, v1
-from gantrain._base.roles import Role
+from gantrain._base.checks import check_range
+from gantrain._base.graphs import at_root, new_variable, per_graph, restoring_collections, v1
+from gantrain._base.roles import Role, role_of
 from gantrain._graph.counters import Counters
 from gantrain._graph.examples import may_hold_examples
 from gantrain._graph.network import Networks
 from gantrain._keras.calls import Call, Weights, build_like
 from gantrain._keras.mirrors import Mirror, Mirrors
+from gantrain._keras.optimizers import finalize_averages, moving_averages
 from gantrain._loop.hook import Memory, RoundHook, Watch
-from gantrain.hooks._checks import check_number
 
 _BATCHES = 16
 _MOMENTUM = 0.9  # Of batch statistics that are measured round by round.
@@ -43,10 +44,8 @@ class AverageWeights(RoundHook):
         averaged: keras.Layer,
         decay: float | Callable[[Any], Any] = 0.999,
     ) -> None:
-        if not (isinstance(generator, keras.Layer) and isinstance(averaged, keras.Layer)):
-            raise TypeError("`generator` and `averaged` must be Keras models.")
         if not callable(decay):
-            check_number("decay", decay, high=1)
+            check_range("decay", decay, 0, 1)
         self._generator, self._averaged, self._decay = generator, averaged, decay
 
     def build(self) -> None:
@@ -76,7 +75,7 @@ class AverageWeights(RoundHook):
             self._copy_unmeasured = _copy([x for x in state if id(x[1].source) not in measured])
             if self._inputs and not any(map(may_hold_examples, self._inputs)):
                 self._kept = _KeptBatches(f"average/{name}", self._inputs)
-        self.before_reading(self._refresh)
+        self.before_sync(self._refresh)
 
     def _mirror(self, args: Any, kwargs: Any) -> list[tuple[Mirror, Mirror]]:
         build_like(self._averaged, args, kwargs)
@@ -117,12 +116,12 @@ class AverageWeights(RoundHook):
         call = Call(
             Weights(Role.AVERAGE + name, per_graph(Counters).keras_seed), training=True, state={}
         )
-        with keeping(v1.GraphKeys.REGULARIZATION_LOSSES):
+        with restoring_collections(v1.GraphKeys.REGULARIZATION_LOSSES):
             call.run_with_momentum(self._momentum, self._averaged, *args, **kwargs)
         self._measurement = tf.group(call.assignments())
         return list(call.state)
 
-    def start(self) -> None:
+    def on_start(self) -> None:
         if not self._started.get(self.session):
             self.session.run(self._copy_all)
             self._started.set(self.session, True)
@@ -131,11 +130,11 @@ class AverageWeights(RoundHook):
         if self._kept:
             self._kept.start(self.session)
 
-    def before_run(self, run_context: Any) -> None:
+    def before_round(self) -> None:
         if self._inputs and not (self._kept and self._kept.count >= _BATCHES):
             self._watch.ask()
 
-    def after_round(self) -> None:
+    def on_round(self) -> None:
         self._step_average()
         if not (batch := self._watch.take()):
             return
@@ -211,3 +210,31 @@ def _in_range(decay: Any) -> tf.Tensor:
 def _blend(mean: Mirror, live: Mirror, decay: Any) -> tf.Operation:
     decay = tf.cast(decay, mean.value.dtype)
     return mean.variable.assign(live.value + decay * (mean.value - live.value), read_value=False)
+
+
+class _Averages(list[tf.Operation]):
+    """The ops that copy the optimizers' averages to the variables that checkpoints have."""
+
+
+class OptimizerAverage(RoundHook):
+    """Checkpoints the averages where `AverageWeights` would, and ends with them in the models."""
+
+    def build(self) -> None:
+        averages, copies = moving_averages(), {}
+        known = {variable.op.name: variable for variable in v1.global_variables()}
+        averaged = [n for n in per_graph(Networks) if any(v.op in averages for v in n.variables)]
+        for variable in (v for network in averaged for v in network.own_variables):
+            name = Role.AVERAGE + variable.op.name
+            is_stored = variable.op.name in known and role_of(variable.op.name) is Role.MODEL
+            if is_stored and name not in known:  # An `AverageWeights` has the first claim.
+                with at_root("average"):
+                    copy = new_variable(name, tf.zeros(variable.shape, variable.dtype.base_dtype))
+                    known[name] = copy
+                    copies[name] = copy.assign(averages.get(variable.op, variable)).op
+        # A second run on this graph finds the variables, and needs the ops too.
+        refresh = per_graph(_Averages)
+        refresh += copies.values()
+        self.before_sync(lambda session: session.run(list(refresh)))
+
+    def end(self, session: Any) -> None:
+        finalize_averages(session.graph)

@@ -8,15 +8,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import load, per_graph, v1
-from gantrain._graph.failures import MISTAKEN, Failures
+from gantrain._base.checks import check_count
+from gantrain._base.graphs import MISTAKEN, Failures, load, per_graph, v1
 from gantrain._keras.assignments import forwarding_assignments
 from gantrain._keras.mirrors import Mirror, Mirrors, is_pretrained, outside_graph, sync
-from gantrain._keras.replacements import holding
+from gantrain._keras.patches import set_for_block
 from gantrain._loop.hook import Memory, RoundHook
 from gantrain._loop.run import Run
 
-_calling: contextvars.ContextVar["CallingHook"] = contextvars.ContextVar("calling")
+_calling: contextvars.ContextVar["Callbacks"] = contextvars.ContextVar("calling")
 
 
 class AssignedRates(RoundHook):
@@ -31,7 +31,7 @@ class AssignedRates(RoundHook):
             if (op := mirror.variable.op) in local and not is_pretrained(mirror.source):
                 self.rates[op] = mirror, Memory(f"rates/{op.name}", np.zeros(0), [None])
 
-    def start(self) -> None:
+    def on_start(self) -> None:
         for mirror, memory in self.rates.values() if self.step else ():
             for rate in memory.get(self.session):
                 load(self.session, mirror.variable, rate)
@@ -39,18 +39,23 @@ class AssignedRates(RoundHook):
                     mirror.hand_back(rate)
 
 
-class CallingHook(RoundHook):
-    def begin(self) -> None:
-        super().begin()
-        self._failures, self._mirrors = per_graph(Failures), per_graph(Mirrors)
+class Callbacks:
+    """Calls the user's functions for a hook whose session has started."""
+
+    def __init__(self, hook: RoundHook) -> None:
+        self._hook, self.run, self.session = hook, hook.run, hook.session
+        self._failures = per_graph(Failures, self.session.graph)
+        self._mirrors = per_graph(Mirrors, self.session.graph)
         self._synced: list[tuple[Mirror, Any]] = []  # Weights and rates, as `sync` left them.
+        if hook.step:
+            self.run.rewind(hook.step)  # What a crashed session logged after its checkpoint.
 
-    def start(self) -> None:
-        if self.step:
-            self.run.rewind(self.step)  # What a crashed session logged after its checkpoint.
-
-    def calling(self, fn: Callable[..., Any], *args: Any) -> Any:
-        with self._failures.carried(*MISTAKEN), holding(_calling, self), outside_graph():
+    def call(self, fn: Callable[..., Any], *args: Any) -> Any:
+        with (
+            self._failures.passing_through_session(*MISTAKEN),
+            set_for_block(_calling, self),
+            outside_graph(),
+        ):
             with forwarding_assignments(self._forward):
                 result = fn(*args)
             self._forward_trained_weights()
@@ -94,7 +99,7 @@ class CallingHook(RoundHook):
         with outside_graph():
             scalars = {str(name): float(x) for name, x in values.items() if is_scalar(x)}
         if scalars:
-            self.run.log(self.step, scalars)
+            self.run.log(self._hook.step, scalars)
 
 
 def is_scalar(value: Any) -> bool:
@@ -114,9 +119,9 @@ def assign(variable: Any, value: Any) -> None:
             `learning_rate`, or a variable of the graph.
         value: Finite numbers of the variable's shape.
     """
-    if (hook := _calling.get(None)) is None:
+    if (callbacks := _calling.get(None)) is None:
         raise RuntimeError("`hooks.assign` only works in a `hooks.Hook` or in `hooks.every`.")
-    mirror = per_graph(Mirrors, hook.session.graph).get(variable)
+    mirror = per_graph(Mirrors, callbacks.session.graph).get(variable)
     if not mirror and not (isinstance(variable, tf.Variable) and variable._in_graph_mode):
         raise ValueError(
             f"`variable` must be one that a network, a loss or an optimizer of this run uses, not "
@@ -128,10 +133,43 @@ def assign(variable: Any, value: Any) -> None:
     array = np.asarray(value, target.dtype.as_numpy_dtype)
     if not target.shape.is_compatible_with(array.shape) or not np.isfinite(array).all():
         raise ValueError(f"`value` must be finite, and of shape {target.shape}, not {value!r}.")
-    hook.set(target, array)
+    callbacks.set(target, array)
     if mirror:
         mirror.hand_back(array)
 
 
 def _differs(mirror: Mirror, value: Any) -> bool:
     return bool(np.asarray(mirror.source.numpy()).tobytes() != np.asarray(value).tobytes())
+
+
+class _Every(RoundHook):
+    def __init__(self, steps: int, fn: Callable[[int], Any]) -> None:
+        check_count("steps", steps)
+        if not callable(fn):
+            raise TypeError(f"`fn` must be a function of the step, not {fn!r}.")
+        self._steps, self._fn = steps, fn
+
+    def build(self) -> None:
+        self.run.intervals.append(self._steps)
+
+    def on_start(self) -> None:
+        self.callbacks = Callbacks(self)
+
+    def on_round(self) -> None:
+        if self.passed(self._steps):
+            self.call()
+
+    def call(self) -> None:
+        self.callbacks.sync()
+        result = self.callbacks.call(self._fn, self.step)
+        name = getattr(self._fn, "__name__", "value").strip("<>")
+        self.callbacks.log(result if isinstance(result, Mapping) else {name: result})
+
+
+def every(steps: int, fn: Callable[[int], Any]) -> tf.compat.v1.train.SessionRunHook:
+    """Returns a hook that syncs the Keras objects and calls `fn(step)` eagerly, every `steps`.
+
+    The scalars in a dict that `fn` returns are logged, and go to `KeepBest` and `EarlyStopping`. A
+    lone scalar takes the function's name. What `fn` assigns to a Keras variable reaches training.
+    """
+    return _Every(steps, fn)

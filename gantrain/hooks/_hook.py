@@ -1,18 +1,18 @@
-"""The base class for hooks of your own."""
+"""The base class for hooks of your own, and its state as JSON, so that reading runs no code."""
 
 import collections
 import functools
+import json
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from gantrain._base import plain_data
 from gantrain._base.graphs import per_graph, v1
 from gantrain._keras.mirrors import Mirrors, outside_graph
-from gantrain._loop.hook import Memory
+from gantrain._loop.hook import Memory, RoundHook
 from gantrain._loop.run import Run
-from gantrain.hooks._callbacks import CallingHook, is_scalar
+from gantrain.hooks._callbacks import Callbacks, is_scalar
 
 
 class Hook(v1.train.SessionRunHook):
@@ -41,14 +41,14 @@ class Hook(v1.train.SessionRunHook):
 
     def sync(self) -> None:
         """Brings the Keras models and optimizers up to date, which copies all their weights."""
-        self.__driver.sync()
+        self.__driver.callbacks.sync()
 
     def log(self, scalars: Mapping[str, Any]) -> None:
         """Logs numbers by name at the current step, as the results of `every` are."""
         with outside_graph():
             if others := [name for name, value in scalars.items() if not is_scalar(value)]:
                 raise TypeError(f"`log` takes one number for each name, unlike {others[0]!r}.")
-        self.__driver.log(scalars)
+        self.__driver.callbacks.log(scalars)
 
     def stop(self) -> None:
         """Ends the run after this round, with a checkpoint."""
@@ -66,14 +66,16 @@ class Hook(v1.train.SessionRunHook):
         self.__driver.after_run(run_context, run_values)
 
     def end(self, session: v1.Session) -> None:
-        self.__driver.calling(self.on_end, self.__driver.step)
+        self.__driver.callbacks.call(self.on_end, self.__driver.step)
 
 
 def _turns(_: Run) -> collections.Counter[str]:
     return collections.Counter()
 
 
-class _Driver(CallingHook):
+class _Driver(RoundHook):
+    """Calls a `Hook`'s methods, and checkpoints its state."""
+
     def __init__(self, hook: Hook) -> None:
         self._hook = hook
 
@@ -84,32 +86,65 @@ class _Driver(CallingHook):
         turns[name] += 1
         self._started = False
         self._unread: list[tuple[int, Mapping[str, float]]] = []
-        self.run.readers.append(self._read)
-        self.run.savers.append(self._save)
 
-    def start(self) -> None:
-        super().start()
+    def on_start(self) -> None:
+        self.callbacks = Callbacks(self)
         per_graph(Mirrors, self.session.graph).hand_back(self.session)  # What a resume restored.
         if len(saved := self._memory.get(self.session)):
-            self._hook.state.update(plain_data.loads(saved.tobytes()))
-        self.calling(self._hook.on_start, self.step)
+            self._hook.state.update(loads(saved.tobytes()))
+        self.callbacks.call(self._hook.on_start, self.step)
         self._started = True
         for logged in self._unread:  # What an earlier hook logged as it started.
-            self._read(*logged)
+            self.on_log(*logged)
         self._unread.clear()
 
-    def after_round(self) -> None:
-        self.calling(self._hook.on_round, self.step)
+    def on_round(self) -> None:
+        self.callbacks.call(self._hook.on_round, self.step)
 
-    def _read(self, step: int, scalars: Mapping[str, float]) -> None:
+    def on_log(self, step: int, scalars: Mapping[str, float]) -> None:
+        if not self.run.is_chief:
+            return
         if self._started:
-            self.calling(self._hook.on_log, step, dict(scalars))
+            self.callbacks.call(self._hook.on_log, step, dict(scalars))
         else:
             self._unread.append((step, scalars))
 
-    def _save(self, *_: Any) -> None:
+    def before_save(self, last: bool) -> None:
         try:
-            saved = plain_data.dumps(self._hook.state) if self._hook.state else b""
+            saved = dumps(self._hook.state) if self._hook.state else b""
         except TypeError as error:
             raise TypeError(f"The `state` of {type(self._hook).__name__} {error}") from None
         self._memory.set(self.session, np.frombuffer(saved, np.uint8))
+
+
+def dumps(value: Any) -> bytes:
+    return json.dumps(_tagged(value)).encode()
+
+
+def loads(text: bytes) -> Any:
+    return json.loads(text, object_hook=_untagged)
+
+
+def _tagged(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufU":
+        is_array = isinstance(value, np.ndarray)
+        return {"numpy": [value.ravel().tolist(), value.dtype.str, value.shape, is_array]}
+    if type(value) is dict:
+        return {"dict": [[_tagged(key), _tagged(item)] for key, item in value.items()]}
+    if type(value) in (list, tuple):
+        return {type(value).__name__: list(map(_tagged, value))}
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    raise TypeError(
+        f"holds a {type(value).__name__}, which cannot be stored. Use numbers, text, NumPy arrays, "
+        "lists, tuples and dicts."
+    )
+
+
+def _untagged(tagged: dict[str, Any]) -> Any:
+    ((tag, content),) = tagged.items()
+    if tag == "numpy":
+        values, dtype, shape, is_array = content
+        array = np.array(values, dtype).reshape(shape)
+        return array if is_array else array[()]
+    return {"dict": dict, "list": list, "tuple": tuple}[tag](content)

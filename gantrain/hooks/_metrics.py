@@ -12,21 +12,18 @@ from typing import Any, Literal
 
 import keras
 
-from gantrain._base.checks import check_count, warn
+from gantrain._base.checks import check_count, check_range, warn
 from gantrain._base.outputs import check_output, output
 from gantrain._keras.mirrors import sync
 from gantrain._loop.hook import Memory, RoundHook
-from gantrain._store import keras_files
+from gantrain._store import keras_files, migrations
 from gantrain._store.events import HEALTH
-from gantrain.hooks._checks import check_number
 
 _KIND = "best generator"
 
 
 class _MetricHook(RoundHook):
     def __init__(self, metric: str, mode: str) -> None:
-        if not isinstance(metric, str):
-            raise TypeError(f"`metric` must be the name of a metric, not {metric!r}.")
         if mode not in ("min", "max"):
             raise ValueError(f'`mode` must be "min" or "max", not {mode!r}.')
         self.metric, self.mode = metric, mode
@@ -34,19 +31,10 @@ class _MetricHook(RoundHook):
 
     def build(self) -> None:
         self._logged: set[str] = set()
-        self._heard: Mapping[str, float] | None = None
-        # Only readers get the summaries, and only listeners the estimator's evaluation.
-        self.run.readers.append(self._hear)
-        self.run.listeners.append(self._hear)
 
-    def after_create_session(self, session: Any, coord: Any) -> None:
-        super().after_create_session(session, coord)
-        self._first_step = self.step
-
-    def _hear(self, step: int, scalars: Mapping[str, float]) -> None:
-        if scalars is not self._heard and self.metric in scalars:
+    def on_log(self, step: int, scalars: Mapping[str, float]) -> None:
+        if self.metric in scalars:
             self.observe(step, scalars[self.metric])
-        self._heard = scalars
         self._logged |= scalars.keys()
 
     def observe(self, step: int, value: float) -> None:
@@ -60,7 +48,7 @@ class _MetricHook(RoundHook):
         run, name = self.run, type(self).__name__
         if not (run.results and run.is_chief) or self.metric in self._logged or self.has_observed():
             return
-        if run.interrupted or any(self.step // n == self._first_step // n for n in run.intervals):
+        if run.interrupted or any(self.step // n == self.first_step // n for n in run.intervals):
             warn(f"The run ended before {name} had seen the metric {self.metric!r}.")
             return
         logged = sorted(tag for tag in self._logged if not tag.startswith(HEALTH))
@@ -95,8 +83,6 @@ class KeepBest(_MetricHook):
         super().__init__(metric, mode)
         if not isinstance(generator, keras.Model):
             raise TypeError(f"`generator` must be a Keras model, not {generator!r}.")
-        if not isinstance(path, str | os.PathLike | None):
-            raise TypeError(f"`path` must be a path, not {path!r}.")
         if path is not None and not os.fspath(path).endswith(".keras"):
             raise ValueError(f"`path` must end in .keras, unlike {os.fspath(path)!r}.")
         self._generator, self._given_path = generator, path
@@ -104,10 +90,10 @@ class KeepBest(_MetricHook):
     def build(self) -> None:
         super().build()
         self._path = self.run.folder(self._given_path, "best.keras")
-        if not _predates_seals(self._stored_score()):
+        if not migrations.predates_seals(self._stored_score()):
             check_output(self._path, _KIND)
 
-    def start(self) -> None:
+    def on_start(self) -> None:
         if self.run.is_chief and self._generator.built:
             with tempfile.TemporaryDirectory() as folder:
                 keras_files.save(self._generator, Path(folder, "trial.keras"), _KIND)
@@ -136,14 +122,9 @@ class KeepBest(_MetricHook):
         if self.run.is_chief and self.sign * value < self.sign * self._stored_score()["value"]:
             score = {"metric": self.metric, "mode": self.mode, "value": value, "step": step}
             sync(self.session)
-            expendable = _predates_seals(self._stored_score())
+            expendable = migrations.predates_seals(self._stored_score())
             with output(self._path, _KIND, expendable=expendable) as partial:
                 keras_files.save(self._generator, partial, _KIND, score=score | {"sealed": True})
-
-
-def _predates_seals(score: dict[str, Any]) -> bool:
-    """A migration. An earlier release's file is known by its score, which saving it anew drops."""
-    return "step" in score and "sealed" not in score
 
 
 class EarlyStopping(_MetricHook):
@@ -168,7 +149,7 @@ class EarlyStopping(_MetricHook):
     ) -> None:
         super().__init__(metric, mode)
         check_count("patience", patience)
-        check_number("min_delta", min_delta)
+        check_range("min_delta", min_delta, 0)
         self._patience, self._min_delta = patience, min_delta
 
     def build(self) -> None:
@@ -179,7 +160,7 @@ class EarlyStopping(_MetricHook):
     def has_observed(self) -> bool:
         return list(self._memory.get(self.session)) != [math.inf, 0]
 
-    def start(self) -> None:
+    def on_start(self) -> None:
         if self._memory.get(self.session)[1] >= self._patience:
             self.stop()
 
@@ -187,4 +168,4 @@ class EarlyStopping(_MetricHook):
         best, waited = self._memory.get(self.session)
         better = self.sign * value < best - self._min_delta
         self._memory.set(self.session, [self.sign * value, 0] if better else [best, waited + 1])
-        self.start()
+        self.on_start()

@@ -1,7 +1,5 @@
 """Pictures of the generator's samples, as training goes on."""
 
-import contextlib
-import filecmp
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,7 +17,8 @@ from gantrain._base.outputs import is_own, mark, output
 from gantrain._graph.network import Networks
 from gantrain._loop.run import Run
 from gantrain._loop.value_range import Range, ValueRange, range_of_samples
-from gantrain.hooks._periodic import _Every
+from gantrain._store import migrations
+from gantrain.hooks._callbacks import _Every
 
 _KIND = "sample grid"
 
@@ -51,13 +50,11 @@ class SampleGrid(_Every):
         folder: str | os.PathLike[str] | None = None,
     ) -> None:
         super().__init__(steps, self._save)
-        if not callable(generator):
-            raise TypeError(f"`generator` must be a Keras model or a function, not {generator!r}.")
-        if not isinstance(folder, str | os.PathLike | None):
-            raise TypeError(f"`folder` must be a path, not {folder!r}.")
         if columns is not None:
             check_count("columns", columns)
-        self._given_range = _checked_range(value_range) if np.size(value_range) else None
+        self._given_range: Any = tuple(map(float, value_range))
+        if self._given_range and not 0 < abs(np.subtract(*self._given_range)) < np.inf:
+            raise ValueError(f"`value_range` must be two different numbers, not {value_range!r}.")
         if any(map(tf.is_symbolic_tensor, tf.nest.flatten(inputs))):
             raise TypeError("`inputs` must be fixed NumPy arrays, not tensors of the graph.")
         self._generator, self._inputs, self._given_folder = generator, inputs, folder
@@ -78,17 +75,17 @@ class SampleGrid(_Every):
         if self._given_range and self._is_generator:
             self._range.given = self._given_range
 
-    def before_run(self, run_context: Any) -> None:
+    def before_round(self) -> None:
         if self._looks_at_data:
             self._range.ask()
 
-    def after_round(self) -> None:
+    def on_round(self) -> None:
         if self._looks_at_data:
             self._looks_at_data = False  # After the first round, the summaries do.
             self._range.update()
             if self._lacks_range():  # This fails now, and not after hundreds of rounds.
-                self._range_for(np.asarray(self.calling(self._generator, self._inputs)))
-        super().after_round()
+                self._range_for(np.asarray(self.callbacks.call(self._generator, self._inputs)))
+        super().on_round()
 
     def _save(self, step: int) -> None:
         if self.run.is_chief:
@@ -134,25 +131,9 @@ def _is_like_a_generator(drawn: Any, run: Run) -> bool:
 
 
 def _write(path: Path, content: bytes) -> None:
-    expendable = not is_own(path, _KIND) and _is_copy_of_numbered(path)
+    expendable = not is_own(path, _KIND) and migrations.is_copy_of_numbered_grid(path)
     try:
         with unless_in_use(), output(path, _KIND, expendable=expendable) as partial:
             partial.write_bytes(content)
     except FileExistsError as error:
         warn(f"A sample grid was not saved. {error}")
-
-
-def _is_copy_of_numbered(path: Path) -> bool:
-    """A migration. An earlier release's `latest.png` has no seal, but a twin that will stay."""
-    if path.name != "latest.png" or not path.is_file():
-        return False
-    numbered = sorted(path.parent.glob("[0-9]" * 7 + "*.png"), reverse=True)
-    return any(filecmp.cmp(path, other, shallow=False) for other in numbered)
-
-
-def _checked_range(value_range: Any) -> Range:
-    with contextlib.suppress(TypeError, ValueError):
-        black, white = value_range
-        if 0 < abs(white - black) < np.inf:
-            return float(black), float(white)
-    raise ValueError(f"`value_range` must be two different numbers, not {value_range!r}.")

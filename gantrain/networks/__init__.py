@@ -3,9 +3,8 @@
 from gantrain.networks._backbone import backbone
 from gantrain.networks._dcgan import discriminator, generator
 from gantrain.networks._latents import project, truncated
-from gantrain.networks._light import light_generator
 from gantrain.networks._mixture import Mixture
-from gantrain.networks._projected import projected_discriminator
+from gantrain.networks._projected import light_generator, projected_discriminator
 from gantrain.networks._r3gan import r3gan_discriminator, r3gan_generator
 from gantrain.networks._residual import residual_discriminator, residual_generator
 from gantrain.networks._state_dicts import from_state_dict

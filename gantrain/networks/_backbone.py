@@ -10,7 +10,7 @@ from keras import layers
 
 from gantrain._base import hub
 from gantrain._base.checks import check_count
-from gantrain._base.weights import check_weights
+from gantrain._base.hub import check_weights
 from gantrain._keras.mirrors import mark_pretrained
 
 # The convolutions in a block, and the blocks in each stage.

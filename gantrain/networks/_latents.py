@@ -1,6 +1,5 @@
 """Working on a trained generator's latents: drawing them in, and finding them for pictures."""
 
-import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from gantrain._base.checks import check_count, check_range
 from gantrain._keras.saving import all_layers
 from gantrain.networks._mixture import Mixture, truncating
-from gantrain.networks._stylegan2_layers import Mapping
+from gantrain.networks._stylegan2 import Mapping
 
 
 class Projection(NamedTuple):
@@ -38,7 +37,6 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
         generator: A Keras model from noise, or from `[noise, labels]`, with `keras.Input`s.
         psi: 1 changes nothing, and 0 gives the most typical samples.
     """
-    check_range("psi", psi, -math.inf)
     noise, *rest = inputs = [keras.Input(x.shape[1:], dtype=x.dtype) for x in generator.inputs]
     if parts := halves(generator):
         mapping, synthesis = parts

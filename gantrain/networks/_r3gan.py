@@ -14,7 +14,7 @@ from keras import layers
 
 from gantrain._base.checks import check_count
 from gantrain.networks import _shapes
-from gantrain.networks._resampling import Down, Up
+from gantrain.networks._layers import Down, Up
 
 PerStage = int | Sequence[int]
 _JOINED = 32  # On a CPU, groups are joined into convolutions of about this many channels.

@@ -11,7 +11,7 @@ import tensorflow as tf
 from numpy.typing import NDArray
 
 from gantrain._base import hub
-from gantrain._base.weights import check_weights
+from gantrain._base.hub import check_weights
 from gantrain.networks import _r3gan, _stylegan2
 
 Weights = dict[str, NDArray[Any]]

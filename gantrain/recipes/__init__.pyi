@@ -1,12 +1,12 @@
-from ._biggan_1 import BigGAN1 as BigGAN1
-from ._catalogue import get as get
-from ._catalogue import stored as stored
 from ._dcgan_1 import DCGAN1 as DCGAN1
 from ._dcgan_2 import DCGAN2 as DCGAN2
-from ._options import option as option
 from ._projected_1 import Projected1 as Projected1
 from ._r3gan_1 import R3GAN1 as R3GAN1
 from ._recipe import Recipe as Recipe
+from ._recipe import option as option
+from ._settings import get as get
+from ._settings import stored as stored
 from ._sngan_1 import SNGAN1 as SNGAN1
+from ._sngan_1 import BigGAN1 as BigGAN1
 from ._stylegan2_ada_1 import StyleGAN2ADA1 as StyleGAN2ADA1
 from ._training import train as train

@@ -14,24 +14,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gantrain._base.images import is_images
+from gantrain._store import migrations
 from gantrain.data._image_set import (
     READING_OPTIONS,
     ImageSet,
     Loaded,
     NeedsSizeError,
+    Rows,
     hashes,
     in_memory,
 )
 from gantrain.data._load import load_source
 from gantrain.data._named import is_named
-from gantrain.data._released import load_as_released
-from gantrain.data._rows import Rows
-from gantrain.recipes import _catalogue, _split
-from gantrain.recipes._recipe import Recipe, options_of
+from gantrain.recipes import _settings, _split
+from gantrain.recipes._recipe import OF_THE_DATA, Recipe, options_of
 from gantrain.recipes._split import Seen
 
 DEFAULT_SIZE = 64
-OF_THE_DATA = "classes", "fingerprint", "split"  # A run fills these in, and keeps them.
 FOUND = "data", "size", "held_out", *OF_THE_DATA  # What `prepare` sets for any recipe.
 _OWN_SIZE = 128  # Larger images get the default size, unless one is asked for.
 log = logging.getLogger("gantrain")
@@ -143,27 +142,18 @@ def _read(recipe: Recipe, max_side: int) -> Loaded:
 
 
 def _read_as_released(recipe: Recipe, logdir: Path | None) -> Loaded:
-    """Migrates a fingerprint of decoded pixels alone, which a new decoder would no longer match.
-
-    Where the pixels differ, the files count as the same if they lie where they did, and none has
-    been written since the run last checked them.
-    """
+    """For a run whose fingerprint is of decoded pixels alone, which a new decoder would change."""
     source = recipe.data if isinstance(recipe.data, str | os.PathLike) else _image_set(recipe)
-    loaded, matches = load_as_released(
+    loaded, matches = migrations.load_as_released(
         source, recipe.size, recipe.classes, str(recipe.fingerprint), sys.stderr.isatty()
     )
     if matches:
         return loaded
     if logdir is None or is_named(recipe.data):
         raise _other_data(recipe)
-    path, settings = Path(recipe.data).expanduser().resolve(), logdir / "settings.json"
-    then = Path(_catalogue.read(logdir)["data"] or settings).resolve()
-    written = max(each.stat().st_mtime for each in [path, *path.rglob("[!.]*")] if each.exists())
-    if then != path or written > settings.stat().st_mtime:
-        raise _other_data(
-            recipe,
-            f'. If the files were only moved or copied, save their path as "data" in {settings}',
-        )
+    if not migrations.is_untouched(Path(recipe.data), settings := logdir / "settings.json"):
+        hint = f'. If the files were only moved or copied, save their path as "data" in {settings}'
+        raise _other_data(recipe, hint)
     log.warning(
         "%s decodes to other pixels than when this run began; none of its files is newer than the "
         "run, so a newer decoder is taken to be the cause",
@@ -207,7 +197,7 @@ def _parted(loaded: Loaded, recipe: Recipe, later: tuple[Path, ...]) -> tuple[Da
         if recipe.fingerprint is None:
             aside, held_out = _split.choose(ids()[:count], labels, held_out, earlier())
         else:
-            aside = _split.as_released(count, held_out or 0)
+            aside = migrations.held_out_rows(count, held_out or 0)
         if recipe.held_out is None and test is None and not earlier().complete:
             log.warning(
                 "no new images are held out, since it is unknown which ones %s was trained on",
@@ -247,7 +237,7 @@ def _seen_before(recipe: Recipe, later: tuple[Path, ...]) -> Seen:
     if (source / _split.RECORD).exists():
         return Seen.read(source)
     if source not in later and (source / "settings.json").exists():
-        old = _catalogue.stored_basics(source)
+        old = _settings.stored_basics(source)
         for data in old.data, recipe.data:
             with contextlib.suppress(ValueError, OSError):
                 tried = dataclasses.replace(old, data=data)

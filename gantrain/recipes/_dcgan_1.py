@@ -98,25 +98,14 @@ class DCGAN1(Recipe):
         def r1_and_r2(model: gantrain.GANModel) -> Any:
             return losses.r1_penalty(model) + losses.r2_penalty(model)
 
-        penalty = _decaying(self.penalty)() / 2 * losses.lazy(r1_and_r2, every=8)(model)
+        penalty = self.decaying(self.penalty, 300)() / 2 * losses.lazy(r1_and_r2, every=8)(model)
         return both._replace(discriminator_loss=both.discriminator_loss + penalty)
 
     def optimizer(self, player: str) -> Any:
         import keras
 
-        return keras.optimizers.Adam(_decaying(self.learning_rate), beta_1=0.0, beta_2=0.9)
+        return keras.optimizers.Adam(self.decaying(self.learning_rate, 300), beta_1=0.0, beta_2=0.9)
 
     def schedule(self) -> Any:
         steps = gantrain.GANTrainSteps(1, LOSSES[self.loss].critic_steps)
         return gantrain.get_joint_train_hooks(steps)
-
-
-def _decaying(start: float | None) -> Any:
-    """Inverse square root decay. It ignores the total steps, so a run can be extended."""
-    import tensorflow as tf
-
-    if start is None:
-        raise ValueError("This recipe has choices left open. Use its `fitted(shape, count)`.")
-    return gantrain.follow_global_step(
-        lambda step: start * tf.math.rsqrt(1 + tf.cast(step, tf.float32) / 300)
-    )

@@ -53,14 +53,10 @@ class DCGAN2(DCGAN1):
             generator.get_layer("mixture").adapt(some)
 
     def generator_term(self, generator: Any) -> Any:
-        import tensorflow as tf
-
         if not self.clusters:
             return None
         # The codes lead the way at first, and then leave the details to the discriminator.
-        weight = gantrain.follow_global_step(
-            lambda step: 3 * tf.math.rsqrt(1 + tf.cast(step, tf.float32) / 300)
-        )
+        weight = self.decaying(3, 300)
 
         def mismatch(model: "gantrain.GANModel") -> Any:
             measure = gantrain.network(generator.get_layer("mixture").mismatch, "Mixture")

@@ -11,7 +11,7 @@ from gantrain import eval, hooks
 from gantrain._base import hub
 from gantrain._keras.mirrors import outside_graph, sync
 from gantrain.recipes._dataset import Dataset
-from gantrain.recipes._sampling import typical
+from gantrain.recipes._scoring import fixed_samples
 
 NAME = "dinov2_112"  # Its scale is not that of `evaluate`, which looks at 224 pixels.
 _SHARE = 0.04  # Of the run's time.
@@ -30,7 +30,7 @@ def fetch_judge() -> None:
         ) from error
 
 
-class Judge(hooks.KeepBest):
+class ScoreWithDINOv2(hooks.KeepBest):
     """Scores a run with DINOv2 in a fixed share of its time, and keeps the best generator.
 
     The work comes in pieces. Each waits until training has run long enough to make up for it, so a
@@ -41,13 +41,13 @@ class Judge(hooks.KeepBest):
         super().__init__(generator, f"{NAME}/kernel_distance")
         self._dataset = dataset
 
-    def start(self) -> None:
+    def on_start(self) -> None:
         if self.step:
             self.run.rewind(self.step)
         self._work, self._next_cost = self._pieces(), _FIRST_SECONDS
         self._started, self._spent = time.monotonic(), 0.0
 
-    def after_round(self) -> None:
+    def on_round(self) -> None:
         now = time.monotonic()
         if self._spent + self._next_cost <= _SHARE * (now - self._started):
             with outside_graph():
@@ -70,7 +70,7 @@ class Judge(hooks.KeepBest):
         yield 1.5 * _SAMPLES / len(batch)
         while True:
             sync(self.session)
-            samples = typical(self._generator, _SAMPLES, self._dataset.labels)
+            samples = fixed_samples(self._generator, _SAMPLES, self._dataset.labels)
             found = extract(samples).features
             self.run.log(self.step, _scores(found, np.concatenate(features)))
             yield 1

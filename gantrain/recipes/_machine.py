@@ -4,14 +4,12 @@ import contextlib
 import functools
 import os
 import re
-import timeit
 from collections.abc import Iterator
 
 import tensorflow as tf
 from tensorflow.python.framework import config
 
 from gantrain._base import devices
-from gantrain._base.faults import fault_in
 
 # How a GPU's lack of memory reads when it is met in a copy, or in cuDNN's choice of a kernel.
 _LACK = re.compile("Dst tensor is not initialized|RESOURCE_EXHAUSTED|OUT_OF_MEMORY|ALLOC_FAILED")
@@ -56,7 +54,7 @@ def explaining_out_of_memory(batch_size: int) -> Iterator[None]:
         yield
     except tf.errors.OpError as error:
         lacks = isinstance(error, tf.errors.ResourceExhaustedError) or _LACK.search(error.message)
-        if not lacks or fault_in(error):  # TensorFlow has the same error for a full disk.
+        if not lacks:
             raise
         fix = (
             f"try `batch_size` {batch_size // 2}" if batch_size >= 4 else "lower `width` or `size`"
@@ -65,20 +63,3 @@ def explaining_out_of_memory(batch_size: int) -> Iterator[None]:
             f"the networks and a batch of {batch_size} do not fit on the device; {fix}, in a new "
             "`logdir`"
         ) from error
-
-
-def slowdown(dtype: str) -> float:
-    """How many times longer a convolution and its gradients take in `dtype` than in float32."""
-
-    @tf.function(autograph=False)
-    def gradients(images: tf.Tensor, kernel: tf.Tensor) -> list[tf.Tensor]:
-        return list(tf.gradients(tf.nn.conv2d(images, kernel, 2, "SAME") ** 2, [images, kernel]))
-
-    def seconds(dtype: str) -> float:
-        inputs = tf.ones([16, 16, 16, 64], dtype), tf.ones([4, 4, 64, 64], dtype) / 1024
-        # Taking the values waits for a GPU, and the first time includes tracing.
-        return min(
-            timeit.repeat(lambda: [g.numpy() for g in gradients(*inputs)], number=1, repeat=4)
-        )
-
-    return seconds(dtype) / seconds("float32")

@@ -49,24 +49,17 @@ class Projected1(Recipe):
         )
 
     def generator_term(self, generator: Any) -> Any:
-        moments, weight = losses.moment_matching(), _decaying(1.0, 1000)
+        moments, weight = losses.moment_matching(), self.decaying(1.0, 1000)
         return lambda model: weight() * moments(model)
 
     def optimizer(self, player: str) -> Any:
         import keras
 
         rate = self.learning_rate
-        falling = _decaying(rate, 1000) if player == "generator" else _decaying(rate / 2, 5000)
+        falling = (
+            self.decaying(rate, 1000) if player == "generator" else self.decaying(rate / 2, 5000)
+        )
         return keras.optimizers.Adam(falling, beta_1=0.0, beta_2=0.99)
-
-
-def _decaying(start: float, steps: int) -> Any:
-    """Inverse square root decay. It ignores the total steps, so a run can be extended."""
-    import tensorflow as tf
-
-    return gantrain.follow_global_step(
-        lambda step: start * tf.math.rsqrt(1 + tf.cast(step, tf.float32) / steps)
-    )
 
 
 def _shift(images: Any, seed: Any) -> Any:

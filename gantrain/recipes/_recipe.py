@@ -1,15 +1,18 @@
-"""What every recipe has: settings, and parts for the four steps."""
+"""What every recipe has: checked settings, and parts for the four steps."""
 
 import dataclasses
-from collections.abc import Sequence
+import math
+import numbers
+import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Self, dataclass_transform
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import gantrain
-from gantrain._base.docstrings import describe_arguments
-from gantrain.recipes._options import Option, option
+from gantrain._base.checks import describe_arguments
 
 DATA = "mnist, mnist-full, fashion-mnist, cifar10, cifar100, images in a folder or zip, or arrays"
+OF_THE_DATA = "classes", "fingerprint", "split"  # A run fills these in, and keeps them.
 _OF_THE_CLASS = "name", "default_steps"
 _FOUND = {
     "classes": "the names of the data's classes, which the run fills in",
@@ -17,6 +20,76 @@ _FOUND = {
     "split": "the rows of the data that are held out, which the run fills in",
     "layout": "each network's arguments, where a file given as `warm_start` has set them",
 }
+
+
+class Option(NamedTuple):
+    kind: type
+    help: str = ""
+    low: float = 0
+    high: float = math.inf
+    choices: Collection[str] = ()
+
+    def checked(self, value: Any) -> Any:
+        """The value as JSON would give it back. The error's text follows the option's name."""
+        if self.kind is list:
+            sides = value if isinstance(value, list | tuple) else [value, value]
+            if len(sides) == 2 and all(self._fits(side, numbers.Integral) for side in sides):
+                return list(map(int, sides))
+        elif self.kind is tuple:
+            parts: Any = value if isinstance(value, list | tuple | range) else [None]
+            if all(isinstance(x, numbers.Real) and math.isfinite(x) for x in parts):
+                return [int(x) if isinstance(x, numbers.Integral) else float(x) for x in parts]
+        elif self.kind is Path:
+            if "://" in str(value):
+                raise ValueError(f"needs a local path, so download {value} first")
+            if isinstance(value, str | os.PathLike) and value != "":
+                return str(Path(value).expanduser().absolute())
+        elif self.kind in (int, float):
+            if self._fits(value, numbers.Integral if self.kind is int else numbers.Real):
+                return self.kind(value)
+        elif isinstance(value, self.kind) and (not self.choices or value in self.choices):
+            return value
+        if self.choices and isinstance(value, str):
+            raise ValueError(f"cannot be {value!r}; choose from {', '.join(self.choices)}")
+        limits = f"from {self.low} to {self.high}"
+        limits = f"of at least {self.low}" if self.high == math.inf else limits
+        needs = {
+            int: f"a whole number {limits}",
+            float: f"a number {limits}",
+            list: f"a side, or a height and width, {limits}",
+            tuple: "a list of numbers, such as 0,1",
+            Path: "a path",
+            str: "a string",
+        }.get(self.kind, self.kind.__name__)
+        raise ValueError(f"needs {needs}, not {value!r}")
+
+    def _fits(self, value: Any, kind: type[Any]) -> bool:
+        is_number = isinstance(value, kind) and not isinstance(value, bool)
+        return is_number and self.low <= value <= min(self.high, 1e300)
+
+
+def option(
+    default: Any,
+    kind: type,
+    help: str,
+    low: float = 0,
+    high: float = math.inf,
+    *,
+    choices: Collection[str] = (),
+) -> Any:
+    """Declares a field of a recipe, which is checked, and is a flag of `gantrain train`.
+
+    Args:
+        default: Its value, or None for one that `Recipe.defaults` chooses to suit the data.
+        kind: `int`, `float`, `bool`, `str`, `pathlib.Path`, `list` for a height and a width, or
+            `tuple` for any list of numbers.
+        help: What `--help` says about it.
+        low: The smallest number that it takes.
+        high: The largest number that it takes.
+        choices: The texts that it takes, if not any.
+    """
+    metadata = {Option: Option(kind, help, low, high, choices)}
+    return dataclasses.field(default=default, metadata=metadata)
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
@@ -111,6 +184,20 @@ class Recipe:
         from gantrain._graph.counters import Counters
 
         return self.batch_size * per_graph(Counters).replicas
+
+    @staticmethod
+    def decaying(start: float | None, steps: int) -> Any:
+        """The schedule `start / √(1 + global step / steps)`, for a learning rate or a loss weight.
+
+        It does not depend on the total steps, so a run can be extended.
+        """
+        import tensorflow as tf
+
+        if start is None:
+            raise ValueError("This recipe has choices left open. Use its `fitted(shape, count)`.")
+        return gantrain.follow_global_step(
+            lambda step: start * tf.math.rsqrt(1 + tf.cast(step, tf.float32) / steps)
+        )
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         """A Keras model from normal noise, or `[noise, int32 labels]`, to images in [-1, 1]."""

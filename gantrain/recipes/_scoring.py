@@ -1,17 +1,20 @@
-"""The protocol by which a recipe's generator is scored."""
+"""Samples of a recipe's generator, and the protocol by which they are scored."""
 
 import math
 import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 import gantrain
 from gantrain._base import hub
-from gantrain.data._rows import Rows
+from gantrain._base.images import to_uint8
+from gantrain.data._image_set import Rows
 from gantrain.recipes._dataset import Dataset, log
-from gantrain.recipes._sampling import Samples
 
+RANGE = -1.0, 1.0  # Black and white in every recipe.
 # For each extractor, the most real images, and the fewest and most samples, scored by default.
 # The memorization check takes all the training images.
 _COUNTS = {
@@ -21,6 +24,55 @@ _COUNTS = {
     "raw": (2000, 1000, 1000),
 }
 _IMAGES_A_MINUTE = {"dinov2": 400, "inception": 700}  # On two CPU cores.
+
+
+def inputs_for(latents: NDArray[Any], labels: NDArray[Any] | None) -> Any:
+    latents = latents.astype(np.float32)
+    return latents if labels is None else [latents, labels.astype(np.int32)]
+
+
+def images_at_once(shape: Sequence[int | None], most: int) -> int:
+    """How many images to take at once: `most`, or fewer to stay within 2 megapixels."""
+    return int(np.clip(2**21 // ((shape[0] or 1) * (shape[1] or 1)), 1, most))
+
+
+def generate(
+    generator: Any,
+    latents: NDArray[Any],
+    labels: NDArray[Any] | None,
+    value_range: tuple[float, float] = RANGE,
+) -> Iterator[NDArray[np.uint8]]:
+    """Yields batches. All have one size, so that a sample does not depend on the count."""
+    size = images_at_once(generator.outputs[0].shape[1:], 64)
+    for start in range(0, len(latents), size):
+        rows = np.arange(start, start + size).clip(max=len(latents) - 1)
+        inputs = inputs_for(latents[rows], None if labels is None else labels[rows])
+        yield to_uint8(generator(inputs, training=False), value_range)[: len(latents) - start]
+
+
+class Samples:
+    """Samples for latents of seed 0, made when they are sliced.
+
+    A conditional generator draws from the data's `labels`.
+    """
+
+    def __init__(self, generator: Any, count: int, labels: NDArray[Any] | None) -> None:
+        random = np.random.RandomState(0)
+        self._latents = random.randn(count, *generator.inputs[0].shape[1:]).astype(np.float32)
+        conditional = len(generator.inputs) > 1
+        self._labels = random.choice(labels, count) if labels is not None and conditional else None
+        self._generator, self.shape = generator, (count, *generator.outputs[0].shape[1:])
+
+    def __len__(self) -> int:
+        return len(self._latents)
+
+    def __getitem__(self, part: slice) -> NDArray[np.uint8]:
+        labels = None if self._labels is None else self._labels[part]
+        return np.concatenate(list(generate(self._generator, self._latents[part], labels)))
+
+
+def fixed_samples(generator: Any, count: int, labels: NDArray[Any] | None) -> NDArray[np.uint8]:
+    return Samples(generator, count, labels)[:]
 
 
 def _is_mnist(dataset: Dataset) -> bool:

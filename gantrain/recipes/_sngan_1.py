@@ -1,4 +1,4 @@
-"""`sngan-1`. Stored runs need its networks and their variables to stay as they are."""
+"""`sngan-1` and `biggan-1`. Stored runs need their networks and variables to stay as they are."""
 
 import math
 from collections.abc import Sequence
@@ -12,6 +12,10 @@ PUBLISHED = {"width": 64, "batch_size": 64, "critic_steps": 5, "learning_rate": 
 SMALL = {"width": 8, "batch_size": 16, "critic_steps": 1, "learning_rate": 3e-3}
 # The steps between which the rate falls in a straight line.
 DECAYS = {"cifar10": (0, 50_000), "imagenet": (400_000, 450_000), "small": (0, 20_000)}
+PRESETS = {
+    "cifar10": {"width": 64, "batch_size": 50, "critic_steps": 4},
+    "imagenet": {"width": 96, "batch_size": 2048, "critic_steps": 2},
+}
 
 
 class SNGAN1(Recipe):
@@ -76,3 +80,34 @@ class SNGAN1(Recipe):
 
     def average_decay(self, step: Any) -> Any:
         return super().average_decay(step) if self.preset == "small" else 0.0
+
+
+class BigGAN1(SNGAN1):
+    """BigGAN at its published settings. Brock et al. 2019."""
+
+    name = "biggan-1"
+    default_steps = 150_000
+    variant = "biggan"
+
+    def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
+        chosen = super().defaults(shape, count)
+        if chosen["preset"] == "small" and shape[2] == 3:
+            return chosen | {"learning_rate": 1e-3}  # At the rate for digits, photographs collapse.
+        return chosen | PRESETS.get(chosen["preset"], {})
+
+    def optimizer(self, player: str) -> Any:
+        import keras
+
+        if self.preset == "small":
+            return super().optimizer(player)
+        is_slow = player == "generator" and self.preset == "imagenet"
+        return keras.optimizers.Adam(
+            self.learning_rate / (4 if is_slow else 1), 0.0, 0.999, epsilon=1e-8
+        )
+
+    def average_decay(self, step: Any) -> Any:
+        import tensorflow as tf
+
+        if self.preset == "small":
+            return super().average_decay(step)
+        return tf.minimum(0.9999, step / (step + 10))  # A short run would keep its first weights.

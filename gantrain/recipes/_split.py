@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._base.files import replacing
+from gantrain._base.files import atomic_write
 
 RECORD = "seen_digests.npz"
 _FEWEST_IMAGES, _MOST_HELD_OUT = 200, 2000  # For the default split.
@@ -37,7 +37,7 @@ class Seen(NamedTuple):
         return Seen(trained, held_out, self.complete)
 
     def write(self, logdir: Path) -> None:
-        with replacing(logdir / RECORD) as partial:
+        with atomic_write(logdir / RECORD) as partial:
             np.savez(partial, **self._asdict())
 
     @staticmethod
@@ -88,11 +88,6 @@ def choose(
             "out that a `warm_start` run may have trained on"
         )
     return np.flatnonzero(np.isin(picture, order[:count])), count
-
-
-def as_released(images: int, count: int) -> Indices:
-    """The rows that a run held out before its settings listed them."""
-    return np.sort(np.random.RandomState(0).permutation(images)[:count])
 
 
 def unfit_to_score(ids: Hashes, aside: Indices, images: int, earlier: Seen) -> Indices:

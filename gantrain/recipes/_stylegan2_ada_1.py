@@ -107,12 +107,9 @@ class StyleGAN2ADA1(Recipe):
 
     def optimizer(self, player: str) -> Any:
         import keras
-        import tensorflow as tf
 
         if self.preset == "small":
-            rate = gantrain.follow_global_step(
-                lambda step: self.learning_rate * tf.math.rsqrt(1 + tf.cast(step, "float32") / 1000)
-            )
+            rate = self.decaying(self.learning_rate, 1000)
             return keras.optimizers.Adam(rate, 0.0, 0.9, epsilon=1e-8)
         every = R1_EVERY if player == "discriminator" else PATH_LENGTH_EVERY
         is_lazy = self.penalty if player == "discriminator" else PRESETS[self.preset].full

@@ -3,7 +3,7 @@
 import contextlib
 import math
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,15 +21,14 @@ from gantrain._store.checkpoints import read_for_warm_start
 from gantrain._store.folder import RunFolder
 from gantrain._store.frozen import FrozenWeights
 from gantrain._store.remote import local
-from gantrain.data._rows import Rows
-from gantrain.recipes import _catalogue, _machine, _split, _warm_start
+from gantrain.data._image_set import Rows
+from gantrain.recipes import _machine, _settings, _split, _warm_start
 from gantrain.recipes._dataset import Dataset, prepare
 from gantrain.recipes._distortion import distorted
-from gantrain.recipes._judging import Judge, fetch_judge
+from gantrain.recipes._judging import ScoreWithDINOv2, fetch_judge
 from gantrain.recipes._recipe import Recipe
-from gantrain.recipes._resuming import resuming
-from gantrain.recipes._sampling import RANGE, fitting, inputs_for
-from gantrain.recipes._scoring import quick_scores
+from gantrain.recipes._scoring import RANGE, images_at_once, inputs_for, quick_scores
+from gantrain.recipes._settings import resolve
 
 
 def train(
@@ -44,12 +43,9 @@ def train(
     """
     if not isinstance(recipe, Recipe):
         raise TypeError(f"`recipe` must be made from its class, as in `DCGAN1()`, not {recipe!r}.")
-    given = list(hooks) if isinstance(hooks, Iterable) else None
-    if given is None or not all(hasattr(hook, "after_run") for hook in given):
-        raise TypeError(f"`hooks` must be a list of SessionRunHooks, not {hooks!r}.")
     folder = local(logdir)
-    dataset, recipe = prepare(resuming(recipe, folder), folder)
-    return fit(recipe, dataset, logdir, given)[1]
+    dataset, recipe = prepare(resolve(recipe, folder), folder)
+    return fit(recipe, dataset, logdir, hooks)[1]
 
 
 def fit(
@@ -128,7 +124,7 @@ def _fit(
             hooks=all_hooks,
             chief_only_hooks=[
                 _SaveSettings(recipe, dataset),
-                *([Judge(averaged, dataset)] if judged else []),
+                *([ScoreWithDINOv2(averaged, dataset)] if judged else []),
             ],
             save_checkpoint_secs=60,
             save_checkpoint_steps=recipe.checkpoint_steps,
@@ -162,7 +158,7 @@ def _refuse_leftovers() -> None:
 
 def _sample_grid(generator: keras.Model, shape: Sequence[int], classes: int) -> hooks.SampleGrid:
     """Ten rows and a column for each class, or fewer of large images."""
-    rows = max(2, math.isqrt(fitting(shape, 100)))
+    rows = max(2, math.isqrt(images_at_once(shape, 100)))
     columns = min(classes, rows) or rows
     inputs = inputs_for(
         np.random.RandomState(0).randn(rows * columns, *generator.inputs[0].shape[1:]),
@@ -177,11 +173,11 @@ class _SaveSettings(RoundHook):
     def __init__(self, recipe: Recipe, dataset: Dataset) -> None:
         self._recipe, self._dataset = recipe, dataset
 
-    def start(self) -> None:
+    def on_start(self) -> None:
         folder = self.run.folder(None, "")
         if not all((folder / name).exists() for name in (_split.RECORD, "settings.json")):
             self._dataset.seen().write(folder)
-        _catalogue.write(self._recipe, folder)
+        _settings.write(self._recipe, folder)
 
 
 def _batch(recipe: Recipe, dataset: Dataset) -> tuple[tf.Tensor, tf.Tensor]:

@@ -10,8 +10,8 @@ import numpy as np
 
 import gantrain
 from gantrain._base.files import read_versioned
+from gantrain._store.folder import log
 from gantrain.networks import _state_dicts
-from gantrain.recipes._dataset import log
 from gantrain.recipes._recipe import Recipe
 
 _RECIPES = {"stylegan2_generator": "stylegan2-ada", "r3gan_generator": "r3gan"}

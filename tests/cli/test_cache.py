@@ -14,6 +14,8 @@ import gantrain
 from gantrain.cli import main
 from tests.data.test_load_folders import PETS, assert_pets, write_folder
 
+pytestmark = pytest.mark.unoptimized
+
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):

@@ -1,6 +1,9 @@
+import pytest
 import tensorflow as tf
 
-from gantrain.cli._charts import charts
+from gantrain.cli._report import charts
+
+pytestmark = pytest.mark.unoptimized
 
 v1 = tf.compat.v1
 

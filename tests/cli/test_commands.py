@@ -15,6 +15,8 @@ import gantrain
 from gantrain.cli import main
 from tests import cluster
 
+pytestmark = pytest.mark.unoptimized
+
 SMALL = ["--width", "2", "--batch-size", "4"]
 HOSTILE = "<script>alert(1)<∕script> & é"  # noqa: RUF001
 
@@ -73,6 +75,7 @@ assert not {{"tensorflow", "keras"}} & sys.modules.keys()
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
 
 
+@pytest.mark.slow
 def test_a_real_process_prints_only_its_own_lines(tmp_path, monkeypatch):
     monkeypatch.delenv("TF_CPP_MIN_LOG_LEVEL")
     command = [sys.executable, "-m", "gantrain", "train", "--logdir", tmp_path, "--steps", "2"]
@@ -216,6 +219,7 @@ def test_compare_tabulates_and_resumes(tmp_path, capsys):
     assert not (tmp_path / "modified").exists()
 
 
+@pytest.mark.slow
 def test_compare_gives_a_new_run_the_split_of_a_released_one(tmp_path, monkeypatch):
     stored = Path(__file__).parents[1] / "stored" / "b4e4324"
     monkeypatch.chdir(stored)
@@ -246,8 +250,8 @@ def test_compare_tries_its_extractor_before_training(tmp_path, capsys):
         ["--loss", "paired_relativistic", "--seconds", "0.2"],
     ],
 )
-def test_other_settings_train(photos, tmp_path, options, monkeypatch):
-    monkeypatch.setattr("gantrain.cli._train._TOO_SLOW", np.inf)  # Whatever the CPU.
+@pytest.mark.slow
+def test_other_settings_train(photos, tmp_path, options):
     budget = [] if "--seconds" in options else ["--steps", 2]
     assert (
         gantrain_(
@@ -338,6 +342,7 @@ def test_bad_input_gets_one_line_and_changes_nothing(
     assert not (tmp_path / "new").exists()
 
 
+@pytest.mark.slow
 def test_with_tf_config_it_is_one_worker_of_a_cluster(tmp_path):
     module = "gantrain", "train", "--steps", "3", *SMALL, "--logdir"
     with cluster.started(tmp_path, [("worker", [])] * 2, module) as processes:
@@ -347,6 +352,7 @@ def test_with_tf_config_it_is_one_worker_of_a_cluster(tmp_path):
 
 
 @pytest.mark.parametrize("name", ["command_line", "dcgan-2"])
+@pytest.mark.slow
 def test_a_stored_run_of_format_1_goes_on_with_its_recipe(name, tmp_path):
     stored = Path(__file__).parents[1] / "stored" / "format_1"
     logdir = shutil.copytree(stored / name, tmp_path / "run")

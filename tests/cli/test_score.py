@@ -7,6 +7,8 @@ from PIL import Image
 import gantrain
 from gantrain.cli import main
 
+pytestmark = pytest.mark.unoptimized
+
 DIGITS = gantrain.data.mnist()[0]
 
 

@@ -13,6 +13,8 @@ from gantrain import hooks
 from gantrain.cli import main
 from tests.store import released
 
+pytestmark = pytest.mark.unoptimized
+
 # A quarter, a half and three quarters of the way from black to white, and white.
 SHARES = np.float32([0.25, 0.5, 0.75, 1])
 PIXELS = [[64, 128], [191, 255]]

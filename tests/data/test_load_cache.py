@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from PIL import Image, PngImagePlugin
 
-from gantrain.data import _arrays, _cache, _folders, load
+from gantrain.data import _arrays, _folders, load
 from gantrain.data._image_set import NeedsSizeError
 from gantrain.data._load import load_source
 from tests.data.test_load_folders import PETS, assert_pets, picture, shades, write_folder, write_zip
@@ -69,7 +69,7 @@ def test_a_passing_fault_is_not_remembered(pets, cache, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr(_folders, "frames", failing)
-        with pytest.raises(OSError, match=r"pets in .*: Input/output error"):
+        with pytest.raises(ValueError, match=r"pets: cats/z.png: Input/output error"):
             load(pets, cache_dir=cache)
     assert_pets(load(pets, cache_dir=cache))
 
@@ -94,7 +94,7 @@ def test_a_cache_that_cannot_be_written_serves_what_it_has(pets, cache, monkeypa
         raise OSError(errno.EROFS, "Read-only file system")
 
     load(pets, cache_dir=cache)
-    monkeypatch.setattr(_cache, "FileLock", refuse)
+    monkeypatch.setattr("gantrain._base.cache.FileLock", refuse)
     assert_pets(load(pets, cache_dir=cache))
     with pytest.raises(OSError, match=r"cannot cache .*pets in .*cache: Read-only"):
         load(pets, size=2, cache_dir=cache)

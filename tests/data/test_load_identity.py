@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from gantrain._store.migrations import load_as_released
 from gantrain.data import _pixels, load
 from gantrain.data._image_set import in_memory
 from gantrain.data._load import load_source
-from gantrain.data._released import load_as_released
 from tests.data.test_load_colours import HEIC
 from tests.data.test_load_folders import PETS, picture, shades, write_folder, write_zip
 

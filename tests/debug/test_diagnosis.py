@@ -6,9 +6,11 @@ from scipy.spatial.distance import pdist, squareform
 
 import gantrain
 from gantrain import debug, losses
-from gantrain.debug import _measures
-from gantrain.debug._rules import RULES
+from gantrain.debug import _health
+from gantrain.debug._diagnosis import RULES
 from tests.debug.runs import IMAGES, Toy, curve, events, judge
+
+pytestmark = pytest.mark.unoptimized
 
 HELD_OUT = np.random.RandomState(5).uniform(-1, 1, IMAGES.shape).astype(np.float32)
 v1 = tf.compat.v1
@@ -141,17 +143,17 @@ def test_the_curves_follow_their_formulas(sound):
 
 def test_copies_of_a_few_real_examples_count_as_collapse():
     real = IMAGES.reshape(64, -1)
-    assert _measures.diversity(real[:32], np.tile(real[:8], [4, 1])) == 0
-    assert _measures.diversity(real[:32], real[32:]) == pytest.approx(1, abs=0.15)
-    assert _measures.diversity(real[:4], real[4:8]) is None
+    assert _health.diversity(real[:32], np.tile(real[:8], [4, 1])) == 0
+    assert _health.diversity(real[:32], real[32:]) == pytest.approx(1, abs=0.15)
+    assert _health.diversity(real[:4], real[4:8]) is None
 
 
 def test_a_background_at_the_end_of_the_range_is_no_saturation():
     digits = gantrain.data.mnist()[0][:64] / 127.5 - 1
     assert np.mean(np.abs(digits) == 1) > 0.8
-    assert _measures.saturation(digits[:32], digits[32:]) == pytest.approx(0, abs=0.15)
-    assert _measures.saturation(digits, np.sign(digits)) == 1
-    assert _measures.saturation(np.sign(digits), np.sign(digits)) is None
+    assert _health.saturation(digits[:32], digits[32:]) == pytest.approx(0, abs=0.15)
+    assert _health.saturation(digits, np.sign(digits)) == 1
+    assert _health.saturation(np.sign(digits), np.sign(digits)) is None
 
 
 def test_a_warning_comes_once_and_the_count_goes_on_across_a_resume(tmp_path):
@@ -209,8 +211,6 @@ def test_bad_arguments(tmp_path):
         debug.Watchdog(stop="colapse")
     with pytest.raises(ValueError, match="`limits` names the unknown rules"):
         debug.diagnose(tmp_path, limits={"dead": 0.5})
-    with pytest.raises(TypeError, match="`limits` must map"):
-        debug.diagnose(tmp_path, limits=["collapse"])
     with pytest.raises(FileNotFoundError, match="`logdir` must be a run folder"):
         debug.diagnose(tmp_path / "missing")
     toy = Toy()

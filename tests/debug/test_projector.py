@@ -7,8 +7,10 @@ from tensorboard.plugins.projector import ProjectorConfig
 
 import gantrain
 from gantrain import debug
-from gantrain.debug._embeddings import sprite
+from gantrain.debug._projector import sprite
 from tests.debug.runs import IMAGES, LABELS, Crash, Toy, judge
+
+pytestmark = pytest.mark.unoptimized
 
 NAMES = ["tab\there", "line\nbreak\r", "", "é\u2028"]
 SHOWN = [r"tab\there", r"line\nbreak\r", "", r"é\u2028"]

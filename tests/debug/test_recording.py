@@ -10,6 +10,8 @@ from gantrain.debug import Collection, Recorder, Recording
 from gantrain.estimator import GANEstimator
 from tests.debug.runs import LABELS, Crash, Toy, generate, judge, softplus
 
+pytestmark = pytest.mark.unoptimized
+
 BUILT_IN = "weights", "gradients", "losses", "inputs", "outputs"
 REDUCTIONS = "min", "max", "mean", "std", "l1", "l2"
 VARIABLES = [
@@ -158,7 +160,6 @@ def test_records_can_be_read_during_training_and_with_numpy_alone(run):
         ("listed/step", 7, debug.StepNotSavedError, "not saved at step 7"),
         ("window/step", 8, debug.StepNotReachedError, "before 8"),
         ("late/step", 1000, debug.StepNotReachedError, "Step 1000 is not reached"),
-        ("window/step", -1, ValueError, "`step` must be"),
     ],
 )
 def test_the_readers_errors(recording, name, step, error, message):
@@ -235,8 +236,6 @@ def test_a_resume_replaces_the_steps_after_its_checkpoint(tmp_path):
         ("../up", {"pattern": "x"}, "`name` names a folder"),
         ("weight", {}, "any other needs `tensors`"),
         ("weights", {"pattern": "x"}, "leave those out"),
-        ("mine", {"pattern": "("}, "`pattern` must be a regular expression"),
-        ("mine", {"tensors": [1]}, "`tensors` must be a dict"),
         ("losses", {"modes": ["test"]}, "`modes` must be among"),
         ("gradients", {"modes": "eval"}, "Evaluation has no"),
         ("losses", {"reductions": ["norm"]}, "`reductions` must be among"),
@@ -258,7 +257,6 @@ def test_what_the_graph_lacks_is_refused_before_the_first_round(tmp_path):
         ([Collection("a", layers="hiden")], "Choose from .*'Generator/hidden'"),
         ([Collection("a", pattern="train_op|Assign")], "matches none"),
         ([Collection("a", input_gradients={"b": backwards})], "Give the output first"),
-        ([Collection("a", input_gradients={"b": backwards[0]})], "must be two tensors"),
         ([Collection("a", tensors={"b": Toy().labels})], "'a/b' must be .* of the graph being run"),
         (["losses", "losses"], "Two collections are named 'losses'"),
     ]:

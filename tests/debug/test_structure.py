@@ -13,6 +13,8 @@ from gantrain._graph.network import Networks
 from gantrain.debug._structure import drawable, structure_summaries
 from tests.debug.runs import Toy, events
 
+pytestmark = pytest.mark.unoptimized
+
 
 def drawn(text):
     """Each node's inputs, as TensorBoard's own parser finds them."""

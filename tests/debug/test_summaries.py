@@ -13,6 +13,8 @@ from gantrain import debug, hooks
 from gantrain.debug._health import logits_in
 from tests.debug.runs import IMAGES, Crash, Toy, curve, events, generate, judge, softplus
 
+pytestmark = pytest.mark.unoptimized
+
 NOISE = np.random.RandomState(1).randn(16, 8).astype(np.float32)
 v1 = tf.compat.v1
 

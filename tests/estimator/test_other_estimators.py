@@ -7,6 +7,8 @@ import gantrain
 from gantrain import estimator
 from tests.zoo import v1
 
+pytestmark = pytest.mark.unoptimized
+
 
 def sgd(learning_rate=0.0):
     return v1.train.GradientDescentOptimizer(learning_rate)
@@ -52,7 +54,6 @@ def test_the_latent_estimator_ends_where_tfgans_does(kind, tmp_path):
     ("changes", "message"),
     [
         ({"params": None}, "`params` must have"),
-        ({"params": {"batch_size": 2, "z_shape": 3, "learning_rate": 1}}, r"such as \[3\]"),
         ({"ckpt_dir": None}, "Give `ckpt_dir`"),
         ({"ckpt_dir": "./latents"}, "is the GAN's folder"),
     ],

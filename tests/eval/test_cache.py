@@ -6,7 +6,7 @@ import keras
 import numpy as np
 
 from gantrain import eval as ev
-from gantrain.eval._numerics.cache import cached
+from gantrain.eval._statistics import _cached as cached
 
 REAL = np.random.RandomState(0).rand(40, 3).astype(np.float32)
 score = functools.partial(ev.score, REAL[::2] / 2, real=REAL, metrics=["frechet"])

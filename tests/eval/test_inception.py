@@ -14,13 +14,13 @@ from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 
 from gantrain import eval as ev
-from gantrain._base import downloads
-from gantrain._base.torch_files import read_state_dict
+from gantrain._base import hub
+from gantrain._base.pickles import read_state_dict
 from gantrain.eval import _extractor, _inception
 from gantrain.eval._extraction import inception
 from tests.eval import inception_reference as reference
 
-pytestmark = [pytest.mark.xdist_group("inception"), pytest.mark.filterwarnings("ignore:.*singular")]
+pytestmark = pytest.mark.filterwarnings("ignore:.*singular")
 THEIRS = np.load(reference.FOLDER / "inception.npz")
 
 
@@ -140,7 +140,7 @@ def test_refused_data_writes_no_statistics_and_a_folder_holds_none(tmp_path):
     with pytest.raises(ValueError, match="at least"):
         ev.score(rows, real=rows[:1], extractor="raw", save_statistics=tmp_path / "real.npz")
     assert not (tmp_path / "real.npz").exists()
-    with pytest.raises(ValueError, match="is a folder"):
+    with pytest.raises(ValueError, match="Is a directory"):
         ev.score(rows, real=tmp_path, extractor="raw")
 
 
@@ -197,13 +197,11 @@ def test_the_weights_are_downloaded_once_and_known_by_their_checksum(
 ):
     (tmp_path / "file.pth").write_bytes(weights.read_bytes())
     monkeypatch.setattr(inception, "URL", served[0])
-    monkeypatch.setattr(inception, "CHECKSUM", downloads.sha256(weights)[:8])
+    monkeypatch.setattr(inception, "CHECKSUM", hub.sha256(weights)[:8])
     assert ev.Extractor.inception()._names["frechet_distance"] == "fid"
     assert "file.pth:" in capsys.readouterr().err  # The bar.
     (tmp_path / "file.pth").unlink()
-    assert (
-        downloads.download(served[0], inception.CHECKSUM).stat().st_size == weights.stat().st_size
-    )
+    assert hub.download(served[0], inception.CHECKSUM).stat().st_size == weights.stat().st_size
 
 
 def test_a_failed_download_says_what_to_put_where_and_leaves_nothing(served, user_cache):
@@ -211,11 +209,11 @@ def test_a_failed_download_says_what_to_put_where_and_leaves_nothing(served, use
     with pytest.raises(
         ConnectionError, match=f"wrong checksum.*get it from {served[0]} and put it in {folder}"
     ):
-        downloads.download(served[0], "00000000")
+        hub.download(served[0], "00000000")
     with pytest.raises(ConnectionError, match=r"cannot download missing\.pth"):
-        downloads.download(served[0].replace("file", "missing"), served[1])
+        hub.download(served[0].replace("file", "missing"), served[1])
     assert not list(folder.glob("*.pth"))
     (folder / "file.pth").write_text("mine")
     with pytest.raises(ValueError, match="is damaged, or is another file"):
-        downloads.download(*served)
+        hub.download(*served)
     assert (folder / "file.pth").read_text() == "mine"

@@ -10,7 +10,7 @@ from prdc import compute_prdc
 from scipy.spatial.distance import cdist
 
 from gantrain import eval as ev
-from gantrain.eval._numerics import distances as _distances
+from gantrain.eval import _distances as _distances
 from tests.eval.helpers import quick, two_sets
 
 

@@ -28,13 +28,13 @@ def test_the_distance_has_its_closed_form(tmp_path):
     ("real", "options", "message"),
     [
         (STORED, {"metrics": ["frechet", "kernel"]}, r"\['kernel'\] need the real data"),
-        ({"mu": STORED["mu"]}, {}, r"`sigma`; it has \['mu'\]"),
+        ({"mu": STORED["mu"]}, {}, "`mu` and `sigma`: 'sigma'"),
         (STORED | {"sigma": np.ones(3)}, {}, r"`sigma` \[width, width\]"),
         (STORED | {"sigma": np.eye(3) * np.nan}, {}, "finite"),
         (STORED | {"sigma": np.tri(3)}, {}, "covariance matrix"),
         (STORED | {"sigma": -np.eye(3)}, {}, "covariance matrix"),
         ({"mu": np.zeros(2), "sigma": np.eye(2)}, {}, "of 2 features; the extractor raw gives 3"),
-        (__file__, {}, r"must be a \.npz file"),
+        (__file__, {}, r"\.npz file with the statistics"),
     ],
 )
 def test_bad_statistics_are_named(real, options, message):

@@ -11,7 +11,7 @@ from prdc import compute_prdc
 
 import gantrain
 from gantrain import eval as ev
-from gantrain.eval._numerics import progress as _progress
+from gantrain.eval import _features as _progress
 from tests.eval.helpers import two_sets
 
 DIGITS, LABELS = gantrain.data.mnist()

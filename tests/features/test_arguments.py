@@ -36,18 +36,14 @@ def test_the_axes_to_clip_over_may_be_a_tensor(kind):
     [
         (lambda x: features.VBN(x, epsilon=-1.0), "epsilon"),
         (lambda x: features.VBN(x, axis=1.0), "axis"),
-        (lambda x: features.VBN(x, beta_regularizer=0.1), "beta_regularizer"),
         (lambda x: features.group_norm(x, 1, epsilon=float("nan")), "epsilon"),
         (lambda x: features.instance_norm(x, epsilon="1e-3"), "epsilon"),
-        (lambda x: features.instance_norm(x, activation_fn="relu"), "activation_fn"),
         (lambda x: features.spectral_norm_regularizer(1.0, 0), "power_iteration_rounds"),
         (
             lambda x: features.spectral_normalization_custom_getter(bool, -1),
             "power_iteration_rounds",
         ),
         (lambda x: features.VariableClippingOptimizer(SGD, [(x, [4])], 1), "vars_to_clip_dims"),
-        (lambda x: features.VariableClippingOptimizer(SGD, [(x, 1)], 1), "vars_to_clip_dims"),
-        (lambda x: features.augment(x, seed=0.5), "seed"),
     ],
 )
 def test_absurd_settings_are_refused_by_name(call, name):

@@ -126,8 +126,3 @@ def test_adaptive_augment_survives_saving(tmp_path):
 def test_bad_options(options):
     with pytest.raises(ValueError, match=f"`{next(iter(options))}` must"):
         AdaptiveAugment(**options)
-
-
-def test_a_class_is_not_an_augmentation():
-    with pytest.raises(TypeError, match="`augment_fn` must be a function or a layer object"):
-        augmented(keras.layers.Dense(1), AdaptiveAugment)

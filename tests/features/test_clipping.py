@@ -84,8 +84,6 @@ def test_bad_input():
         features.clip_variables(sgd, [], -1)
     with pytest.raises(TypeError, match="`optimizer` must be"):
         features.clip_variables("sgd", [], 1)
-    with pytest.raises(TypeError, match="Only graph or Keras variables"):
-        features.clip_variables(sgd, stranger.layers, 1)
     clipping = features.clip_variables(sgd, stranger.weights, 1)
     with tf.Graph().as_default(), pytest.raises(ValueError, match="no network in this graph"):
         clipping.minimize(v1.get_variable("w", []) * 2)

@@ -37,6 +37,7 @@ def build(watched):
     return gantrain.gan_train_ops(model, loss, v1.train.AdamOptimizer(), v1.train.AdamOptimizer())
 
 
+@pytest.mark.slow
 def test_a_watched_and_resumed_run_is_the_same_run(tmp_path):
     plain = helpers.train(lambda: build(False), tmp_path / "a", 8, save_summaries_steps=None)
     for last_step in (5, 8):

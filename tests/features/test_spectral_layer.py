@@ -168,7 +168,5 @@ def test_the_vector_belongs_to_its_player(graph):
 
 
 def test_bad_input():
-    with pytest.raises(TypeError, match="`layer` must be a Keras layer"):
-        SpectralNorm(layers.Dense)
     with pytest.raises(ValueError, match="`kernel` or `embeddings`, but LayerNormalization has"):
         SpectralNorm(layers.LayerNormalization())(normal(2, 3))

@@ -10,6 +10,8 @@ from gantrain import data, hooks
 from gantrain._graph.examples import may_hold_examples
 from tests import zoo
 
+pytestmark = pytest.mark.unoptimized
+
 SOURCES = np.random.RandomState(0).normal(3, 1, [4096, 2]).astype(np.float32)
 
 

@@ -16,6 +16,8 @@ from gantrain import hooks
 from tests import zoo
 from tests.zoo import v1
 
+pytestmark = pytest.mark.unoptimized
+
 
 def counting(generator):
     """A run in which the generator's one weight equals the global step."""
@@ -44,7 +46,7 @@ def test_one_stop_hook_serves_many_runs(tmp_path):
 def test_a_time_limit_counts_the_time_before_a_resume(tmp_path, monkeypatch):
     now = [0.0]
     monkeypatch.setattr(
-        "gantrain.hooks._stopping.time", type("Clock", (), {"monotonic": lambda: now[0]})
+        "gantrain.hooks._progress.time", type("Clock", (), {"monotonic": lambda: now[0]})
     )
     limit = [hooks.every(1, lambda _: now.append(now.pop() + 1)), hooks.StopAfterSeconds(5)]
     # The first round of each session is free.

@@ -222,7 +222,7 @@ def test_keras_is_left_as_it_was_when_a_network_fails(replaced_methods):
     during = []
     with pytest.raises(ZeroDivisionError):
         in_graph(layers.Lambda(fail, output_shape=[1]))
-    assert (len(during), replaced_methods()) == (7, [])
+    assert (len(during), replaced_methods()) == (6, [])
 
 
 class RawVariable(layers.Layer):

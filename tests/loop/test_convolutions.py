@@ -7,7 +7,7 @@ import tensorflow as tf
 from keras import layers
 
 import gantrain
-from gantrain._graph import convolutions
+from gantrain._graph import speedups
 from tests.zoo import v1
 
 RANDOM = np.random.RandomState(0)
@@ -34,9 +34,9 @@ def test_the_plain_convolution_gives_the_transposed_one(graph, padding, stride, 
         x, kernel = RANDOM.randn(2, *-(-spans // stride), 5), RANDOM.randn(*taps, 3, 5)
         unsized = v1.placeholder_with_default(np.float32(x), [None, *x.shape[1:]])
         y = tf.nn.conv2d_transpose(unsized, np.float32(kernel), [2, *size, 3], stride, padding)
-        assert convolutions.fits(y.op)
+        assert speedups.fits(y.op)
         expected.append(scattered(x, kernel, size, stride, padding))
-        found.append(convolutions.as_plain(y.op))
+        found.append(speedups.as_plain(y.op))
     with v1.Session() as session:
         for ours, theirs in zip(session.run(found), expected, strict=True):
             np.testing.assert_allclose(ours, theirs, atol=1e-4)
@@ -56,8 +56,8 @@ def test_the_plain_convolution_gives_the_transposed_one(graph, padding, stride, 
 def test_other_convolutions_are_left_alone(graph, change):
     given = {"input_sizes": [1, 8, 8, 2], "strides": [1, 2, 2, 1], "padding": "SAME"}
     given |= {"filter": tf.ones([4, 4, 2, 2]), "out_backprop": tf.ones([1, 4, 4, 2])}
-    assert convolutions.fits(tf.raw_ops.Conv2DBackpropInput(**given).op)
-    assert not convolutions.fits(tf.raw_ops.Conv2DBackpropInput(**given | change).op)
+    assert speedups.fits(tf.raw_ops.Conv2DBackpropInput(**given).op)
+    assert not speedups.fits(tf.raw_ops.Conv2DBackpropInput(**given | change).op)
 
 
 class PlainOps(v1.train.SessionRunHook):
@@ -106,5 +106,3 @@ def test_rewriting_changes_only_the_rounding_and_is_not_stored(tmp_path):
     np.testing.assert_array_equal(train(tmp_path / "resumed", 2)[0], new)
 
     assert train(tmp_path / "old", 3)[1] == count
-    with pytest.raises(TypeError, match="True, False or None, not 'False'"):
-        train(tmp_path / "stored", 2, rewrite_convolutions="False")

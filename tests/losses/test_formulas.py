@@ -1,7 +1,5 @@
 """Losses of tensors, against TF-GAN's values and against NumPy."""
 
-import pickle
-
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -197,29 +195,3 @@ def test_absurd_smoothing_is_refused(smoothing):
         wargs.minimax_discriminator_loss(REAL, GENERATED, smoothing)
     with pytest.raises(ValueError, match="`label_smoothing`"):
         wargs.acgan_discriminator_loss(REAL, GENERATED, np.ones([6, 1]), smoothing)
-
-
-@pytest.mark.parametrize("module", [losses, wargs])
-def test_losses_are_pickled_by_their_public_names(module):
-    for name in wargs.__all__:
-        loss = getattr(module, name)
-        stored = pickle.dumps(loss, protocol=0)
-        assert pickle.loads(stored) is loss
-        assert module.__name__.encode() + b"\n" + name.encode() in stored
-
-
-def _scaled(real_data, scale=1):
-    return scale * real_data
-
-
-@losses.args_to_gan_model
-def _decorated(real_data, scale=1):
-    return scale * real_data
-
-
-def test_a_users_loss_can_be_pickled():
-    model = gantrain.GANModel(*[None] * 11)._replace(real_data=2, discriminator_gen_outputs=5)
-    own = losses.args_to_gan_model(_scaled), _decorated
-    assert [loss(model, scale=3) for loss in pickle.loads(pickle.dumps(own))] == [6, 6]
-    by_position = losses.stargan_generator_loss_wrapper(tf.negative)
-    assert pickle.loads(pickle.dumps(by_position))(model) == -5

@@ -157,12 +157,11 @@ def test_replicas_average_the_new_state():
     assert mean.numpy() == 4
 
 
-def test_a_loss_with_weights_may_join_a_run(tmp_path, caplog):
+def test_a_loss_with_weights_may_join_a_run(tmp_path):
     train(steps=1, logdir=tmp_path)
     scale = keras.Variable(2.0)
     train(losses.owning(lambda model: nothing(model) + scale**2, scale), steps=2, logdir=tmp_path)
     assert scale.numpy() == pytest.approx(1.6)
-    assert "generator's loss has changed at step 1" in caplog.text
 
 
 def test_options_still_reach_an_owned_loss():

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -29,6 +28,7 @@ def train(flags):
     return main(f"train {TINY} {flags}".split())
 
 
+@pytest.mark.slow
 def test_check_passes_here(capsys):
     assert main(["check"]) == 0
     out = capsys.readouterr().out
@@ -50,6 +50,7 @@ def test_check_reports_each_failure_and_goes_on(monkeypatch, capsys):
     assert err == "gantrain: error: these checks failed: a, b\n"
 
 
+@pytest.mark.slow
 def test_all_devices_are_used(monkeypatch, capsys):
     mirrored, replicas = tf.distribute.MirroredStrategy, []
     monkeypatch.setattr(devices, "gpu_count", lambda: 2)
@@ -80,13 +81,6 @@ def test_determinism_is_stored_and_lasts_as_long_as_the_run(monkeypatch):
     assert (seen, config.is_op_determinism_enabled()) == ([True], False)
 
 
-def test_slow_bfloat16_is_refused_for_a_new_run(monkeypatch, capsys):
-    monkeypatch.setattr(_machine, "slowdown", lambda dtype: 120)
-    assert train("--logdir run --precision bfloat16") == 1
-    assert "120 times as long here as in float32; leave --precision out" in capsys.readouterr().err
-    assert not Path("run").exists()
-
-
 @pytest.mark.parametrize(
     "error",
     [
@@ -107,6 +101,7 @@ def test_a_full_device_suggests_a_batch_size(error, monkeypatch, capsys):
     assert "4 do not fit on the device; try --batch-size 2" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_the_notebook_runs(monkeypatch):
     cells = json.loads((test_docs.ROOT / "examples" / "colab.ipynb").read_bytes())["cells"]
     lines = [

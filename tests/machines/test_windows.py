@@ -10,6 +10,8 @@ from gantrain._base import files
 from gantrain._store.folder import RunFolder
 from tests import zoo
 
+pytestmark = pytest.mark.unoptimized
+
 
 @pytest.fixture
 def opened(monkeypatch):
@@ -34,7 +36,7 @@ def test_a_file_is_replaced_once_its_reader_lets_go(opened, tmp_path):
     (tmp_path / "a.txt").write_text("old")
     opened.add("a.txt")
     threading.Timer(0.05, opened.clear).start()
-    with files.replacing(tmp_path / "a.txt") as partial:
+    with files.atomic_write(tmp_path / "a.txt") as partial:
         partial.write_text("new")
     assert (tmp_path / "a.txt").read_text() == "new"
 

@@ -9,9 +9,9 @@ import tensorflow as tf
 from numpy.testing import assert_allclose, assert_array_equal
 
 from gantrain import networks
-from gantrain.networks._attention import SelfAttention
 from gantrain.networks._r3gan import GroupedConv
-from gantrain.networks._stylegan2_layers import Mapping
+from gantrain.networks._residual import SelfAttention
+from gantrain.networks._stylegan2 import Mapping
 
 SHAPE = 17, 22, 3
 RANDOM = np.random.RandomState(0)
@@ -40,6 +40,7 @@ NOISE, LABELS = tf.constant(RANDOM.randn(4, 6), tf.float32), tf.constant([0, 1, 
 
 
 @pytest.mark.parametrize("name", ["stylegan2", "r3gan", "biggan"])
+@pytest.mark.slow
 def test_it_saves_to_both_formats(name, tmp_path):
     generator, critic = pair(name)
     images = generator([NOISE, LABELS])

@@ -46,7 +46,7 @@ def on(backbone, *head):
     return keras.Model(images, x)
 
 
-def train(logdir, steps, source=RESNET_18, place="discriminator"):
+def train(logdir, steps, source=RESNET_18, place="discriminator", **options):
     keras.utils.set_random_seed(0)
     layers, backbone = keras.layers, networks.backbone(source, stages=0)
     generator = keras.Sequential([keras.Input([8, 8, 3]), layers.Dense(3)])
@@ -64,7 +64,7 @@ def train(logdir, steps, source=RESNET_18, place="discriminator"):
         real, noise = (gantrain.data.noise([2, 8, 8, 3], seed=seed) for seed in (0, 1))
         model = gantrain.gan_model(generator, critic, real, noise)
         ops = zoo.train_ops(model, gantrain.gan_loss(model, generator_loss))
-        return zoo.train(ops, steps, logdir), generator, critic
+        return zoo.train(ops, steps, logdir, **options), generator, critic
 
 
 @pytest.fixture
@@ -87,6 +87,11 @@ def test_checkpoints_lack_it_and_a_resume_needs_the_same_one(tmp_path, another, 
     assert [7, 7, 3, 64] not in shapes
     with pytest.raises(ValueError, match="another backbone"):
         train(tmp_path / "run", 2, another, place)
+    if place == "discriminator":
+        with pytest.raises(ValueError, match="another backbone"):
+            train(None, 0, another, place, warm_start_from=tmp_path / "run")
+        with pytest.raises(ValueError, match="another backbone"):
+            gantrain.restore(tmp_path / "run", discriminator=train(None, 0, another, place)[2])
     resumed, _, critic = train(tmp_path / "run", 2, hub.fetch(RESNET_18), place)
     assert not zoo.changed(straight, resumed)
 

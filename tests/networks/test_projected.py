@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 
 import gantrain
 from gantrain import losses, networks
-from gantrain.networks._doubling import DoublingConv
+from gantrain.networks._layers import DoublingConv
 from gantrain.networks._projected import Standardize
 from tests import zoo
 

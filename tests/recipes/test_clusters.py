@@ -9,6 +9,8 @@ import gantrain
 from gantrain import networks, recipes
 from gantrain.cli import main
 
+pytestmark = pytest.mark.unoptimized
+
 SHAPE = 16, 16, 1
 
 

@@ -14,9 +14,11 @@ from PIL import Image
 from gantrain import recipes
 from gantrain.cli import main
 from gantrain.data import ImageSet, load
-from gantrain.recipes import DCGAN1, _catalogue, _scoring
+from gantrain.recipes import DCGAN1, _scoring, _settings
 from gantrain.recipes._dataset import prepare
-from gantrain.recipes._resuming import resuming
+from gantrain.recipes._settings import resolve
+
+pytestmark = pytest.mark.unoptimized
 
 STORED = Path(__file__).parents[1] / "stored"
 IMAGES = np.random.RandomState(0).randint(0, 256, [1000, 16, 16, 1], np.uint8)
@@ -41,7 +43,7 @@ def begin(folder, data, **settings):
     """Leaves what a run stores about its data, without training."""
     dataset, recipe = prepare(DCGAN1(data=data, **settings))
     dataset.seen().write(Path(folder))
-    _catalogue.write(recipe, Path(folder))
+    _settings.write(recipe, Path(folder))
     return dataset
 
 
@@ -199,7 +201,7 @@ def test_a_released_run_and_its_warm_starts_keep_its_split(run, count, held_out,
         dataset, recipe = reopen("run")
         assert dataset.rows.tolist() == later.rows.tolist() == released_split(count, held_out)
         assert recipe.fingerprint != old.fingerprint
-        _catalogue.write(recipe, Path("run"))
+        _settings.write(recipe, Path("run"))
     assert not caplog.text
 
 
@@ -247,7 +249,7 @@ def test_a_released_run_that_names_itself_as_its_warm_start_opens():
     assert reopen("run")[0].rows.tolist() == released_split(12, 3)
 
 
-@pytest.mark.parametrize("split", [None, {"held_out": "1 x", "unscored": ""}, {}])
+@pytest.mark.parametrize("split", [None, {}])
 def test_a_damaged_split_is_not_chosen_again(split):
     begin("run", IMAGES)
     edit("run", split=split)
@@ -284,7 +286,7 @@ def test_a_new_run_that_would_write_into_its_data_is_refused(logdir, data):
 
 @pytest.mark.usefixtures("_released_run")
 def test_data_may_lie_in_a_run_folder_and_a_stored_run_in_its_data():
-    assert resuming(DCGAN1(data="photos"), Path()).data == "photos"
+    assert resolve(DCGAN1(data="photos"), Path()).data == "photos"
     shutil.copytree("run", "photos", dirs_exist_ok=True)
     assert main(["train", "--logdir", "photos", "--steps", "4"]) == 0
     assert reopen("photos")[0].rows.tolist() == released_split(12, 3)

@@ -21,6 +21,8 @@ from gantrain.cli._arguments import parser
 from gantrain.cli._runs import plan
 from gantrain.recipes import _judging
 
+pytestmark = pytest.mark.unoptimized
+
 IMAGES = np.random.RandomState(0).randint(0, 256, [12, 16, 16, 3], np.uint8)
 
 

@@ -18,10 +18,11 @@ from gantrain._graph.counters import Counters
 from gantrain.cli import main
 from gantrain.networks import _state_dicts
 from gantrain.recipes import _warm_start
-from gantrain.recipes._resuming import resuming
+from gantrain.recipes._settings import resolve
 from tests.networks.test_state_dicts import REFERENCE
 
-pytestmark = pytest.mark.xdist_group("published")
+pytestmark = pytest.mark.unoptimized
+
 GENERATOR = REFERENCE / "stylegan2_generator.safetensors"
 
 
@@ -116,10 +117,11 @@ def run(tmp_path_factory):
     return folder / "run"
 
 
+@pytest.mark.slow
 def test_the_run_has_both_of_the_files_networks_and_can_rebuild_them_alone(run):
     recipe = recipes.stored(run)
     assert (recipe.name, recipe.size) == ("stylegan2-ada-1", [16, 16])
-    recipe = resuming(recipe, run)
+    recipe = resolve(recipe, run)
     generator, critic = recipe.generator((16, 16, 3), 3), recipe.discriminator((16, 16, 3), 3)
     gantrain.restore(run, generator, critic)
     values = np.load(REFERENCE / "stylegan2_values.npz")

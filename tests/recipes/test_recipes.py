@@ -10,10 +10,11 @@ import gantrain
 from gantrain import recipes
 from gantrain.cli import main
 from gantrain.cli._runs import flags
-from gantrain.recipes._catalogue import catalogue
 from gantrain.recipes._recipe import options_of
+from gantrain.recipes._settings import catalogue
 from tests.cli.test_commands import weights
 from tests.machines import kernels
+from tests.marks import slow_except
 
 # Nine steps include a second lazy penalty.
 FLAGS = {
@@ -27,7 +28,7 @@ FLAGS = {
 }
 
 
-@pytest.mark.parametrize("name", catalogue())
+@pytest.mark.parametrize("name", slow_except(catalogue(), "dcgan-2"))
 def test_a_recipe_resumes_exactly_and_has_kernels_for_a_gpu(name, tmp_path, monkeypatch):
     def gan_train(ops, *args, real=gantrain.gan_train, **options):
         built.append(ops)
@@ -50,6 +51,24 @@ def test_a_recipe_resumes_exactly_and_has_kernels_for_a_gpu(name, tmp_path, monk
     (tmp_path / "run" / "checkpoint").unlink()
     assert main(command) == 0
     np.testing.assert_equal(weights(tmp_path / "run"), whole)
+
+
+@pytest.mark.slow
+def test_the_default_recipe_for_colour_learns(tmp_path):
+    """Digits in orange on blue stand in for photographs, of which none ship."""
+    ink = gantrain.data.mnist()[0][:1200] / 255
+    images = np.uint8(ink * [255, 140, 0] + (1 - ink) * [0, 40, 160])
+    np.save(tmp_path / "data.npy", images)
+
+    def distance(steps):
+        flags = f"--logdir {tmp_path}/run --data {tmp_path}/data.npy --width 8 --no-keeps-best"
+        assert main(["train", *flags.split(), "--steps", str(steps)]) == 0
+        samples = gantrain.load_generator(tmp_path / "run")(np.random.RandomState(0).randn(200, 64))
+        return np.abs(np.mean(samples, 0) - (images.mean(0) / 127.5 - 1)).mean()
+
+    untrained, trained = distance(0), distance(300)
+    assert recipes.stored(tmp_path / "run").name.startswith("projected-")
+    assert trained < untrained / 3
 
 
 def test_the_default_recipe_learns_digits(tmp_path):

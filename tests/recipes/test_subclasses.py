@@ -14,6 +14,8 @@ from gantrain import recipes
 from gantrain.cli import main
 from gantrain.recipes import _machine
 
+pytestmark = pytest.mark.unoptimized
+
 IMAGES = np.random.RandomState(0).randint(0, 256, [12, 16, 16, 1], np.uint8)
 
 

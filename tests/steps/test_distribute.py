@@ -39,6 +39,7 @@ def test_two_devices_equal_one_with_the_same_global_batch(optimizer):
 @pytest.mark.parametrize(
     "recipe", [worker.modern, worker.critic_five_times, worker.cycle_with_pool]
 )
+@pytest.mark.slow
 def test_two_devices_resume_exactly(recipe, tmp_path):
     train = functools.partial(worker.train, recipe, strategy=mirrored)
     train(tmp_path, 3)
@@ -95,7 +96,7 @@ def workers(tmp_path_factory):
     return folder, status, waited
 
 
-on_workers = pytest.mark.xdist_group("workers")
+on_workers = pytest.mark.slow
 
 
 @on_workers
@@ -143,6 +144,7 @@ def test_a_killed_worker_fails_the_other_and_a_restart_resumes_exactly(workers):
     assert not zoo.changed(straight, cluster.reports(folder, "restarted")[0])
 
 
+@pytest.mark.slow
 def test_a_parameter_server_with_synchronized_workers(tmp_path):
     tasks = [(job, ["parameter_server"]) for job in ("ps", "worker", "worker")]
     with cluster.started(tmp_path, tasks) as (_, *processes):

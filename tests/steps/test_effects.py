@@ -170,13 +170,9 @@ def test_a_functions_penalty_on_its_weights_counts_once_on_two_replicas(graph):
     np.testing.assert_equal(final["Generator/gain"], -1)
 
 
-def test_arguments_of_the_wrong_kind_are_named(graph):
+def test_an_empty_logdir_is_refused(graph):
     x = tf.ones([1, 1])
     model = gantrain.gan_model(zoo.linear(1), zoo.linear(1), x, x)
-    with pytest.raises(TypeError, match="`gradient_penalty_weight` must be a number"):
-        gantrain.gan_loss(model, gradient_penalty_weight=[1, 2])
     loss = gantrain.gan_loss(model)
-    with pytest.raises(TypeError, match="`transform_grads_fn` must be a function"):
-        zoo.train_ops(model, loss, "v1_adam", transform_grads_fn=3)
     with pytest.raises(ValueError, match="`logdir` is '', so there is nowhere to save"):
         zoo.train(zoo.train_ops(model, loss, "v1_adam"), 0, "", save_checkpoint_secs=600)

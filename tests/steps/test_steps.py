@@ -84,7 +84,6 @@ def test_inputs_and_data_may_be_nests():
             lambda: {"generator": zoo.sequential(2, 4)},
             r"shape \(8, 4\), but `real_data` has \(8, 3\)",
         ),
-        (lambda: {"generator": "generator"}, "must be a model or function"),
         (lambda: {"generator_scope": "N", "discriminator_scope": "N"}, "scope of its own"),
     ],
 )
@@ -173,7 +172,6 @@ def test_options_reach_only_the_losses_that_take_them():
         ({"aux_cond_generator_weight": 1.0}, "`aux_cond_generator_weight` needs a model with"),
         ({"mutual_information_penalty_weight": 1.0}, "not a GANModel"),
         ({"generator_loss_fn": losses.wargs.modified_generator_loss}, "must take the model"),
-        ({"generator_loss_fn": "hinge"}, "must be a function"),
         ({"generator_loss_fn": lambda model: None}, "returned None"),
         ({"generator_loss_fn": losses.acgan_generator_loss}, "does not hold"),
     ],

@@ -119,7 +119,6 @@ def test_a_classifier_with_batch_norm_learns_under_a_monitored_session():
     ("change", "message"),
     [
         (lambda a, b: {"total_loss": tf.stack([a, b])}, r"must be a scalar, but has shape \(2,\)"),
-        (lambda a, b: {"total_loss": 1.0}, "must be a scalar tensor"),
         (lambda a, b: {"total_loss": tf.stop_gradient(a)}, "depends on none of the variables"),
         (lambda a, b: {"variables_to_train": []}, "no variables to train"),
         (lambda a, b: {"variables_to_train": [v1.train.create_global_step()]}, "not trainable"),

@@ -12,6 +12,8 @@ import gantrain
 from gantrain import losses
 from tests import zoo
 
+pytestmark = pytest.mark.unoptimized
+
 
 def run(logdir, steps, frozen=(), optimizer="keras_adam", unused=False, **loss_options):
     """Two layers of the generator have the same shapes, so only their places tell them apart."""
@@ -74,7 +76,6 @@ def test_an_unused_call_of_batches_moves_nothing(tmp_path):
 @pytest.mark.parametrize(
     "change",
     [
-        {"gradient_penalty_weight": 2.0},
         {"discriminator_loss_fn": losses.least_squares_discriminator_loss},
         {"discriminator_loss_fn": lambda m: tf.reduce_mean(tf.abs(m.discriminator_gen_outputs))},
     ],

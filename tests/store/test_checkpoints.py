@@ -17,6 +17,8 @@ from gantrain import hooks
 from tests import worker, zoo
 from tests.zoo import v1
 
+pytestmark = pytest.mark.unoptimized
+
 
 def run(steps, logdir, *args, seed=0, **options):
     keras.utils.set_random_seed(seed)
@@ -245,6 +247,7 @@ def test_hooks_may_come_and_go(logdir):
         assert run(7, logdir)["global_step"] == 7
 
 
+@pytest.mark.slow
 def test_a_sweep_frees_each_runs_graph(tmp_path):
     graphs = []
     for seed in range(2):

@@ -18,6 +18,8 @@ from tests import zoo
 from tests.store import released
 from tests.store.released import RELEASED
 
+pytestmark = pytest.mark.unoptimized
+
 LATENTS = zoo.DATA[:5, :2]
 
 
@@ -55,6 +57,7 @@ def test_a_misfit_is_named_and_nothing_is_set(trained):
     np.testing.assert_equal(generator.get_weights(), before)
 
 
+@pytest.mark.slow
 def test_exports_give_the_averaged_samples_in_a_new_process_at_any_batch_size(trained, tmp_path):
     logdir, (generator, _, averaged) = trained
     for name in ("g.keras", "saved", "saved"):  # An earlier export may be replaced.

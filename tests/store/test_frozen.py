@@ -12,6 +12,8 @@ import gantrain
 from gantrain import hooks, recipes
 from tests import zoo
 
+pytestmark = pytest.mark.unoptimized
+
 REFUSAL = r"frozen .* has other values than the run in"
 
 
@@ -159,3 +161,66 @@ def test_an_adapted_normalization_layer_follows_its_weights(tmp_path):
     train(critic, 1, tmp_path, generator=resumed, hooks=[average, fetch := Fetch()])
     assert max(fetch.values) == pytest.approx(expected)
     assert resumed(ones).numpy() == pytest.approx(expected)
+
+
+def test_another_random_model_in_a_loss_is_refused(tmp_path):
+    def resume(perceptual):
+        perceptual.trainable = False
+
+        def build():
+            model = gantrain.gan_model(zoo.linear(1), zoo.linear(1), *[tf.ones([2, 1])] * 2)
+            return model, gantrain.gan_loss(model, lambda m: tf.norm(perceptual(m.generated_data)))
+
+        zoo.run(build, 0, tmp_path)
+
+    resume(random_backbone())
+    with pytest.raises(ValueError, match=REFUSAL):
+        resume(random_backbone())
+
+
+def test_a_warm_start_keeps_a_normalization_that_was_adapted_to_new_data(tmp_path):
+    def critic(mean):
+        model = keras.Sequential([keras.Input([1]), layers.Normalization(), zoo.linear(1)])
+        model.layers[0].adapt(np.float32([[mean - 1], [mean + 1]]))
+        return model
+
+    train(critic(0), 0, tmp_path)
+    train(warm := critic(100), 0, warm_start_from=tmp_path)
+    train(resumed := critic(100), 0, tmp_path)
+    assert (kernel(warm), kernel(resumed)) == (100, 0)
+
+
+def test_twin_critics_are_restored_together_or_not_at_all(tmp_path):
+    first, second = zoo.linear(2), zoo.linear(3)
+    train(lambda x, _: first(x) + second(x), 0, tmp_path)
+    twins = [zoo.linear(0), zoo.linear(0)]
+    with pytest.raises(ValueError, match=r"has 2 models like .*a list of them all"):
+        gantrain.restore(tmp_path, discriminator=twins[1])
+    gantrain.restore(tmp_path, discriminator=twins)
+    assert list(map(kernel, twins)) == [2, 3]
+
+
+def test_a_function_with_dropout_in_training_mode_is_filled(tmp_path):
+    def function(weight):
+        model = keras.Sequential([zoo.linear(weight), layers.Dropout(0.5)])
+        return model, lambda z: model(z, training=True)
+
+    train(zoo.linear(1), 0, tmp_path, generator=function(2)[1])
+    model, around = function(0)
+    gantrain.load_generator(tmp_path, around)
+    assert kernel(model) == 2
+
+
+def test_a_pool_keeps_rows_of_a_constant_out_of_the_checkpoint(tmp_path):
+    def build():
+        real = tf.gather(zoo.DATA, gantrain.data.batches(np.arange(40), 8, seed=0))
+        fill, mask = zoo.linear(1, 1, 1), np.float32([1, 1, 0])
+        model = gantrain.gan_model(
+            lambda x: x * mask + (1 - mask) * fill(x * mask), zoo.linear(1, 1, 1), real, real
+        )
+        return model, gantrain.gan_loss(model, tensor_pool_fn=gantrain.features.tensor_pool)
+
+    zoo.run(build, 3, tmp_path)
+    stored = b"".join(file.read_bytes() for file in tmp_path.glob("model.ckpt-3.data*"))
+    assert stored
+    assert not any(row[:2].tobytes() in stored for row in zoo.DATA)

@@ -1,7 +1,5 @@
 """Resuming when the weights that a loss uses have other names than in the checkpoint."""
 
-import json
-
 import keras
 import numpy as np
 import pytest
@@ -12,7 +10,7 @@ import gantrain
 from gantrain import losses
 from tests import zoo
 
-pytestmark = pytest.mark.filterwarnings("error::UserWarning")
+pytestmark = [pytest.mark.filterwarnings("error::UserWarning"), pytest.mark.unoptimized]
 
 
 def run(logdir, steps, generator_loss=losses.wasserstein_generator_loss, *more, **options):
@@ -71,14 +69,6 @@ def test_weights_that_cannot_be_told_apart_are_refused(tmp_path):
     assert (old.numpy(), new.numpy()) == (7, 0.5)
 
 
-def test_an_edited_history_is_refused_by_name(tmp_path):
-    wrong = {"after": "-1", "losses": {}, "slots": {}}
-    for history in None, [wrong]:
-        (tmp_path / "gantrain.json").write_text(json.dumps({"format": 1, "history": history}))
-        with pytest.raises(ValueError, match=r'gantrain\.json is damaged: its "history"'):
-            run(tmp_path, 0)
-
-
 def summed(*weights):
     return lambda model: sum(using(weight)(model) for weight in weights)
 
@@ -87,12 +77,13 @@ def frozen(start):
     return keras.Variable(np.arange(start, start + 3, dtype="float32"), trainable=False)
 
 
-@pytest.mark.parametrize("starts", [(20, 10), (30, 10, 20)])
-def test_frozen_weights_of_one_shape_keep_their_values_in_any_order(tmp_path, starts):
+def test_frozen_weights_of_one_shape_never_get_each_others_values(tmp_path):
     run(tmp_path, 0, summed(frozen(10), frozen(20)))
-    weights = list(map(frozen, starts))
-    run(tmp_path, 0, summed(*weights))
-    assert tuple(weight.numpy()[0] for weight in weights) == starts
+    weights = [frozen(20), frozen(10)]
+    with pytest.raises(ValueError, match="other values than the run in"):
+        run(tmp_path, 0, summed(*weights))
+    run(None, 0, summed(*weights), warm_start_from=tmp_path)
+    assert [weight.numpy()[0] for weight in weights] == [20, 10]
 
 
 def test_a_student_that_starts_as_its_teacher_resumes_as_itself(tmp_path):

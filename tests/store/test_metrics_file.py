@@ -2,7 +2,9 @@ import json
 
 import pytest
 
-from gantrain._store.metrics import MetricsFile
+from gantrain._store.events import MetricsFile
+
+pytestmark = pytest.mark.unoptimized
 
 
 def lines(folder):

@@ -14,6 +14,8 @@ from PIL import Image
 from gantrain._base.images import png
 from gantrain._base.outputs import is_own, mark, output, output_folder, outputs
 
+pytestmark = pytest.mark.unoptimized
+
 KIND = "sample"
 PIXELS = np.arange(16, dtype=np.uint8).reshape(4, 4)
 CONTENTS = {

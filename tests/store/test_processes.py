@@ -13,6 +13,8 @@ import tensorflow as tf
 from tests import worker, zoo
 from tests.processes import Process
 
+pytestmark = pytest.mark.slow
+
 start = functools.partial(Process, "tests.worker")
 
 

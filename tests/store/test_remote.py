@@ -26,6 +26,8 @@ from tests import zoo
 from tests.cli.test_commands import weights
 from tests.processes import Process
 
+pytestmark = [pytest.mark.slow, pytest.mark.unoptimized]
+
 URL = "gs://bucket/run"
 MINIO = shutil.which("minio") or shutil.which(
     "minio", path=Path(__file__).parents[2] / ".tools/bin"

@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from gantrain._base import hub
 from gantrain._base.files import digest
-from gantrain._base.weights import check_weights
-from gantrain.eval._numerics.checks import Array
+from gantrain._base.hub import check_weights
+from gantrain.eval._features import Array
 
 # ImageNet's channel statistics, with which the network was trained.
 _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

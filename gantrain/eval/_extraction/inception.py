@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.downloads import download, sha256
-from gantrain._base.files import digest
+from gantrain._base.files import digest, sha256
 from gantrain._base.graphs import eagerly
-from gantrain._base.torch_files import read_state_dict
-from gantrain._base.weights import check_weights
-from gantrain.eval._numerics.checks import Array
+from gantrain._base.hub import check_weights, download
+from gantrain._base.pickles import read_state_dict
+from gantrain.eval._features import Array
 
 URL = (
     "https://github.com/toshas/torch-fidelity/releases/download/v0.2.0/"

@@ -1,22 +1,32 @@
-"""Computes a strided transposed convolution as a plain one, where a CPU's kernel for it is slow.
+"""Two changes to a graph that make a step faster, and alter only its rounding.
 
-The op is also the gradient of a strided convolution with respect to its input. With stride s, each
-of the s² positions in a block of its output meets only some of the taps. So a plain convolution can
-give those positions as channels, which are then put in their places. Only the rounding differs.
+A strided transposed convolution becomes a plain one, where a CPU's kernel for it is slow. That op
+is also the gradient of a strided convolution with respect to its input. With stride s, each of the
+s² positions in a block of its output meets only some of the taps. So a plain convolution can give
+those positions as channels, which are then put in their places.
+
+A gradient penalty skips a backward pass of zeros. A ReLU's slope does not change with its input.
+TensorFlow says so with a tensor of zeros, and then carries that back through every earlier layer.
 """
 
 import contextlib
 from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import tensorflow as tf
+from tensorflow.python.framework import ops
 from tensorflow.python.util._pywrap_util_port import IsMklEnabled
 
 from gantrain._base.graphs import at_root, sizes, upstream
+from gantrain._keras.patches import patched, set_for_block
+
+_LOOK_UP = ops.get_gradient_function
+_skipping = ContextVar("skipping", default=False)
 
 
 @contextlib.contextmanager
-def rewritten(*fetches: Any) -> Iterator[None]:
+def plain_convolutions(*fetches: Any) -> Iterator[None]:
     """In this block, the graph computes `fetches` with plain convolutions where those pay."""
     with contextlib.ExitStack() as stack:
         for op in sorted(filter(_is_slow, upstream(fetches)), key=lambda op: op._id):
@@ -77,3 +87,17 @@ def as_plain(op: tf.Operation) -> tf.Tensor:
         crops.append(slice(offset, offset + wanted))
     blocks = tf.nn.conv2d(tf.pad(x, [[0, 0], *paddings, [0, 0]]), kernel, 1, "VALID")
     return tf.nn.depth_to_space(blocks, stride)[:, *crops]
+
+
+@contextlib.contextmanager
+def without_zero_gradients() -> Iterator[None]:
+    """In this block, `tf.gradients` sends nothing from a ReLU's gradient to the ReLU's input."""
+    with patched((ops, "get_gradient_function", _look_up)), set_for_block(_skipping, True):
+        yield
+
+
+def _look_up(op: tf.Operation) -> Any:
+    found = _LOOK_UP(op)
+    if _skipping.get() and op.type in ("ReluGrad", "LeakyReluGrad"):
+        return lambda op, gradient: (found(op, gradient)[0], None)
+    return found

@@ -1,19 +1,65 @@
-"""Gives `==` on tensors the meaning that Keras code is written for."""
+"""Temporary replacements of attributes, and with them the `==` that Keras code is written for."""
 
 import contextlib
 import contextvars
 import sys
+import threading
 from collections.abc import Callable, Iterator
-from typing import Any
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 import tensorflow as tf
 
 from gantrain._base.graphs import v1
-from gantrain._keras.replacements import holding, replaced
 
+T = TypeVar("T")
+_INHERITED = object()
+_lock = threading.Lock()
+# For each replaced attribute: what its owner had, then the value of each block still open.
+_values: dict[tuple[int, str], dict[object, Any]] = {}
 # None outside gantrain's calls. Otherwise, whether the code may have been written for a graph.
 _for_graphs: contextvars.ContextVar[bool | None] = contextvars.ContextVar("equality", default=None)
 _BOOL = tf.Tensor.__bool__
+
+
+@contextlib.contextmanager
+def patched(*changes: tuple[Any, str, Any]) -> Iterator[None]:
+    """Sets each `(owner, name, value)` for the block. Blocks in threads may end in any order.
+
+    All threads see a replaced method, so outside gantrain's calls it must do what it always did.
+    """
+    block = object()
+    with contextlib.ExitStack() as stack:
+        for owner, name, value in changes:
+            with _lock:
+                own = vars(owner).get(name, _INHERITED)
+                setattr(owner, name, value)
+                _values.setdefault((id(owner), name), {None: own})[block] = value
+            stack.callback(_withdraw, owner, name, block)
+        yield
+
+
+def _withdraw(owner: Any, name: str, block: object) -> None:
+    with _lock:
+        values = _values[id(owner), name]
+        del values[block]
+        *earlier, latest = values.values()
+        if not earlier:
+            del _values[id(owner), name]
+        if latest is _INHERITED:
+            delattr(owner, name)
+        else:
+            setattr(owner, name, latest)
+
+
+@contextlib.contextmanager
+def set_for_block(variable: ContextVar[T], value: T) -> Iterator[T]:
+    """Gives a context variable a value for the block, in this thread alone."""
+    token = variable.set(value)
+    try:
+        yield value
+    finally:
+        variable.reset(token)
 
 
 def _elementwise(compare: Callable[..., tf.Tensor], original: Callable[..., Any]) -> Any:
@@ -63,5 +109,5 @@ def elementwise_equality(for_graphs: bool = False) -> Iterator[None]:
 
     With `for_graphs`, an `if` on two tensors still asks for identity, as older code expects.
     """
-    with replaced(*_OPERATORS), holding(_for_graphs, for_graphs):
+    with patched(*_OPERATORS), set_for_block(_for_graphs, for_graphs):
         yield

@@ -6,8 +6,7 @@ from typing import Any
 import numpy as np
 
 from gantrain._base.checks import check_count
-from gantrain.eval._numerics.checks import Array, feature_arrays
-from gantrain.eval._numerics.progress import batches
+from gantrain.eval._features import Array, feature_arrays, slices
 
 # Rows and columns of a tile, which then takes 32 MB.
 _TILE = 2048
@@ -44,7 +43,7 @@ def nearest_neighbors(
             np.hstack([indices[rows], near + columns.start]), order, 1
         )
     # Measured again by subtraction, so that a copy is at a distance of exactly zero.
-    for rows in batches(len(queries), max(_TILE // k, 1)):
+    for rows in slices(len(queries), max(_TILE // k, 1)):
         gaps = references[indices[rows]].astype(np.float64) - queries[rows, np.newaxis]
         best[rows] = np.linalg.norm(gaps, axis=-1)
     return best, indices
@@ -66,11 +65,11 @@ def squared_distances(x: Array, y: Array, progress: bool) -> Iterator[tuple[slic
     # |a|² + |b|² - 2 a·b cancels far from the origin, so the origin moves into the data. Unlike
     # a mean, a median keeps integer features exact, and with them their ties.
     origin = np.median(y[:_TILE].astype(np.float64), axis=0)
-    for rows in batches(len(x), _TILE, "Distances" if progress else None):
+    for rows in slices(len(x), _TILE, "Distances" if progress else None):
         a = x[rows] - origin
         a_squared = np.einsum("ij,ij->i", a, a)[:, np.newaxis]
         a *= -2
-        for columns in batches(len(y), _TILE):
+        for columns in slices(len(y), _TILE):
             b = y[columns] - origin
             tile = a @ b.T
             tile += a_squared

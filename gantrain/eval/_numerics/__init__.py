@@ -1,1 +1,0 @@
-"""The arithmetic and the checks that the metrics share."""

@@ -1,0 +1,116 @@
+"""Layers that several architectures share: changes of size, and noise."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+# Each of three taps meets two copies of a pixel. A transposed convolution reads them backward.
+_SPREAD = np.fliplr(np.eye(4, 3) + np.eye(4, 3, -1))
+_FILTER = np.outer([1, 3, 3, 1], [1, 3, 3, 1]) / 64
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class DoublingConv(keras.Layer):
+    """Repeats each pixel in a 2x2 square, then convolves 3x3.
+
+    That equals one transposed 4x4 convolution, which takes four ninths of the work.
+    """
+
+    def __init__(
+        self, filters: int, use_bias: bool = False, kernel_initializer: Any = None, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.filters, self.use_bias, self._start = filters, use_bias, kernel_initializer
+
+    def build(self, shape: Any) -> None:
+        self.kernel = self.add_weight((3, 3, shape[-1], self.filters), self._start, name="kernel")
+        if self.use_bias:
+            self.bias = self.add_weight([self.filters], "zeros", name="bias")
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        taps = tf.reshape(tf.transpose(self.kernel, [0, 1, 3, 2]), [9, -1])
+        kernel = tf.cast(np.kron(_SPREAD, _SPREAD), x.dtype) @ taps
+        kernel = tf.reshape(kernel, [4, 4, self.filters, x.shape[-1]])
+        shape = [tf.shape(x)[0], *self.compute_output_shape(x.shape)[1:]]
+        x = tf.nn.conv2d_transpose(x, kernel, shape, 2)
+        return tf.nn.bias_add(x, self.bias) if self.use_bias else x
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return shape[0], 2 * shape[1], 2 * shape[2], self.filters
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "filters": self.filters, "use_bias": self.use_bias}
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class NoisePlane(keras.Layer):
+    """Adds one plane of normal noise, times a learned strength, to all channels.
+
+    In training each example gets a fresh plane. Otherwise all get the stored one, so that a latent
+    always gives the same image.
+    """
+
+    def __init__(
+        self, strength: float = 0.0, per_channel: bool = False, gain: float = 1.0, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.strength, self.per_channel, self.gain = strength, per_channel, gain
+        self.seeds = keras.random.SeedGenerator()
+
+    def build(self, shape: Any) -> None:
+        start = keras.initializers.Constant(self.strength)
+        self.scale = self.add_weight(shape[-1:] if self.per_channel else (), start, name="scale")
+        normal = keras.initializers.RandomNormal(stddev=1)
+        self.plane = self.add_weight(shape[1:3], normal, trainable=False, name="plane")
+
+    def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        plane = tf.convert_to_tensor(self.plane)
+        if training:
+            plane = keras.random.normal([tf.shape(x)[0], *plane.shape], seed=self.seeds)
+        return x + tf.cast(tf.expand_dims(plane, -1), x.dtype) * (self.gain * self.scale)
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return shape
+
+    def get_config(self) -> dict[str, Any]:
+        settings = {"strength": self.strength, "per_channel": self.per_channel, "gain": self.gain}
+        return {**super().get_config(), **settings}
+
+
+def _for_each_channel(x: tf.Tensor, gain: float = 1) -> tf.Tensor:
+    return tf.cast(np.tile(gain * _FILTER[..., None, None], [1, 1, x.shape[-1], 1]), x.dtype)
+
+
+def blur(x: tf.Tensor, edge: int) -> tf.Tensor:
+    """Pads each side with `edge` zeros, and filters."""
+    x = tf.pad(x, [[0, 0], [edge, edge], [edge, edge], [0, 0]])
+    return tf.nn.depthwise_conv2d(x, _for_each_channel(x), [1, 1, 1, 1], "VALID")
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class Down(keras.Layer):
+    """Filters, and keeps every second pixel of a map with even sides."""
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        return tf.nn.depthwise_conv2d(x, _for_each_channel(x), [1, 2, 2, 1], "SAME")
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return shape[0], shape[1] // 2, shape[2] // 2, shape[3]
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class Up(keras.Layer):
+    """Puts a zero after each pixel, and filters. That is four times the transpose of `Down`."""
+
+    def call(self, x: tf.Tensor) -> tf.Tensor:
+        sizes = self.compute_output_shape(x.shape)[1:]
+        doubled = tf.nn.depthwise_conv2d_backprop_input(
+            [tf.shape(x)[0], *sizes], _for_each_channel(x, 4), x, [1, 2, 2, 1], "SAME"
+        )
+        doubled.set_shape([x.shape[0], *sizes])
+        return doubled
+
+    def compute_output_shape(self, shape: Any) -> Any:
+        return shape[0], 2 * shape[1], 2 * shape[2], shape[3]

@@ -1,0 +1,189 @@
+"""Recipes by name and in `settings.json`, and the order in which a run's settings are decided."""
+
+import dataclasses
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+from gantrain import recipes
+from gantrain._base.files import read_versioned, write_versioned
+from gantrain._store.migrations import upgrade_settings
+from gantrain._store.remote import local
+from gantrain.data._named import is_named
+from gantrain.recipes._recipe import Recipe
+
+# The fingerprint guards the data.
+_MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps", "deterministic", "keeps_best"
+_ARCHITECTURE = "size", "width", "preset", "layout", "clusters"  # A warm start shares these.
+# What a run folder holds. Data under one of these names could be replaced or deleted.
+_WRITTEN = re.compile(
+    r"samples|eval|recordings|projector|damaged|not_finite_\d+|\.saving|checkpoint|model\.ckpt.*"
+    r"|projection\.npy|seen_digests\.npz",
+    re.IGNORECASE,
+)
+
+
+def catalogue() -> dict[str, type[Recipe]]:
+    """The library's recipes by their names, the later versions last."""
+    classes = [getattr(recipes, name) for name in dir(recipes) if name[0].isupper()]
+    ordered = sorted(classes, key=lambda recipe: (len(recipe.name), recipe.name))
+    return {recipe.name: recipe for recipe in ordered if recipe is not Recipe}
+
+
+def get(name: str) -> type[Recipe]:
+    """Returns the class of one of the library's recipes.
+
+    Args:
+        name: Such as `"dcgan-1"`. A name without a version means the newest.
+    """
+    found = [recipe for known, recipe in catalogue().items() if is_version_of(known, name)]
+    if not found:
+        raise ValueError(f"`recipe` cannot be {name!r}; choose from {', '.join(catalogue())}")
+    return found[-1]
+
+
+def is_version_of(versioned: str, name: str) -> bool:
+    return name in (versioned, versioned.rpartition("-")[0])
+
+
+def stored(logdir: str | os.PathLike[str]) -> Recipe:
+    """Returns the library's recipe that trained a run folder, with its settings.
+
+    Args:
+        logdir: A run folder that `gantrain train` or `recipes.train` wrote, or its URL.
+    """
+    fields = read(local(logdir))
+    if (name := fields.pop("recipe")) not in catalogue():
+        raise ValueError(
+            f"{logdir} was trained with the recipe {name!r}, which is not one of this library's; "
+            "resume it with the script or the version that began it"
+        )
+    return _made(catalogue()[name], fields, logdir)
+
+
+def stored_basics(logdir: Path) -> Recipe:
+    """The settings that every recipe has, for a run of any."""
+    names = {field.name for field in dataclasses.fields(Recipe)}
+    return _made(Recipe, {k: x for k, x in read(logdir).items() if k in names}, logdir)
+
+
+def _made(recipe: type[Recipe], fields: dict[str, Any], logdir: Any) -> Recipe:
+    try:
+        return recipe(**fields)
+    except (ValueError, TypeError) as error:
+        cause = str(error).replace("`", '"')  # These are the file's names, and not flags.
+        raise ValueError(f"{Path(logdir, 'settings.json')} is damaged: {cause}") from error
+
+
+def read(logdir: Path) -> dict[str, Any]:
+    if not (path := logdir / "settings.json").exists():
+        raise FileNotFoundError(f"{logdir} is not a run of a recipe: it has no settings.json")
+    fields = read_versioned(path, upgrade_settings)
+    # A run with one of today's fingerprints lists its split, which cannot be chosen again.
+    if fields.get("fingerprint", "3:").startswith(("3:", "released:")) and not fields.get("split"):
+        raise ValueError(f'{path} is damaged, or is not gantrain\'s: "split" does not list rows')
+    return fields
+
+
+def write(recipe: Recipe, logdir: Path) -> None:
+    write_versioned(logdir / "settings.json", as_json(recipe))
+
+
+def as_json(recipe: Recipe) -> dict[str, Any]:
+    fields = {field.name: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
+    data = recipe.data if isinstance(recipe.data, str) else None  # Arrays stay with the script.
+    try:
+        return dict(json.loads(json.dumps({"recipe": recipe.name, **fields, "data": data})))
+    except TypeError as error:
+        raise TypeError(f"A recipe's fields are stored with its run, as JSON: {error}") from None
+
+
+def source_run(warm_start: str | None) -> Path | None:
+    """The folder of the recipe's run that `warm_start` names, if it names one."""
+    if warm_start and not Path(warm_start).exists():
+        raise FileNotFoundError(f"`warm_start` {warm_start} does not exist")
+    if warm_start and Path(warm_start).is_dir() and not Path(warm_start, "checkpoint").exists():
+        raise FileNotFoundError(
+            f"`warm_start` {warm_start} has no checkpoint; give a run folder, or a generator's "
+            ".safetensors file"
+        )
+    return Path(warm_start) if warm_start and Path(warm_start, "settings.json").exists() else None
+
+
+def _check_apart(logdir: Path, data: Any) -> None:
+    """Refuses a new run that would write into its data, under whichever names the two go."""
+    if not isinstance(data, str | os.PathLike) or is_named(data):
+        return
+    source, run = Path(data).expanduser().resolve(), logdir.resolve()
+    if data == "" or not source.exists():  # The loader has the message for that.
+        return
+    if any(place.exists() and place.samefile(source) for place in (run, *run.parents)):
+        raise ValueError(
+            f"`logdir` {logdir} lies in `data` {data}, and a run never writes into its data; "
+            "give a `logdir` outside it"
+        )
+    for place in (source, *source.parents) if run.exists() else ():
+        if place.parent.samefile(run) and _WRITTEN.fullmatch(place.name):
+            raise ValueError(
+                f"a run in {logdir} writes its own {place.name}, where `data` {data} lies; give "
+                "another `logdir`"
+            )
+
+
+def resolve(recipe: Recipe, logdir: Path) -> Recipe:
+    """Fills in the settings that are None. Each comes from the first of these that has it:
+
+    1. `recipe` itself. A setting that contradicts the run in `logdir` is an error.
+    2. The run in `logdir`, if there is one.
+    3. The `warm_start`, for the settings that shape the networks.
+    4. `Recipe.defaults`, which `prepare` applies once it has loaded the data.
+    """
+    if logdir.exists() and not logdir.is_dir():
+        raise NotADirectoryError(f"`logdir` {logdir} is a file, not a folder")
+    # Settings that were copied from another run are free to meet other data.
+    recipe = dataclasses.replace(recipe, classes=None, fingerprint=None, split=None)
+    if (logdir / "settings.json").exists():
+        recipe = _with_stored(recipe, logdir)
+    elif (logdir / "checkpoint").exists():  # A run writes its settings before that.
+        raise FileNotFoundError(
+            f"the run in {logdir} has no settings.json, so its settings and its held-out images "
+            "are unknown; put that file back, or give the run as `warm_start` in a new `logdir`"
+        )
+    else:
+        _check_apart(logdir, recipe.data)
+        recipe = _with_warm_start(recipe)
+    has_budget = (recipe.steps, recipe.seconds) != (None, None)
+    return recipe if has_budget else dataclasses.replace(recipe, steps=recipe.default_steps)
+
+
+def _with_stored(recipe: Recipe, logdir: Path) -> Recipe:
+    given, stored = as_json(recipe), read(logdir)
+    conflicts = [
+        f"`{name}` is {stored[name]} there, not {given[name]}"
+        for name in sorted(given.keys() & stored.keys() - set(_MAY_CHANGE))
+        if given[name] not in (None, stored[name])
+    ]
+    if conflicts:
+        raise ValueError(f"{logdir} holds another run ({'; '.join(conflicts)}); use a new `logdir`")
+    if (recipe.steps, recipe.seconds) != (None, None):  # A new budget replaces all of the old.
+        stored |= {"steps": recipe.steps, "seconds": recipe.seconds}
+    open_choices = {name: x for name, x in stored.items() if getattr(recipe, name, 0) is None}
+    return dataclasses.replace(recipe, **open_choices)
+
+
+def _with_warm_start(recipe: Recipe) -> Recipe:
+    """Here a setting at its class's default is open too, since no other value could fit."""
+    if recipe.warm_start and Path(recipe.warm_start).is_file():
+        from gantrain.recipes._warm_start import shaped_by  # It imports TensorFlow.
+
+        return shaped_by(recipe, Path(recipe.warm_start))
+    earlier = read(source) if (source := source_run(recipe.warm_start)) else {}
+    names = _ARCHITECTURE if earlier.get("recipe") == recipe.name else ["size"]
+    shared = {
+        name: earlier[name]
+        for name in names
+        if name in earlier and getattr(recipe, name) in (None, getattr(type(recipe), name))
+    }
+    return dataclasses.replace(recipe, **shared)
