@@ -96,7 +96,7 @@ def _cached(path: Path | None, compute: Callable[[], Iterable[Any]]) -> list[Arr
             *found, checksum = npz.values()
         if checksum != digest(*found):  # NumPy reads some damaged files without an error.
             raise ValueError(f"{path} is damaged.")
-        return found
+        return list(found)
 
     def write(file: Any) -> None:
         np.savez(file, *arrays(), digest(*arrays()))
@@ -106,7 +106,7 @@ def _cached(path: Path | None, compute: Callable[[], Iterable[Any]]) -> list[Arr
     except OSError as error:
         found = arrays()
         warn(f"The statistics were not cached ({error}). Set `cache` to another folder or False.")
-        return found
+        return list(found)
 
 
 def _key(source: Source, extractor: Extractor, batch_size: int) -> str:
