@@ -47,6 +47,7 @@ nav:
       - how-to/add-a-hook.md
       - how-to/add-a-metric.md
       - how-to/add-a-recipe.md
+      - how-to/add-an-update-rule.md
       - how-to/debug-a-run.md
       - how-to/compare-with-papers.md
       - Run on a GPU or a cluster: machines.md
@@ -64,6 +65,7 @@ nav:
           - photographs.md
           - estimator.md
           - cli.md
+          - comparing.md
           - datasets.md
           - runs.md
           - exports.md

@@ -1,141 +1,111 @@
-"""Rows of a table of made-up homes, with three numeric columns and two categorical ones.
+"""A recipe for any CSV file of numbers and categories, with a header.
 
-The data are a dict of columns. Categories are drawn with a Gumbel softmax, as in Xu et al. 2019,
-"Modeling Tabular Data using Conditional GAN".
+    gantrain train --recipe examples/table.py:Table --data FILE.csv --logdir runs/table
+
+Each cell is a category, drawn with a Gumbel softmax as in CTGAN (Xu et al. 2019). A number's
+category is its bin, one of 20 with equal shares, within which it follows the training values.
 """
 
+import contextlib
+import csv
+import io
 import itertools
+from pathlib import Path
 
-import common
 import keras
 import numpy as np
-import tensorflow as tf
-from keras import layers
-from PIL import Image, ImageDraw
+from keras import ops
+from keras.layers import Dense
 
 import gantrain
-from gantrain import losses
-
-args = common.options(__doc__, logdir="runs/table", steps=8000)
-
-NUMERIC = ["area", "rent", "age"]
-CATEGORICAL = {"district": ["centre", "suburb", "village"], "kind": ["studio", "flat", "house"]}
-BATCH = 128
+from gantrain import losses, recipes
 
 
-def homes(count, seed):
-    """The district sets the kind and the age, the kind the area, and both the rent."""
-    random = np.random.RandomState(seed)
-    district = random.choice(3, count, p=[0.5, 0.35, 0.15])
-    kind = random.binomial(2, np.take([0.3, 0.6, 0.9], district))
-    area = np.take([28, 65, 140], kind) * random.lognormal(0, 0.2, count)
-    rent = np.take([24, 13, 7], district) * area * random.lognormal(0, 0.1, count)
-    is_old = random.rand(count) < np.take([0.7, 0.1, 0.4], district)
-    age = np.where(is_old, 100, 20) * random.lognormal(0, 0.25, count)
-    table = {"area": area, "rent": rent, "age": age}
-    for (name, values), codes in zip(CATEGORICAL.items(), [district, kind], strict=True):
-        table[name] = np.take(values, codes)
-    return table
+def categories(column, count):
+    """Each cell's category, among those of the first `count` cells: the training data."""
+    with contextlib.suppress(ValueError):
+        numbers = np.where(column == "", "nan", column).astype(float)
+        edges = np.nanquantile(numbers[:count], np.arange(1, 20) / 20, method="lower")
+        column = np.searchsorted(np.append(edges, np.inf), numbers)  # Empty cells come last.
+    if len(known := np.unique(column[:count])) > 200:
+        raise ValueError(f"the column with {str(known[0])!r} has over 200 categories; remove it")
+    return np.searchsorted(known, column).clip(max=len(known) - 1)
 
 
-train, held_out = homes(5000, seed=0), homes(5000, seed=1)
-scales = {name: (np.log(train[name]).mean(), np.log(train[name]).std()) for name in NUMERIC}
-
-
-def encode(table):
-    """Standardized logarithms `[n, 1]`, and one-hot categories."""
-    columns = {name: (np.log(table[name][:, None]) - m) / s for name, (m, s) in scales.items()}
-    columns |= {name: table[name][:, None] == values for name, values in CATEGORICAL.items()}
-    return {name: np.float32(column) for name, column in columns.items()}
-
-
-def decode(columns):
-    table = {name: np.exp(np.ravel(columns[name]) * s + m) for name, (m, s) in scales.items()}
-    return table | {
-        name: np.take(v, np.argmax(columns[name], 1)) for name, v in CATEGORICAL.items()
-    }
-
-
-def hidden(x):
-    for _ in range(2):
-        x = layers.Dense(128, activation="leaky_relu")(x)
-    return x
-
-
-widths = {name: column.shape[1] for name, column in encode(train).items()}
-noise, row = keras.Input([16]), keras.Input([sum(widths.values())])
-x = hidden(noise)
-heads = keras.Model(noise, {name: layers.Dense(width)(x) for name, width in widths.items()})
-averaged = keras.models.clone_model(heads)
-critic = keras.Model(row, layers.Dense(1)(hidden(row)))
-
-
-def generator(noise, network=heads):
-    columns = network(noise)
-    for name in CATEGORICAL:
-        uniform = tf.random.stateless_uniform(tf.shape(columns[name]), gantrain.data.seed(), 1e-9)
-        soft = tf.nn.softmax(columns[name] - tf.math.log(-tf.math.log(uniform)))
-        # One-hot, or the discriminator would know it at once, but with the softmax's gradient.
-        hard = tf.one_hot(tf.argmax(soft, 1), widths[name])
-        columns[name] = soft + tf.stop_gradient(hard - soft)
-    return columns
-
-
-def discriminator(columns, _):
-    return critic(tf.concat([columns[name] for name in widths], axis=1))
-
-
-def discriminator_loss(model):
-    # The penalty that suits digits would blur away the scatter in the rents.
-    return common.discriminator_loss(model, gamma=0.05)
-
-
-def distance(table, other, width):
-    """The mean total variation distance over all sets of `width` columns, from 0 to 1.
-
-    A numeric column is cut at the quintiles of `other`.
-    """
-    codes = []
-    for name in other:
-        both = np.concatenate([table[name], other[name]])
-        if name in NUMERIC:
-            both = np.digitize(both, np.quantile(other[name], [0.2, 0.4, 0.6, 0.8]))
-        codes.append(np.unique(both, return_inverse=True)[1])
-    counts = len(table["area"]), len(other["area"])
-    shares = np.repeat([1 / counts[0], -1 / counts[1]], counts)
-    cells = (np.ravel_multi_index(c, [5] * width) for c in itertools.combinations(codes, width))
+def distance(codes, other, width):
+    """The total variation distance, from 0 to 1, averaged over the sets of `width` columns."""
+    shares = np.repeat([1 / len(codes), -1 / len(other)], [len(codes), len(other)])
+    sets = itertools.combinations(np.concatenate([codes, other]).T, width)
+    cells = (np.ravel_multi_index(columns, [200] * width) for columns in sets)
     return np.mean([np.abs(np.bincount(cell, shares)).sum() / 2 for cell in cells])
 
 
-def plot(table, title):
-    """Rent against area, with a colour for each district."""
-    panel, columns = Image.new("RGB", (240, 240), "white"), encode(table)
-    draw = ImageDraw.Draw(panel)
-    points = 120 + 32 * np.hstack([columns["area"], -columns["rent"]])
-    colours = ["navy", "orangered", "seagreen"]
-    for point, district in zip(points.tolist(), columns["district"].argmax(1), strict=True):
-        draw.point(point, colours[district])
-    draw.text((120, 4), title, "black", anchor="mt")
-    return panel
+def one_hot_draw(logits, noise):
+    """It is one-hot, or the discriminator would know it at once, with the softmax's gradient."""
+    uniform = ops.clip(0.5 + ops.erf(noise / 2**0.5) / 2, 1e-7, 1 - 1e-7)
+    soft = ops.softmax(logits - ops.log(-ops.log(uniform)))
+    return soft + ops.stop_gradient(ops.one_hot(ops.argmax(soft, 1), soft.shape[1]) - soft)
 
 
-with tf.Graph().as_default():
-    real = gantrain.data.batches(encode(train), BATCH, seed=args.seed)
-    noise = gantrain.data.noise([BATCH, 16], seed=args.seed)
+def draw_codes(generator, data, count, random):
+    rows = generator(random.randn(count, generator.input_shape[1])).numpy()
+    return np.stack([x.argmax(1) for x in np.split(rows, np.cumsum(data["sizes"])[:-1], 1)], 1)
 
-    model = gantrain.gan_model(generator, discriminator, real, noise)
-    loss = gantrain.gan_loss(model, losses.modified_generator_loss, discriminator_loss)
-    ops = gantrain.gan_train_ops(model, loss, common.adam(2e-4), common.adam(3e-3))
-    common.train(ops, args.logdir, args.steps, common.average(heads, averaged))
 
-generated = decode(generator(common.normal(5000, 16), averaged))
-# Shuffling each column on its own keeps its values, and loses how the columns go together.
-shuffled = {name: np.random.permutation(column) for name, column in train.items()}
-picture = Image.new("RGB", (720, 240))
-tables = {"Training": train, "Generated": generated, "Shuffled": shuffled}
-for index, (name, table) in enumerate(tables.items()):
-    one, two, three = (distance(table, held_out, width) for width in (1, 2, 3))
-    print(f"{name} against held-out rows: columns {one:.3f}, pairs {two:.3f}, triples {three:.3f}")
-    picture.paste(plot(table, name), (index * 240, 0))
-picture.save(f"{args.logdir}/samples.png")
-print(f"The picture is {args.logdir}/samples.png")
+class Table(recipes.BaseRecipe):
+    name = "table-1"
+    loss, batch_size, default_steps = "modified", 256, 8000
+    width: int = recipes.option(256, int, "the hidden layers' units", low=1)
+    learning_rate: float = recipes.option(2e-3, float, "before its decay")
+    penalty: float = recipes.option(0.2, float, "the weight of the R1 penalty")
+
+    def load(self):
+        text = Path(self.data).read_text("utf-8-sig").strip()
+        rows = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text[:500].count))
+        header, *rows = filter(any, ([cell.strip() for cell in row] for row in rows))
+        if len(rows) < 20 or len(header) < 2 or {len(row) for row in rows} != {len(header)}:
+            raise ValueError(f"{self.data} needs at least 20 rows of one length, and 2 columns")
+        rows, count = np.random.RandomState(0).permutation(rows), len(rows) * 9 // 10
+        codes = np.stack([categories(column, count) for column in rows.T], 1)
+        parts = {"train": codes[:count], "held_out": codes[count:], "sizes": codes.max(0) + 1}
+        return {"header": header, "rows": rows, **parts}
+
+    def network(self, player, data):
+        sizes, is_critic = data["sizes"].tolist(), player == "discriminator"
+        start = keras.Input([sum(sizes) + (0 if is_critic else 64)])
+        cuts = np.cumsum([64, *sizes[:-1]]).tolist()  # The latent, then each column's own noise.
+        x, *noises = [start] if is_critic else ops.split(start, cuts, 1)
+        for _ in range(2):
+            x = Dense(self.width, "leaky_relu")(x)
+        cells = [one_hot_draw(Dense(noise.shape[1])(x), noise) for noise in noises]
+        return keras.Model(start, Dense(1)(x) if is_critic else ops.concatenate(cells, 1))
+
+    def inputs(self, data):
+        codes = gantrain.data.batches(data["train"], self.batch_size, seed=self.seed)
+        real = ops.hstack([ops.one_hot(codes[:, i], n) for i, n in enumerate(data["sizes"])])
+        return gantrain.data.noise([self.batch_size, 64 + real.shape[1]], seed=self.seed), real
+
+    def gan_loss(self, model):
+        loss, r1 = super().gan_loss(model), self.penalty / 2 * losses.r1_penalty(model)
+        return loss._replace(discriminator_loss=loss.discriminator_loss + r1)
+
+    def optimizer(self, player):
+        rate = self.learning_rate / (4 if player == "generator" else 1)
+        return keras.optimizers.Adam(self.decaying(rate, 1000), 0.5, 0.9)
+
+    def score(self, generator, data):
+        def distances(codes):
+            widths = {"columns": 1, "pairs": 2}
+            return {name: distance(codes, data["held_out"], n) for name, n in widths.items()}
+
+        made = draw_codes(generator, data, len(data["train"]), np.random.RandomState(0))
+        return gantrain.eval.Scores(distances(made), held_out=distances(data["train"]))
+
+    def sample(self, generator, data, count, seed):
+        codes = draw_codes(generator, data, count, random := np.random.RandomState(seed))
+        columns = [
+            [cells[random.choice(np.flatnonzero(known == code))] for code in column]
+            for column, known, cells in zip(codes.T, data["train"].T, data["rows"].T, strict=True)
+        ]
+        csv.writer(file := io.StringIO()).writerows([data["header"], *zip(*columns, strict=True)])
+        return file.getvalue()

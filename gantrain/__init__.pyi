@@ -25,6 +25,7 @@ from ._steps.loss import tensor_pool_adjusted_model as tensor_pool_adjusted_mode
 from ._steps.model import acgan_model as acgan_model
 from ._steps.model import gan_model as gan_model
 from ._steps.model import infogan_model as infogan_model
+from ._steps.model import model_at as model_at
 from ._steps.players import discriminator_train_op as discriminator_train_op
 from ._steps.players import gan_train_ops as gan_train_ops
 from ._steps.players import generator_train_op as generator_train_op

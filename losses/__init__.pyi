@@ -22,8 +22,10 @@ from ._auxiliary import acgan_generator_loss as acgan_generator_loss
 from ._auxiliary import combine_adversarial_loss as combine_adversarial_loss
 from ._auxiliary import cycle_consistency_loss as cycle_consistency_loss
 from ._auxiliary import feature_matching_loss as feature_matching_loss
+from ._auxiliary import layer_matching_loss as layer_matching_loss
 from ._auxiliary import mutual_information_penalty as mutual_information_penalty
 from ._lazy import lazy as lazy
+from ._lazy import starting_at as starting_at
 from ._models import args_to_gan_model as args_to_gan_model
 from ._models import stargan_discriminator_loss_wrapper as stargan_discriminator_loss_wrapper
 from ._models import stargan_generator_loss_wrapper as stargan_generator_loss_wrapper

@@ -9,7 +9,7 @@ from gantrain._base.checks import check_range
 from gantrain._base.graphs import v1
 from gantrain._graph.logits import set_boundary
 from gantrain.losses._models import args_to_gan_model
-from gantrain.losses._reporting import Terms, logits, paired, report, weighted
+from gantrain.losses._reporting import Terms, each_critic, logits, paired, report, weighted
 
 
 def _cross_entropy(logits: tf.Tensor, is_real: bool, smoothing: Any = 0.0) -> tf.Tensor:
@@ -135,11 +135,15 @@ def least_squares_discriminator_loss(
 
 
 def _above_average(name: str, scope: str | None, high: Any, low: Any) -> tf.Tensor:
+    totals = []
     with v1.name_scope(scope, name):
-        high, low = logits(high), logits(low)
-        loss = tf.reduce_mean(tf.nn.softplus(tf.reduce_mean(low) - high))
-        loss += tf.reduce_mean(tf.nn.softplus(low - tf.reduce_mean(high)))
-    return report(name, loss)
+        for critic in each_critic({"high_outputs": high, "low_outputs": low}):
+            high, low = map(logits, critic.values())
+            if "discriminator" in name:
+                set_boundary(high, low)
+            loss = tf.reduce_mean(tf.nn.softplus(tf.reduce_mean(low) - high))
+            totals.append(loss + tf.reduce_mean(tf.nn.softplus(low - tf.reduce_mean(high))))
+        return report(name, tf.add_n(totals) / len(totals))
 
 
 @args_to_gan_model
@@ -163,7 +167,6 @@ def relativistic_discriminator_loss(
 
     Jolicoeur-Martineau 2018.
     """
-    set_boundary(logits(discriminator_real_outputs), logits(discriminator_gen_outputs))
     name = "relativistic_discriminator_loss"
     return _above_average(name, scope, discriminator_real_outputs, discriminator_gen_outputs)
 

@@ -113,6 +113,29 @@ def feature_matching_loss(
     return [(tf.reduce_sum(tf.square(gap)), 1.0) for gap in gaps]
 
 
+@weighted
+def layer_matching_loss(
+    real_data: Any,
+    generated_data: Any,
+    generator_inputs: Any,
+    discriminator_scope: Any,
+    features_fn: Callable[..., Any],
+) -> Terms:
+    """The mean over layers of mean |f(x) - f(G(z))|, example by example. Wang et al. 2018.
+
+    It is pix2pixHD's feature matching, for paired data. `features_fn` is called as a discriminator
+    is, and returns a nest with each layer's map. No gradient flows through the real data's.
+    """
+    real, generated = (
+        tf.nest.flatten(discriminate(features_fn, discriminator_scope, data, generator_inputs))
+        for data in (real_data, generated_data)
+    )
+    return [
+        (tf.abs(precise(b) - tf.stop_gradient(precise(a))), 1 / len(real))
+        for a, b in zip(real, generated, strict=True)
+    ]
+
+
 def cycle_consistency_loss(
     cyclegan_model: CycleGANModel, scope: str | None = None, add_summaries: bool = False
 ) -> tf.Tensor:

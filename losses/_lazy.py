@@ -1,6 +1,7 @@
-"""A penalty that is only computed now and then."""
+"""Losses that count only on some steps."""
 
 import collections
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,10 +10,18 @@ from tensorflow.python.ops.cond_v2 import cond_v2
 
 from gantrain._base.checks import check_count
 from gantrain._base.devices import on_host
-from gantrain._base.graphs import attach, attached, outside_graphs, per_graph, shared_read, v1
+from gantrain._base.graphs import (
+    attach,
+    attached,
+    global_step,
+    outside_graphs,
+    per_graph,
+    shared_read,
+    v1,
+)
 from gantrain._graph import updates
 from gantrain._graph.counters import Counters
-from gantrain._graph.effects import Term
+from gantrain._graph.effects import Start, Term
 from gantrain._graph.loss_calls import Owned, run_loss
 from gantrain.losses._reporting import precise, report
 
@@ -42,6 +51,30 @@ def lazy(penalty_fn: Callable[[Any], tf.Tensor], every: int) -> Callable[[Any], 
         )
 
     return lazy_penalty
+
+
+def starting_at(loss_fn: Callable[..., tf.Tensor], step: int) -> Callable[..., tf.Tensor]:
+    """Returns a loss that is 0 before the global `step`, and `loss_fn` from then on.
+
+    It lets a generator learn from its other losses first. Until that step, the diagnosis judges
+    neither the discriminator nor the samples' variety. Outside a graph it is `loss_fn`.
+
+    Args:
+        loss_fn: A function of the model tuple that returns a scalar.
+        step: The first global step at which it counts.
+    """
+    check_count("step", step, minimum=0)
+
+    @functools.wraps(loss_fn, updated=())
+    def loss(*args: Any, **kwargs: Any) -> tf.Tensor:
+        value = precise(loss_fn(*args, **kwargs))
+        if not outside_graphs():
+            value *= tf.cast(global_step() >= step, value.dtype)
+            attach(value, Start(step))
+        return value
+
+    loss.keywords = getattr(loss_fn, "keywords", {})  # type: ignore[attr-defined]
+    return loss
 
 
 class _Branch:

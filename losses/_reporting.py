@@ -10,7 +10,7 @@ import tensorflow as tf
 from gantrain._base.checks import warn
 from gantrain._base.graphs import attach, outside_graphs, root_graph, v1
 from gantrain._graph.effects import Term
-from gantrain._graph.logits import are_alike, before_activation
+from gantrain._graph.logits import are_alike, are_critics, before_activation
 from gantrain._keras.calls import current_call
 from gantrain.losses._models import args_to_gan_model
 
@@ -36,10 +36,7 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
     own = inspect.signature(formula).parameters.values()
     signature = inspect.Signature(sorted([*own, *common], key=lambda parameter: parameter.kind))
 
-    @functools.wraps(formula)
-    def loss(*args: Any, **kwargs: Any) -> tf.Tensor:
-        given = signature.bind(*args, **kwargs).arguments
-        scope, collection, reduction, add_summaries = (given.pop(*pair) for pair in _COMMON.items())
+    def reduced(given: dict[str, Any], reduction: str) -> tf.Tensor:
         for key in given:
             if key.endswith("_logits"):
                 given[key] = logits(given[key], ["Sigmoid", "Softmax"])
@@ -47,14 +44,23 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
                 # A loss that aims at labels, as least squares does, suits probabilities too.
                 is_regression = "real_label" in signature.parameters
                 given[key] = logits(given[key], [] if is_regression else ["Sigmoid"])
+        if not isinstance(terms := formula(**given), list):
+            raise TypeError(f"{loss.__name__} must return a list of (values, weights) pairs.")
+        parts = [
+            v1.losses.compute_weighted_loss(values, weights, None, None, reduction)
+            for values, weights in terms
+        ]
+        return sum(parts[1:], parts[0])
+
+    @functools.wraps(formula)
+    def loss(*args: Any, **kwargs: Any) -> tf.Tensor:
+        given = signature.bind(*args, **kwargs).arguments
+        scope, collection, reduction, add_summaries = (given.pop(*pair) for pair in _COMMON.items())
+        # LeCam's anchors are the discriminator's, and so are of all its logits together.
+        critics = each_critic(given, together="discriminator_scope" in given)
         with v1.name_scope(scope, loss.__name__):
-            if not isinstance(terms := formula(**given), list):
-                raise TypeError(f"{loss.__name__} must return a list of (values, weights) pairs.")
-            parts = [
-                v1.losses.compute_weighted_loss(values, weights, None, None, reduction)
-                for values, weights in terms
-            ]
-            total = sum(parts[1:], parts[0])
+            totals = [reduced(arguments, reduction) for arguments in critics]
+            total = totals[0] if len(totals) == 1 else tf.add_n(totals) / len(totals)
         if collection:
             v1.losses.add_loss(total, collection)
         return report(loss.__name__, total, add_summaries)
@@ -62,6 +68,20 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
     loss.__name__ = name or formula.__name__
     loss.__signature__ = signature  # type: ignore[attr-defined]
     return args_to_gan_model(loss)
+
+
+def each_critic(arguments: dict[str, Any], together: bool = False) -> list[dict[str, Any]]:
+    """A loss's arguments for each of several critics, whose logits have different shapes."""
+    lists = {
+        name: outputs
+        for name, outputs in arguments.items()
+        if name.endswith("_outputs") and are_critics(outputs) and not are_alike(outputs)
+    }
+    if together:
+        flat = {name: [tf.reshape(logits(x), [-1]) for x in parts] for name, parts in lists.items()}
+        return [arguments | {name: tf.concat(parts, 0) for name, parts in flat.items()}]
+    rows = zip(*lists.values(), strict=True)
+    return [arguments | dict(zip(lists, row, strict=True)) for row in rows] or [arguments]
 
 
 def report(name: str, loss: tf.Tensor, add_summaries: bool = False) -> tf.Tensor:
@@ -126,7 +146,8 @@ def logits(outputs: Any, activations: Sequence[str] = ("Sigmoid",)) -> tf.Tensor
     ):
         raise TypeError(
             "The discriminator returns several outputs, where one tensor of logits is needed. Use "
-            "`acgan_model` or `infogan_model`, a loss of your own, or a function that picks one."
+            "`acgan_model` or `infogan_model`, a loss of your own, or a function that picks one. "
+            "Return several critics' logits as a list, each with a last axis of 1."
         )
     if activations:
         outputs = tf.nest.map_structure(lambda x: before_activation(x, *activations), outputs)

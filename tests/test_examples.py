@@ -102,16 +102,10 @@ EXPECTED = {
             for name in ("Bicubic", "Generated")
         ],
     ),
-    "table": Expected(
-        (720, 240),
-        [
-            f"{name} against held-out rows: columns {NUMBER}, pairs {NUMBER}, triples {NUMBER}"
-            for name in ("Training", "Generated", "Shuffled")
-        ],
-        pictures=("samples.png",),
-    ),
 }
-SCRIPTS = sorted(path.stem for path in EXAMPLES.glob("*.py") if path.stem != "common")
+SCRIPTS = sorted(
+    path.stem for path in EXAMPLES.glob("*.py") if path.stem not in ("common", "table")
+)
 
 
 def check_bigan(script):
@@ -219,19 +213,6 @@ def check_super_resolution(script):
     assert moved.isdisjoint(fixed)
 
 
-def check_table(script):
-    """Rows survive their encoding, and the distance gives the answers known for small tables."""
-    rows = script["train"]
-    for name, column in script["decode"](script["encode"](rows)).items():
-        assert list(column) == pytest.approx(list(rows[name]), rel=1e-5)
-    distance, area = script["distance"], np.arange(10.0)
-    table = {"area": area, "kind": np.where(area < 4, "studio", "house")}
-    mirrored = table | {"area": area[::-1]}
-    assert distance(mirrored, table, 1) == pytest.approx(0)
-    assert distance(mirrored, table, 2) == pytest.approx(0.8)  # They share the middle quintile.
-    assert distance(table | {"area": area + 10}, table, 1) == pytest.approx((0.8 + 0) / 2)
-
-
 CHECKS = {
     "bigan": [check_bigan],
     "gaussians": [check_gaussians],
@@ -240,7 +221,6 @@ CHECKS = {
     "contrastive": [check_contrastive],
     "progressive": [check_progressive_resumes_in_mid_fade],
     "super_resolution": [check_super_resolution],
-    "table": [check_table],
 }
 
 

@@ -22,6 +22,12 @@ class Term(NamedTuple):
     due: tf.Tensor | None = None  # For a lazy one, whether this step computes it.
 
 
+class Start(NamedTuple):
+    """The note on a loss that is 0 before this global step."""
+
+    step: int
+
+
 LOGGED = v1.GraphKeys.SUMMARIES, Term  # The collections of what TensorBoard gets.
 
 

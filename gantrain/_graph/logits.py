@@ -80,6 +80,12 @@ def are_alike(outputs: Any) -> bool:
     return all(part.shape.is_compatible_with(outputs[0].shape) for part in outputs)
 
 
+def are_critics(outputs: Any) -> bool:
+    """Whether they are a list of several critics' logits, each with a last axis of 1."""
+    is_list = isinstance(outputs, list) and all(map(tf.is_tensor, outputs))
+    return is_list and len(outputs) > 1 and all(map(_has_one_channel, outputs))
+
+
 def critics_logits(outputs: Any) -> list[tf.Tensor]:
     """The logits of each critic in a discriminator, without class logits or feature maps."""
     first = outputs.source if isinstance(outputs, Heads) else outputs

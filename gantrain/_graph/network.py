@@ -92,7 +92,12 @@ class Network:
         with (
             restoring_collections(*_OF_A_PASS if call.stateless else ()),
             self._eagerly(call) if self._store else contextlib.nullcontext(),
-            v1.variable_scope(self.scope, reuse=reuse, auxiliary_name_scope=False),
+            v1.variable_scope(
+                self.scope,
+                reuse=reuse,
+                auxiliary_name_scope=False,
+                custom_getter=_substituting(call),
+            ),
             v1.get_default_graph().name_scope(f"{self.scope.name}/"),
         ):
             outputs = with_effects(call.run, self.fn, *args, **kwargs)
@@ -141,6 +146,29 @@ class Network:
         updates[:] = [op for op in updates if not any(op is old for old in self._assignments)]
         self._assignments = call.assignments()
         updates += self._assignments
+
+
+def _substituting(call: Call) -> Callable[..., Any] | None:
+    """A `custom_getter` that gives the call's substitutes in place of their variables."""
+
+    def getter(get: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        variable = get(*args, **kwargs)
+        if id(variable) not in call.substitutes and not isinstance(variable, tf.Variable):
+            raise ValueError("`model_at` cannot replace the weights behind a `custom_getter`.")
+        return call.substitutes.get(id(variable), variable)
+
+    return getter if call.substitutes else None
+
+
+def with_substitutes(fn: Callable[..., Any], values: dict[int, tf.Tensor]) -> Callable[..., Any]:
+    """`fn`, whose networks use `values`, by `id`, in place of those variables."""
+
+    def substituted(*args: Any, **kwargs: Any) -> Any:
+        call = Call(Weights("", per_graph(Counters).keras_seed), True, {}, stateless=True)
+        call.substitutes = call.substitutes | values
+        return call.run(fn, *args, **kwargs)
+
+    return substituted
 
 
 def network(keras_model: Callable[..., Any], scope: Any, *, training: bool = True) -> Network:

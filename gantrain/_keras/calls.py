@@ -25,6 +25,7 @@ from keras.src import backend
 from keras.src.backend.common.keras_tensor import any_symbolic_tensors
 from keras.src.backend.common.stateless_scope import get_stateless_scope
 from keras.src.layers.layer import CallSpec
+from tensorflow.python.eager import record, tape
 
 from gantrain._base.graphs import at_root, outside_graphs, per_graph, v1
 from gantrain._keras import fused, mirrors
@@ -76,7 +77,8 @@ class Call(keras.StatelessScope):
     Attributes:
         state: The new value of each variable that a layer has assigned, by the variable's `id`.
         layers: Each layer that was called, with its arguments and its output.
-        inner: The calls of other networks that this one made. They inherit the two flags below.
+        inner: The calls of other networks that this one made. They inherit all that follows.
+        substitutes: Values to use in place of variables, by the `id` of each mirror's variable.
         stateless: Whether it is a further pass, such as a penalty's, whose updates are dropped.
         on_real_data: Whether it is a discriminator's training pass over real data.
     """
@@ -96,6 +98,7 @@ class Call(keras.StatelessScope):
         self.graph, self._depth = v1.get_default_graph(), 0
         if outer := current_call():
             outer.inner.append(self)
+        self.substitutes: dict[int, tf.Tensor] = outer.substitutes if outer else {}
         self.stateless: bool = stateless or bool(outer and outer.stateless)
         self.on_real_data: bool = on_real_data or bool(outer and outer.on_real_data)
 
@@ -133,7 +136,10 @@ class Call(keras.StatelessScope):
                 raise ValueError(_TRACED.format(variable.path))
             return self.weights.fresh_seed(self.weights.scope, variable)
         self.weights.include(variable)
-        return self.state.get(id(variable), self.weights.mirrors[id(variable)].value)
+        mirror = self.weights.mirrors[id(variable)]
+        if (other := self.substitutes.get(id(mirror.variable))) is not None:
+            return other
+        return self.state[id(variable)] if id(variable) in self.state else _taped(mirror)
 
     def add_update(self, update: tuple[keras.Variable, tf.Tensor]) -> None:
         variable, value = update
@@ -245,6 +251,18 @@ _METHODS = (
     (keras.layers.BatchNormalization, "call", _call_batch_norm),
     (tf.__internal__.EagerTensor, "__tf_tensor__", _convert_eager),
 )
+
+
+def _taped(mirror: mirrors.Mirror) -> tf.Tensor:
+    """The mirror's value. A `GradientTape` saw no read of it, and so is told of one."""
+    if not (tf.is_symbolic_tensor(mirror.value) and record.could_possibly_record()):
+        return mirror.value
+    if mirror.variable.trainable:
+        tape.variable_accessed(mirror.variable)
+    value = tf.identity(mirror.value)
+    value.handle = mirror.variable.handle
+    record.record_operation("ReadVariableOp", [value], [value.handle], lambda x: [x], lambda x: [x])
+    return value
 
 
 def _symbolic(value: Any) -> Any:

@@ -69,6 +69,10 @@ class RoundHook(v1.train.SessionRunHook):
         """Whether the coming round starts at a multiple of `interval`, or just past one."""
         return self.step % interval == 0 or self.passed(interval)
 
+    def ends_with_new_weights(self) -> bool:
+        """False if a finished run was only opened again, or if a signal leaves no time for work."""
+        return not self.run.interrupted and bool(self.rounds or not self.step)
+
     def before_sync(self, refresh: Callable[[v1.Session], None]) -> None:
         """Has `refresh(session)` called before each sync and each checkpoint of this run."""
         refreshers = per_graph(Mirrors).refreshers

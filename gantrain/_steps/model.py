@@ -1,13 +1,13 @@
 """Step one: apply a generator and a discriminator to a batch, in a GAN, an InfoGAN or an ACGAN."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 
 from gantrain._base.graphs import attach, attached, outside_graphs, start_eager_model
 from gantrain._graph.logits import Heads
-from gantrain._graph.network import Network, as_discriminator
+from gantrain._graph.network import Network, as_discriminator, with_substitutes
 from gantrain._tuples import ACGANModel, GANModel, InfoGANModel
 from gantrain.losses._auxiliary import check_codes
 
@@ -44,6 +44,41 @@ def gan_model(
     generator = Network(generator_fn, generator_scope)
     discriminator = Network(as_discriminator(discriminator_fn), discriminator_scope)
     return apply_networks(generator, discriminator, real_data, generator_inputs, check_shapes)
+
+
+def model_at(model: GANModel, weights: Iterable[tuple[Any, Any]]) -> GANModel:
+    """Returns the model as it would be with other weights, on the same batch and noise.
+
+    Nothing is assigned, and no layer's state moves. Gradients flow through the given values to the
+    variables that they are computed from. So a loss of the result can look ahead, as extragradient
+    and unrolled GANs do.
+
+    Args:
+        model: A `GANModel` from `gan_model`.
+        weights: `(variable, value)` pairs, for any of its `generator_variables` and
+            `discriminator_variables`. Each value is a tensor of its variable's shape.
+    """
+    if type(model) is not GANModel:
+        raise TypeError(f"`model_at` needs a GANModel, not a {type(model).__name__}.")
+    own, values = set(map(id, [*model.generator_variables, *model.discriminator_variables])), {}
+    for variable, value in weights:
+        if id(variable) not in own:
+            raise ValueError(
+                f"{variable.name!r} is none of the model's `generator_variables` or "
+                "`discriminator_variables`. Take the variables from those."
+            )
+        values[id(variable)] = tf.ensure_shape(tf.cast(value, variable.dtype), variable.shape)
+    generator, discriminator = (
+        with_substitutes(fn, values) for fn in (model.generator_fn, model.discriminator_fn)
+    )
+    generated = generator(model.generator_inputs)
+    return model._replace(
+        generated_data=generated,
+        generator_fn=generator,
+        discriminator_fn=discriminator,
+        discriminator_real_outputs=discriminator(model.real_data, model.generator_inputs),
+        discriminator_gen_outputs=discriminator(generated, model.generator_inputs),
+    )
 
 
 def apply_networks(

@@ -41,6 +41,7 @@ def restore(
     *,
     averaged: Any = None,
     others: Mapping[str, Any] | None = None,
+    step: int | None = None,
 ) -> int:
     """Sets built Keras models to the weights of a run's newest checkpoint, and returns its step.
 
@@ -52,9 +53,10 @@ def restore(
         discriminator: A model or a pair, for the discriminator's weights.
         averaged: A model or a pair, for the weights that `hooks.AverageWeights` kept.
         others: Models by the scope that they had in `network`.
+        step: The global step of any checkpoint that the run has kept, in place of the newest.
     """
     folder = RunFolder(logdir)
-    step, saved = folder.read()
+    step, saved = folder.read(step)
     wanted = dict(others or {})
     for player, prefix, models in [
         ("generator", "", generator),
@@ -82,6 +84,7 @@ def load_generator(
     *,
     scope: str | None = None,
     model_only: bool = False,
+    step: int | None = None,
 ) -> Any:
     """Returns a run's generator at its newest checkpoint: the averaged one, where there is one.
 
@@ -92,8 +95,9 @@ def load_generator(
         scope: Which generator, where the run has two, as in `"ModelX2Y/Generator"`.
         model_only: Where the generator was a function around one Keras model, return that model,
             without what the function did to its inputs and outputs.
+        step: The global step of any checkpoint that the run has kept, in place of the newest.
     """
-    return load(logdir, generator, scope, model_only).model
+    return load(logdir, generator, scope, model_only, step).model
 
 
 def export(
@@ -102,6 +106,7 @@ def export(
     generator: Callable[..., Any] | None = None,
     *,
     scope: str | None = None,
+    step: int | None = None,
 ) -> None:
     """Writes a run's generator, as `load_generator` gives it, for use without training code.
 
@@ -112,9 +117,10 @@ def export(
             earlier export that is unchanged is ever replaced.
         generator: As for `load_generator`. Only a SavedModel can hold a function.
         scope: Which generator, where the run has two, as in `"ModelX2Y/Generator"`.
+        step: The global step of any checkpoint that the run has kept, in place of the newest.
     """
     path = Path(path).expanduser()
-    model, inputs, _ = load(logdir, generator, scope)
+    model, inputs, _ = load(logdir, generator, scope, step=step)
     if path.suffix.lower() == ".keras":
         if not isinstance(model, keras.Model):
             raise ValueError(
@@ -129,10 +135,14 @@ def export(
 
 
 def load(
-    logdir: PathLike, model: Any = None, scope: str | None = None, model_only: bool = False
+    logdir: PathLike,
+    model: Any = None,
+    scope: str | None = None,
+    model_only: bool = False,
+    step: int | None = None,
 ) -> Loaded:
     folder = RunFolder(logdir)
-    step, saved = folder.read()
+    step, saved = folder.read(step)
     scopes = _scopes(folder, "generator")
     if scope not in scopes and (scope is not None or len(scopes) > 1):
         raise ValueError(f"`scope` must be one of this run's generators, {scopes}, not {scope!r}.")

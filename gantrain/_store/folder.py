@@ -139,10 +139,19 @@ class RunFolder:
             )
         return None
 
-    def read(self) -> tuple[int, dict[str, Any]]:
-        if (newest := self.newest()) is None:
+    def read(self, step: int | None = None) -> tuple[int, dict[str, Any]]:
+        """The step and the values of one checkpoint, by default the newest."""
+        if step is None:
+            if (newest := self.newest()) is not None:
+                return newest
+            if found := _FILE.fullmatch(self.path.name) or _FILE.fullmatch(
+                f"{self.path.name}.index"
+            ):
+                raise ValueError(f"Give the run folder, {self.path.parent}, and `step` {found[1]}.")
             raise ValueError(f"There is no checkpoint in {self.path}. Train there first.")
-        return newest
+        if step not in (kept := self.steps()):
+            raise ValueError(f"`step` {step} has no checkpoint. {self.path} has kept {kept}.")
+        return step, dict(values(self.prefix(step)))
 
     def open_for_writing(self, manifest: dict[str, Any]) -> None:
         """Records the format, clears what interrupted saves left, and sets damaged files aside."""

@@ -53,8 +53,10 @@ _SECOND = [
 
 
 def upgrade_settings(fields: Values) -> Values:
-    fields = _LATER_SETTINGS | fields
-    return {"keeps_best": not fields["recipe"].startswith("dcgan")} | fields
+    fields = {"keeps_best": not fields["recipe"].startswith("dcgan")} | _LATER_SETTINGS | fields
+    if fields.get("loss") == "wasserstein":  # The loss chose these too.
+        fields = {"critic_steps": 3, "penalty_kind": "wgan_gp"} | fields
+    return fields
 
 
 def upgrade_checkpoint(saved: Values, entry: Values) -> tuple[Values, Values]:

@@ -2,13 +2,14 @@
 
 import logging
 import signal
+import sys
 import traceback
 import warnings
 from argparse import Namespace
 from collections.abc import Sequence
 
 from gantrain._store.remote import is_url, local
-from gantrain.cli._arguments import one_line, parser, with_flags
+from gantrain.cli._arguments import one_line, parse, with_flags
 from gantrain.cli._check import check
 from gantrain.cli._console import say
 from gantrain.cli._data import cache, data
@@ -42,23 +43,25 @@ class _Say(logging.Handler):
 
 def _fetch_run(args: Namespace) -> None:
     """Puts this machine's copy in the place of a run's URL, which moves to `args.url`."""
-    args.url = str(args.logdir) if is_url(getattr(args, "logdir", None)) else None
-    if args.url:
-        if args.command == "compare":
-            raise ValueError(f"compare needs a local `logdir`, not {args.url}")
+    if args.command == "report":
+        args.logdir, *args.others = args.logdir
+    if is_url(getattr(args, "logdir", None)) and args.command != "compare":
+        args.url = str(args.logdir)
         args.logdir = local(args.url)
         if args.command != "train" and not (args.logdir / "gantrain.json").exists():
             raise FileNotFoundError(f"there is no run at {args.url}")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    args = parser().parse_args(argv)
+    argv = sys.argv[1:] if argv is None else argv
+    args = Namespace(debug="--debug" in argv, url=None)
     logger, handler = logging.getLogger("gantrain"), _Say()
     logger.addHandler(handler)
     logger.propagate = False
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+            vars(args).update(vars(parse(argv)))
             _fetch_run(args)
             # Each command imports TensorFlow only once its cheap checks have passed.
             _COMMANDS[args.command](args)

@@ -4,14 +4,18 @@ import argparse
 import contextlib
 import math
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 from gantrain.cli._console import plain
+from gantrain.cli._own_code import own_recipe, place_in_own_code
 from gantrain.cli._runs import DEFAULT_RECIPE, flags
 from gantrain.data._image_set import READING_OPTIONS
-from gantrain.recipes._recipe import DATA, Option, options_of
+from gantrain.recipes._images import DATA
+from gantrain.recipes._loss_pairs import LossPair
+from gantrain.recipes._options import Option
+from gantrain.recipes._recipe import BaseRecipe, options_of
 from gantrain.recipes._settings import catalogue
 
 _RUN = "the run folder, or its s3:// or gs:// URL"
@@ -21,6 +25,7 @@ _METAVARS = {
     list: "N|HxW",
     tuple: "X,Y",
     str: "NAME",
+    LossPair: "NAME|FILE.py:NAME",
     object: "NAME|PATH",
     Path: "PATH",
 }
@@ -50,20 +55,20 @@ def _flag(name: str) -> str:
 def _parsed(*options: Option) -> Callable[[str], Any]:
     """An argparse type for text that any of the options takes."""
 
-    def parse(text: str) -> Any:
+    def parsed(text: str) -> Any:
         messages = []
         # The widest range goes first, so that it is the one an error names.
         for option in sorted(options, key=lambda option: -option.high):
             try:
-                return option.checked(_value(option, text))
+                return option.checked(value_of(option, text))
             except ValueError as error:
                 messages.append(str(error))
         raise argparse.ArgumentTypeError(messages[0])
 
-    return parse
+    return parsed
 
 
-def _value(option: Option, text: str) -> Any:
+def value_of(option: Option, text: str) -> Any:
     """What the text stands for, or else the text, which the option's check then names."""
 
     def loosely(choice: str) -> str:
@@ -72,6 +77,8 @@ def _value(option: Option, text: str) -> Any:
     with contextlib.suppress(ValueError):
         if option.kind in (int, float):
             return option.kind(text)
+        if option.kind is bool:
+            return {"true": True, "false": False}.get(text.lower(), text)
         if option.kind is tuple:
             numbers = map(float, text.split(","))
             return [int(number) if number.is_integer() else number for number in numbers]
@@ -85,9 +92,17 @@ def _number(low: int, high: float = math.inf) -> dict[str, Any]:
     return {"type": _parsed(Option(int, "", low, high)), "metavar": "N"}
 
 
-def _losses(text: str) -> list[str]:
-    loss = _parsed(*(options_of(recipe)["loss"] for recipe in flags()["loss"]))
-    return list(dict.fromkeys(map(loss, text.split(","))))
+def _listed(text: str) -> list[str]:
+    return list(dict.fromkeys(part.strip() for part in text.split(",")))
+
+
+def _varied(text: str) -> tuple[str, list[str]]:
+    name, equals, values = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(
+            f"needs a setting and its values, as in width=8,16, not {text!r}"
+        )
+    return name.strip().lstrip("-").replace("-", "_"), _listed(values)
 
 
 def _value_range(text: str) -> list[float]:
@@ -106,16 +121,21 @@ def _run_folder(text: str) -> Path | str:
     return text.rstrip("/") if "://" in text else _path(text)
 
 
-def _add_training(command: argparse.ArgumentParser, without: str = "") -> None:
+def _add_training(
+    command: argparse.ArgumentParser, own: type[BaseRecipe] | None, without: str = ""
+) -> None:
     """Each default is None, which stands for the run folder's setting, or else the recipe's."""
     add = command.add_argument
+    known = ", ".join(catalogue())
     add("--logdir", type=_run_folder, required=True, metavar="DIR", help=_RUN)
-    add("--recipe", metavar="NAME", help=f"{', '.join(catalogue())} (default: {DEFAULT_RECIPE})")
-    _add_settings(command, [name for name in flags() if name != without])
+    add("--recipe", metavar="NAME", help=f"{known}, or FILE.py:CLASS (default: {DEFAULT_RECIPE})")
+    _add_settings(command, [name for name in flags(own) if name != without], own)
 
 
-def _add_settings(command: argparse.ArgumentParser, names: Iterable[str]) -> None:
-    add, takers = command.add_argument, flags()
+def _add_settings(
+    command: argparse.ArgumentParser, names: Iterable[str], own: type[BaseRecipe] | None = None
+) -> None:
+    add, takers = command.add_argument, flags(own)
     for name in names:
         recipes = takers[name]
         options = [options_of(recipe)[name] for recipe in recipes]
@@ -125,7 +145,7 @@ def _add_settings(command: argparse.ArgumentParser, names: Iterable[str]) -> Non
         defaults = {getattr(recipe, name) for recipe in recipes}
         if kind is not bool and None not in defaults:
             text += f" (default: {defaults.pop() if len(defaults) == 1 else 'by recipe'})"
-        if len(recipes) < len(catalogue()):
+        if not own and len(recipes) < len(catalogue()):
             text += f"; for {', '.join(recipe.name for recipe in recipes)}"
         if kind is bool:
             add(_flag(name), action=argparse.BooleanOptionalAction, help=text)
@@ -148,7 +168,16 @@ def _add_scoring(command: argparse.ArgumentParser, of_run: bool = True) -> None:
     add("--json", action="store_true", help="print JSON")
 
 
-def parser() -> argparse.ArgumentParser:
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    """The options of a recipe that `--recipe` imports become flags. Its class is `own_recipe`."""
+    early = _Parser(add_help=False, prog="gantrain")
+    early.add_argument("--recipe", default="")
+    name = early.parse_known_args(argv)[0].recipe
+    own = own_recipe(name) if ":" in name else None
+    return parser(own).parse_args(argv, argparse.Namespace(own_recipe=own))
+
+
+def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
     root = _Parser(prog="gantrain", description="Train a GAN on images, then sample and score it.")
     debug: dict[str, Any] = {"action": "store_true", "help": "show the traceback of an error"}
     root.add_argument("--debug", **debug)
@@ -158,26 +187,29 @@ def parser() -> argparse.ArgumentParser:
         added = commands.add_parser(name, help=summary, description=summary)
         added.add_argument("--debug", **debug, default=argparse.SUPPRESS)
         if of_run:
-            added.add_argument("logdir", type=_run_folder, metavar="DIR", help=_RUN)
+            count = "+" if name == "report" else None
+            added.add_argument("logdir", type=_run_folder, nargs=count, metavar="DIR", help=_RUN)
+            added.add_argument(
+                "--recipe", metavar="FILE.py:CLASS", help="the run's, if it is yours"
+            )
+            which = added.add_mutually_exclusive_group().add_argument
+            which("--step", **_number(0), help="a kept checkpoint's step (default: the newest)")
+            if name in ("sample", "project", "evaluate"):
+                which("--best", action="store_true", help="the run's best generator, not its last")
         return added
 
     def out(metavar: str, required: bool = True) -> dict[str, Any]:
         return {"type": _path, "metavar": metavar, "required": required}
 
-    best: dict[str, Any] = {
-        "action": "store_true",
-        "help": "the run's best generator, not its last",
-    }
     value_range: dict[str, Any] = {
         "type": _value_range,
         "metavar": "BLACK,WHITE",
         "help": "the generator's values for black and white (default: the run's real images')",
     }
-    _add_training(command("train", "Train, or resume the run in a folder."))
+    _add_training(command("train", "Train, or resume the run in a folder."), own)
 
     sample = command("sample", "Write samples of a run's generator.", of_run=True)
     add, arrange = sample.add_argument, sample.add_mutually_exclusive_group().add_argument
-    add("--best", **best)
     add("--value-range", **value_range)
     add("--count", **_number(1, 1_000_000), default=100, help="default: 100")
     add("--seed", **_number(0, 2**31 - 1), default=0, help="default: 0")
@@ -192,18 +224,20 @@ def parser() -> argparse.ArgumentParser:
         default=1,
         help="under 1, less varied and more typical",
     )
-    add("--out", **out("FILE.npy|FILE.png|FOLDER"), help="an array, a grid, or a PNG for each")
+    add(
+        "--out",
+        **out("FILE.npy|FILE.png|FOLDER"),
+        help="an array, a grid, a PNG for each, or the file of a recipe without images",
+    )
 
     add = command("project", "Find the latent for a picture.", of_run=True).add_argument
     add("image", type=_path, metavar="IMAGE", help="a picture file")
-    add("--best", **best)
     add("--value-range", **value_range)
     add("--label", metavar="L", help="a class's name or number (default: the one that fits best)")
     add("--steps", **_number(0, 1_000_000), default=300, help="default: 300")
     add("--out", **out("FILE.png", False), help="default: projection.png in the run folder")
 
     evaluate = command("evaluate", "Score a run's generator against its data.", of_run=True)
-    evaluate.add_argument("--best", **best)
     _add_scoring(evaluate)
     evaluate.add_argument(
         "--real", **out("FILE.npz", False), help="statistics, in place of the data"
@@ -230,15 +264,35 @@ def parser() -> argparse.ArgumentParser:
     add = command("export", "Write a run's generator for use elsewhere.", of_run=True).add_argument
     add("--out", **out("PATH"), help="FILE.keras, or a SavedModel folder")
 
-    add = command("report", "Describe a run in one HTML page.", of_run=True).add_argument
-    add("--out", **out("FILE.html", False), help="default: report.html in the run folder")
+    add = command(
+        "report", "Describe a run in one HTML page, or lay several over one another.", of_run=True
+    ).add_argument
+    add(
+        "--out",
+        **out("FILE.html", False),
+        help="default: report.html in the run folder, or here for several runs",
+    )
 
-    compare = command("compare", "Train several losses under one budget, and score them.")
-    _add_training(compare, without="loss")
+    compare = command("compare", "Train each combination of losses and settings, and score them.")
+    _add_training(compare, own, without="loss")
     _add_scoring(compare)
     add = compare.add_argument
-    add("--losses", type=_losses, required=True, metavar="A,B,C", help="as for train's --loss")
-    add("--seeds", **_number(1, 1000), default=3, help="runs of each loss (default: 3)")
+    add(
+        "--losses",
+        type=_listed,
+        default=[],
+        metavar="A,B,C",
+        help="as for train's --loss; the first is the baseline",
+    )
+    add(
+        "--vary",
+        type=_varied,
+        action="append",
+        default=[],
+        metavar="SETTING=A,B",
+        help="the values to try of a setting, such as learning-rate=0.002,0.006; may be repeated",
+    )
+    add("--seeds", **_number(1, 1000), default=3, help="runs of each combination (default: 3)")
 
     data = command("data", "Show what the loader makes of a data set.")
     add = data.add_argument
@@ -255,6 +309,10 @@ def parser() -> argparse.ArgumentParser:
 
 
 def one_line(error: Exception) -> str:
+    return _described(error) + place_in_own_code(error)
+
+
+def _described(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror and error.filename:
         return f"{error.filename}: {error.strerror}"
     # TensorFlow's errors are told by name, since importing it takes seconds. Their message has a

@@ -2,8 +2,8 @@
 
 import base64
 import math
+import os
 from argparse import Namespace
-from collections.abc import Iterator
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,57 +14,67 @@ import numpy as np
 import gantrain
 from gantrain._base.images import grid, png
 from gantrain._base.outputs import check_output, mark, output
+from gantrain._store.remote import local
 from gantrain.cli._console import plain, say, show
-from gantrain.cli._runs import load_generator, newest_step, prepare, require_run, settings_of
+from gantrain.cli._runs import checkpoint_step, data_of, load_generator, require_run, settings_of
+from gantrain.recipes._charts import OF_TRAINING, Curve, draw, read_curves
 from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._scoring import fixed_samples, images_at_once
-from gantrain.recipes._settings import read
+from gantrain.recipes._settings import read, stored
 
 _KIND = "report"
-Curve = list[tuple[int, float]]
-_SHARED = {"loss": ("generator", "discriminator"), "logits": ("real", "generated")}
-_LAST = "loss_terms/", "learning_rate/", "steps_per_second"
 
 
 def report(args: Namespace) -> None:
-    out = args.out or (Path() if args.url else args.logdir) / "report.html"
+    logdirs = list(dict.fromkeys([args.logdir, *map(local, args.others)]))
+    out = args.out or (Path() if args.url or args.others else args.logdir) / "report.html"
     if out.suffix.lower() not in (".html", ".htm") or out.is_dir():
         raise ValueError(f"--out {out} must be an .html file")
-    require_run(args.logdir)
-    settings = settings_of(args.logdir)
+    for logdir in logdirs:
+        require_run(logdir)
     check_output(out, _KIND)
-    step, pictures, no_pictures = newest_step(args.logdir), {}, None
-    if settings:
-        try:
-            generator, step = load_generator(args.logdir)
-            dataset, _ = prepare(settings, args.logdir)
-            pictures["neighbours"] = _neighbours(generator, dataset)
-            pictures |= _beside(generator, dataset)
-        # The folder may have travelled without its data, or its generator may need a script.
-        except (ValueError, OSError) as error:
-            pictures, no_pictures = {}, str(error)
-            say(f"warning: no samples beside real pictures, and no nearest neighbours: {error}")
-    stored = read(args.logdir) if settings else {}
-
+    runs = dict(zip(_names(logdirs), logdirs, strict=True))
+    described = {name: _described(args, logdir, len(runs) == 1) for name, logdir in runs.items()}
+    settings = dict.fromkeys(name for run in described.values() for name in run["settings"])
     template = (resources.files(__package__) / "report.html").read_text("utf-8")
     page = jinja2.Template(template, autoescape=True, undefined=jinja2.StrictUndefined).render(
-        mark=mark(_KIND),
-        name=args.logdir.absolute().name,
-        step=step,
-        settings={k: v for k, v in stored.items() if v not in (None, []) and k != "split"},
-        samples=_samples_over_time(args.logdir),
-        charts=charts(args.logdir),
-        pictures=pictures,
-        no_pictures=no_pictures,
-        diagnosis=gantrain.debug.diagnose(args.logdir),
+        mark=mark(_KIND), runs=described, settings=settings, charts=_charts(runs)
     )
     with output(out, _KIND) as partial:
         partial.write_text(page, "utf-8", "backslashreplace")
     show(plain(f"Wrote {out}"))
 
 
-def _embedded(picture: bytes) -> str:
-    return f"data:image/png;base64,{base64.b64encode(picture).decode()}"
+def _described(args: Namespace, logdir: Path, is_alone: bool) -> dict[str, Any]:
+    """What the page says of one run. Beside others, it gets only its latest grid of samples."""
+    step, pictures, no_pictures = checkpoint_step(logdir, args.step), {}, None
+    if is_alone and (settings := settings_of(logdir)):
+        try:
+            generator, step = load_generator(args)
+            recipe = stored(logdir, args.own_recipe) if args.own_recipe else settings
+            dataset = data_of(recipe, logdir)
+            pictures = {
+                "neighbours": _neighbours(generator, dataset),
+                **_beside(generator, dataset),
+            }
+        # The folder may have travelled without its data, or its generator may need a script.
+        except (ValueError, OSError) as error:
+            no_pictures = str(error)
+            say(f"warning: no samples beside real pictures, and no nearest neighbours: {error}")
+    fields = read(logdir) if (logdir / "settings.json").exists() else {}
+    samples = list(_samples_over_time(logdir).items())
+    return {
+        "step": step,
+        "settings": {k: x for k, x in fields.items() if x not in (None, []) and k != "split"},
+        "samples": dict(samples if is_alone else samples[-1:]),
+        "pictures": pictures,
+        "no_pictures": no_pictures,
+        "diagnosis": gantrain.debug.diagnose(logdir),
+    }
+
+
+def _embedded(picture: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
 def _samples_over_time(logdir: Path) -> dict[int, str]:
@@ -105,53 +115,21 @@ def _neighbours(generator: Any, dataset: Dataset, k: int = 3) -> str:
     return _embedded(png(grid(np.concatenate([samples, dataset.images[nearest.T.ravel()]]), count)))
 
 
-def charts(logdir: Path) -> list[dict[str, Any]]:
-    """Each chart's title, its least and greatest step and value, and its lines by name."""
-    found = _curves(logdir)
-    titles = sorted(found, key=lambda title: (title not in _SHARED, title.startswith(_LAST)))
-    return [_chart(title, found[title]) for title in titles]
+def _charts(runs: dict[str, Path]) -> str:
+    """A chart for each scalar, with a line for each run."""
+    charts: dict[str, dict[str, list[Curve]]] = {}
+    for name, logdir in runs.items():
+        for tag, curve in read_curves(logdir).items():
+            charts.setdefault(tag, {})[name if len(runs) > 1 else ""] = [curve]
+    titles = sorted(
+        charts, key=lambda tag: (tag.startswith(OF_TRAINING), not tag.startswith("loss/"))
+    )
+    (picture,) = draw({title: charts[title] for title in titles}, ["svg"])
+    return _embedded(picture, "svg+xml")
 
 
-def _curves(logdir: Path) -> dict[str, dict[str, Curve]]:
-    """Both players' losses share a chart, as do the logits. Every other scalar has its own."""
-    groups: dict[str, dict[str, Curve]] = {}
-    for tag, step, value in _scalars(logdir):
-        # A lazy penalty is 0 on the steps that skip it.
-        if np.isfinite(value) and (value or not tag.startswith("loss_terms/lazy_")):
-            group, _, line = tag.partition("/")
-            is_shared = group in _SHARED and line.partition("_")[0] in _SHARED[group]
-            title, line = (group, line) if is_shared else (tag, "")
-            groups.setdefault(title, {}).setdefault(line, []).append((step, value))
-    return groups
-
-
-def _scalars(logdir: Path) -> Iterator[tuple[str, int, float]]:
-    """Those of training and of the estimator's evaluations. The diagnosis covers `health/`."""
-    from gantrain._store import events  # This imports TensorFlow.
-
-    for folder in logdir, *sorted(logdir.glob("eval*/")):
-        prefix = "" if folder == logdir else f"{folder.name}: "
-        for event in events.read(folder, lambda _: True):
-            for tag, value in events.scalars_in(event.summary).items():
-                if not tag.startswith(events.HEALTH):
-                    yield prefix + tag, event.step, value
-
-
-def _chart(title: str, curves: dict[str, Curve]) -> dict[str, Any]:
-    # Untrained networks can give values so large that all later ones would look flat.
-    curves = {
-        name: [point for point in curve if point[0] or len(curve) < 3]
-        for name, curve in curves.items()
-    }
-    points = np.concatenate(list(curves.values()))
-    low, high = points.min(0), points.max(0)
-    # Where all steps or all values are the same, they lie in the middle.
-    start, span = np.where(high > low, low, low - 1), np.where(high > low, high - low, 2)
-
-    def in_box(curve: Curve) -> str:
-        """SVG's points in a box of 100 by 100. A single point is doubled, which draws a dot."""
-        placed = 100 * (np.repeat(curve, 1 + (len(curve) == 1), 0) - start) / span
-        return " ".join(f"{x:.1f},{100 - y:.1f}" for x, y in placed)
-
-    lines = {name: in_box(curve) for name, curve in curves.items()}
-    return {"title": title, "low": low, "high": high, "lines": lines}
+def _names(logdirs: list[Path]) -> list[str]:
+    """The runs' paths, without the folders that all of them share."""
+    paths = [logdir.absolute() for logdir in logdirs]
+    shared = os.path.commonpath([path.parent for path in paths])
+    return [path.relative_to(shared).as_posix() for path in paths]

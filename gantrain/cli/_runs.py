@@ -1,10 +1,12 @@
 """Opening a run folder, and writing its results. TensorFlow starts only after the cheap checks."""
 
+import contextlib
 import dataclasses
+import logging
 import os
 import re
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,101 +17,108 @@ from gantrain._base import hub
 from gantrain._base.images import is_images
 from gantrain._base.outputs import mark, output
 from gantrain.cli._console import start_tensorflow
+from gantrain.cli._own_code import own_loss
 from gantrain.data._named import is_named
-from gantrain.recipes import _dataset, _settings
-from gantrain.recipes._recipe import Recipe, options_of
-from gantrain.recipes._settings import resolve, source_run
+from gantrain.recipes import _settings
+from gantrain.recipes._images import Recipe
+from gantrain.recipes._recipe import BaseRecipe, options_of
+from gantrain.recipes._settings import source_run
 
 _FOR_COLOUR, _FOR_THE_REST = "projected", "dcgan"
 DEFAULT_RECIPE = f"{_FOR_COLOUR} for colour images, else {_FOR_THE_REST}"
 _FROM_KERAS = "mnist-full", "fashion-mnist"  # Grey images, which Keras may have to download.
+_GREY = "mnist", *_FROM_KERAS
 
 
-def flags() -> dict[str, list[type[Recipe]]]:
-    """The recipes that take each option."""
-    recipes = _settings.catalogue().values()
+def flags(own: type[BaseRecipe] | None = None) -> dict[str, list[type[BaseRecipe]]]:
+    """The recipes that take each option: the library's, or else the user's `own` alone."""
+    recipes = [own] if own else _settings.catalogue().values()
     names = dict.fromkeys(name for recipe in recipes for name in options_of(recipe))
     return {name: [recipe for recipe in recipes if name in options_of(recipe)] for name in names}
 
 
-def plan(
-    logdir: Path, options: dict[str, Any], like: Recipe | None = None
-) -> tuple[_dataset.Dataset, Recipe]:
-    """The data, and the run folder's recipe or a new one, with the options that were given.
-
-    A new run must have the data of the run that it is `like`, and takes that run's split.
-    """
-    given = {name: options[name] for name in flags() if options.get(name) is not None}
-    base = _base_recipe(logdir, options["recipe"], given.get("warm_start"))
-    if not (base := base or (like and type(like)())):
-        return _by_default(given, logdir)
-    recipe = _with(base, given, logdir)
-    if like and recipe.fingerprint is None:
-        names = *_dataset.FOUND, "distortion"
-        shared = {k: getattr(like, k) for k in names if getattr(recipe, k) is None}
-        recipe = dataclasses.replace(recipe, **shared)
-    return prepare(recipe, logdir)
+def given_settings(args: Namespace) -> dict[str, Any]:
+    given = {name: getattr(args, name, None) for name in flags(args.own_recipe)}
+    given["loss"] = own_loss(given["loss"])
+    return {name: value for name, value in given.items() if value is not None}
 
 
-def _base_recipe(logdir: Path, name: str | None, warm_start: str | None) -> Recipe | None:
-    """The recipe that the flags change: the run's own, the named one, or the warm start's."""
+def recipe_for(
+    args: Namespace, logdir: Path, given: dict[str, Any], varied: Iterable[str] = ()
+) -> Any:
+    """The recipe that the flags change: the run's, the named one, the warm start's or a default."""
+    name, own, warm_start = args.recipe, args.own_recipe, given.get("warm_start")
     if (logdir / "settings.json").exists():
-        stored = _settings.stored(logdir)
-        if name and not _settings.is_version_of(stored.name, name):
+        stored = _settings.stored(logdir, own)
+        if name and not own and not _settings.is_version_of(stored.name, name):
             raise ValueError(f"{logdir} holds a run of {stored.name}; use a new --logdir")
         return dataclasses.replace(stored, steps=None, seconds=None)
+    if own:
+        return own()
     if warm_start and Path(warm_start).is_file():
         start_tensorflow()
-        from gantrain.recipes._warm_start import recipe_for
+        from gantrain.recipes import _warm_start
 
-        name = name or recipe_for(Path(warm_start))
+        name = name or _warm_start.recipe_for(Path(warm_start))
     elif source := source_run(warm_start):
         earlier = _settings.stored(source).name
         name = earlier if not name or _settings.is_version_of(earlier, name) else name
-    return _settings.get(name)() if name else None
+    return _settings.get(name)() if name else _by_default(given, {*given, *varied}, logdir)
 
 
-def _with(recipe: Recipe, given: dict[str, Any], logdir: Path) -> Recipe:
+def with_settings(recipe: Any, given: dict[str, Any]) -> Any:
     if foreign := sorted(given.keys() - options_of(type(recipe)).keys()):
         takers = ", ".join(other.name for other in flags()[foreign[0]])
         raise ValueError(f"the recipe {recipe.name} takes no `{foreign[0]}`, unlike {takers}")
-    return resolve(dataclasses.replace(recipe, **given), logdir)
+    recipe = dataclasses.replace(recipe, **given)
+    before_loading(recipe)
+    return recipe
 
 
-def _by_default(given: dict[str, Any], logdir: Path) -> tuple[_dataset.Dataset, Recipe]:
-    """The recipe for colour, where the flags and the images allow it."""
-    first, second = _settings.get(_FOR_COLOUR), _settings.get(_FOR_THE_REST)
-    if not given.keys() <= options_of(first).keys() or given.get("data") in _FROM_KERAS:
-        return prepare(_with(second(), given, logdir))
-    dataset, recipe = prepare(_with(first(), given, logdir))
+def _by_default(given: dict[str, Any], names: set[str], logdir: Path) -> Any:
+    """The recipe for colour, where the settings of these `names` and the images allow it."""
+    first, second = _settings.get(_FOR_COLOUR)(), _settings.get(_FOR_THE_REST)()
+    if not names <= options_of(type(first)).keys() or given.get("data", "mnist") in _GREY:
+        return second
+    with _quietly():  # The run loads them again, from the cache, and then says what it skipped.
+        dataset, _ = _settings.plan(with_settings(first, given), logdir)
     shape = dataset.images.shape[1:]
+    if max(shape[:2]) > options_of(type(second))["size"].high:
+        return first
+    if shape[2] == 1:
+        return second
     try:
-        other = _with(second(), given, logdir).fitted(shape, len(dataset.rows))
-    except ValueError:  # Such as a size that only the first can have.
-        return dataset, recipe
-    if shape[2] == 3:
-        try:
-            hub.fetch(hub.RESNET_18)
-        except ConnectionError as error:
-            raise ConnectionError(
-                f"{error}; or give `recipe` {_FOR_THE_REST}, which needs no download but draws "
-                f"worse photographs than {recipe.name}"
-            ) from error
-        return dataset, recipe
-    return dataset, dataclasses.replace(other, **{k: getattr(recipe, k) for k in _dataset.FOUND})
+        hub.fetch(hub.RESNET_18)
+    except ConnectionError as error:
+        raise ConnectionError(
+            f"{error}; or give `recipe` {_FOR_THE_REST}, which needs no download but draws "
+            f"worse photographs than {first.name}"
+        ) from error
+    return first
 
 
-def prepare(recipe: Recipe, logdir: Path | None = None) -> tuple[_dataset.Dataset, Recipe]:
-    if recipe.data is None:
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def data_of(recipe: Any, logdir: Path) -> Any:
+    """The data of a stored run."""
+    before_loading(recipe)
+    return recipe._prepare(logdir)[0]
+
+
+def before_loading(recipe_or_source: Any) -> None:
+    source = getattr(recipe_or_source, "data", recipe_or_source)
+    if source is None and getattr(type(recipe_or_source), "load", None) is Recipe.load:
         raise ValueError(
             'settings.json has no "data", as for a run on arrays in memory; only a script or '
             "`train` with `data` can give them"
         )
-    before_loading(recipe.data)
-    return _dataset.prepare(recipe, logdir)
-
-
-def before_loading(source: Any) -> None:
     if source in _FROM_KERAS:
         start_tensorflow()
 
@@ -120,19 +129,32 @@ def require_run(logdir: Path) -> None:
 
 
 def settings_of(logdir: Path) -> Recipe | None:
-    """What every recipe has, or None for a run of a script's own four steps."""
+    """What every recipe for images has. None for a run of a script, or of another task."""
     return _settings.stored_basics(logdir) if (logdir / "settings.json").exists() else None
 
 
-def newest_step(logdir: Path) -> int:
+def own_task(args: Namespace) -> tuple[Any, Any, Any, int] | None:
+    """For a run of a recipe without images: the recipe, its data, its generator and the step."""
+    if not (args.logdir / "settings.json").exists() or settings_of(args.logdir):
+        return None
+    recipe = _settings.stored(args.logdir, args.own_recipe)
+    from gantrain._store.export import load
+
+    data = data_of(recipe, args.logdir)
+    generator, _, step = load(args.logdir, recipe.network("generator", data), None, True, args.step)
+    return recipe, data, load_generator(args)[0] if args.best else generator, step
+
+
+def checkpoint_step(logdir: Path, step: int | None) -> int:
     start_tensorflow()
     from gantrain._store.folder import RunFolder
 
-    return RunFolder(logdir).read()[0]
+    return RunFolder(logdir).read(step)[0]
 
 
-def load_generator(logdir: Path, best: bool = False) -> tuple[Any, int]:
+def load_generator(args: Namespace) -> tuple[Any, int]:
     """The generator and its step, from one checkpoint, since the run may be training on."""
+    logdir, best = args.logdir, getattr(args, "best", False)
     require_run(logdir)
     if best and not (logdir / "best.keras").is_file():
         raise FileNotFoundError(f"{logdir} has no best.keras, since the run never scored itself")
@@ -141,12 +163,12 @@ def load_generator(logdir: Path, best: bool = False) -> tuple[Any, int]:
 
     if best:
         return load_best(logdir / "best.keras")
-    loaded = load(logdir)
+    loaded = load(logdir, step=args.step)
     return loaded.model, loaded.step
 
 
 def image_generator(args: Namespace, conditional: bool) -> Any:
-    generator, _ = load_generator(args.logdir, args.best)
+    generator, _ = load_generator(args)
     inputs = getattr(generator, "inputs", None) or ()
     if len(inputs) != 1 + conditional or not is_images(generator.outputs[0].shape):
         raise ValueError(

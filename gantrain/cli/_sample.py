@@ -22,6 +22,7 @@ from gantrain.cli._runs import (
     class_number,
     image_generator,
     npy_header,
+    own_task,
     require_run,
     settings_of,
     write_array,
@@ -30,7 +31,7 @@ from gantrain.data._folders import is_deep, read_picture
 from gantrain.data._load import load_source
 from gantrain.data._named import is_named
 from gantrain.recipes._dataset import reading_options
-from gantrain.recipes._recipe import Recipe
+from gantrain.recipes._images import Recipe
 from gantrain.recipes._scoring import RANGE, generate, images_at_once
 
 _MAX_GRID_PIXELS = 100_000_000
@@ -64,6 +65,9 @@ def value_range(args: Namespace, settings: Recipe | None, generator: Any) -> tup
 
 def sample(args: Namespace) -> None:
     require_run(args.logdir)
+    if task := own_task(args):
+        _write_own_samples(args, *task[:3])
+        return
     _check_out(args.out)
     settings = settings_of(args.logdir)
     check_outside(args.out, settings.data if settings else None)
@@ -95,6 +99,19 @@ def sample(args: Namespace) -> None:
             for number, image in enumerate(itertools.chain.from_iterable(batches)):
                 picture = png(grid(image[None]), mark(_KIND))
                 (folder / f"sample_{number:06}.png").write_bytes(picture)
+    show(plain(f"Wrote {args.count:,} sample{'s' * (args.count != 1)} to {args.out}"))
+
+
+def _write_own_samples(args: Namespace, recipe: Any, data: Any, generator: Any) -> None:
+    if args.label or args.interpolate or args.mix or args.truncation != 1 or args.value_range:
+        raise ValueError(
+            f"{recipe.name} draws no images, and takes only --count, --seed and --step"
+        )
+    check_outside(args.out, recipe.data)
+    content = recipe.sample(generator, data, args.count, args.seed)
+    # The file's format may have no room for a seal, so a hidden record lies beside it.
+    with outputs([args.out], _KIND, args.out.with_name(f".{args.out.name}.sha256")) as (file,):
+        file.write_bytes(content.encode() if isinstance(content, str) else content)
     show(plain(f"Wrote {args.count:,} sample{'s' * (args.count != 1)} to {args.out}"))
 
 
@@ -228,7 +245,7 @@ def export(args: Namespace) -> None:
         settings = settings_of(args.logdir)
     check_outside(args.out, settings.data if settings else None)
     start_tensorflow()
-    gantrain.export(args.logdir, args.out)
+    gantrain.export(args.logdir, args.out, step=args.step)
     show(plain(f"Wrote {args.out}{', a SavedModel folder' if args.out.is_dir() else ''}"))
     if not args.out.is_dir():
         with zipfile.ZipFile(args.out) as archive:

@@ -1,5 +1,6 @@
 """`gantrain evaluate` and `gantrain score`"""
 
+import inspect
 import json
 import sys
 import zipfile
@@ -10,32 +11,55 @@ from typing import Any
 import gantrain
 from gantrain._base.outputs import is_own
 from gantrain.cli._console import plain, say, show, start_tensorflow
-from gantrain.cli._runs import before_loading, check_outside, load_generator, prepare
+from gantrain.cli._runs import before_loading, check_outside, data_of, load_generator, own_task
 from gantrain.data._image_set import ImageSet, Loaded, NeedsSizeError
 from gantrain.data._load import load_source
 from gantrain.recipes._dataset import reading_options
-from gantrain.recipes._scoring import scores
-from gantrain.recipes._settings import stored_basics
+from gantrain.recipes._scoring import as_json, as_scores
+from gantrain.recipes._settings import stored, stored_basics
 
 _METRICS = "frechet", "kernel", "classes", "precision_recall"
 
 
 def evaluate(args: Namespace) -> None:
-    settings = stored_basics(args.logdir)
-    if saved := statistics_path(args):
-        check_outside(saved, settings.data, "--save-statistics")
-    dataset, _ = prepare(settings, args.logdir)
-    start_tensorflow()
-    generator, step = load_generator(args.logdir, args.best)
-    options = {"real": args.real} if args.real else {}
-    result = scores(
-        generator, dataset, extractor_of(args), args.samples, save_statistics=saved, **options
-    )
+    if task := own_task(args):
+        recipe, data, generator, step = task
+        options = scoring_options(args, recipe)
+    else:
+        recipe = (
+            stored(args.logdir, args.own_recipe) if args.own_recipe else stored_basics(args.logdir)
+        )
+        if saved := statistics_path(args):
+            check_outside(saved, recipe.data, "--save-statistics")
+        data = data_of(recipe, args.logdir)
+        generator, step = load_generator(args)
+        options = scoring_options(args, recipe)
+    result = as_scores(recipe.score(generator, data, **options))
+    if not result:
+        raise ValueError(f"{type(recipe).__name__} needs a method `score` that returns metrics")
     show(
         json.dumps({"step": step, **as_json(result)}, indent=1)
         if args.json
         else f"Step {step}\n{result}"
     )
+
+
+def scoring_options(args: Namespace, recipe: Any) -> dict[str, Any]:
+    """The keywords for a recipe's `score`, of those flags that were given."""
+    options = {
+        "extractor": extractor_of(args),
+        "num_samples": args.samples,
+        "real": getattr(args, "real", None),
+        "save_statistics": getattr(args, "save_statistics", None),
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    try:
+        inspect.signature(recipe.score).bind(None, None, **given)
+    except TypeError as error:
+        raise ValueError(
+            f"the `score` of {type(recipe).__name__} {error}; leave that flag out"
+        ) from None
+    return given
 
 
 def extractor_of(args: Namespace, default: str | None = None) -> Any:
@@ -55,17 +79,6 @@ def statistics_path(args: Namespace) -> Path | None:
     if path and path.suffix.lower() != ".npz":
         raise ValueError(f"--save-statistics {path} must be a .npz file")
     return path
-
-
-def as_json(result: Any) -> dict[str, Any]:
-    shares = None if result.class_shares is None else result.class_shares.tolist()
-    return {
-        "metrics": result,
-        "held_out": result.held_out,
-        "at_held_out_count": result.at_held_out_count,
-        "class_shares": shares,
-        "protocol": result.protocol,
-    }
 
 
 def score(args: Namespace) -> None:

@@ -1,6 +1,7 @@
 """The rules of `diagnose`. Each compares one kind of `health/` curve with a limit."""
 
 import dataclasses
+import html
 import itertools
 import operator
 import os
@@ -142,6 +143,10 @@ class Diagnosis:
     findings: tuple[Finding, ...]
     passed: tuple[str, ...]
     unchecked: Mapping[str, str]
+
+    def _repr_html_(self) -> str:
+        items = (f"<li>{html.escape(line)}</li>" for line in str(self).splitlines())
+        return f"<ul>{''.join(items)}</ul>"
 
     def __str__(self) -> str:
         lines = [f"{finding.rule}: {finding}" for finding in self.findings]

@@ -1,5 +1,6 @@
 """Measures a round for the rules, and logs the results as the `health/` curves."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 from numpy.typing import NDArray
 
-from gantrain._base.graphs import at_root, root_graph, sizes, upstream
+from gantrain._base.graphs import at_root, attached, root_graph, sizes, upstream
+from gantrain._graph.effects import Start
 from gantrain._graph.logits import before_activation
 from gantrain._graph.optimizers import skips_overflow
 from gantrain._loop.hook import Watch
@@ -17,6 +19,8 @@ from gantrain._store.events import HEALTH, scalar_summary, scalars_in
 from gantrain.debug._tensors import Side, sides
 
 _EXAMPLES, _COLUMNS = 32, 4096  # Enough of a batch, and of an example or a variable, to judge by.
+# What says nothing before the adversarial loss has started.
+_NEEDS_THE_GAME = re.compile("discriminator|diversity")
 _RELUS = {"Relu", "Relu6"}
 # The ops that may follow a generator's last activation.
 _RESCALING = {"Identity", "Cast", "Reshape", "Squeeze", "Transpose", "Mul", "RealDiv", "AddV2"}
@@ -34,6 +38,8 @@ class Health:
         self._watch = Watch(self._run, self._probes)
         self._weights: dict[str, tuple[int, Any]] = {}
         self._step = -1
+        starts = attached(Start, [player.losses for player in run.players.values()])
+        self._game_starts = max((start.step for start in starts), default=0)
         self.latest: tuple[int, dict[str, float]] = -1, {}
         with at_root("health"):
             for name, player in run.players.items():
@@ -94,6 +100,7 @@ class Health:
                 HEALTH + tag: self._formulas[tag](*arrays)
                 for tag, arrays in values.items()
                 if all(array is not None for array in arrays)
+                and not (step < self._game_starts and _NEEDS_THE_GAME.search(tag))
             }
         self.latest = step, {tag: float(x) for tag, x in results.items() if x is not None}
         if self._run.writer and self.latest[1]:

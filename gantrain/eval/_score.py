@@ -1,7 +1,8 @@
 """One call that scores samples against real data, and its result."""
 
+import html
 import importlib
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -43,17 +44,20 @@ class Scores(dict[str, float]):
 
     def __init__(
         self,
-        values: dict[str, float],
-        protocol: dict[str, Any],
-        held_out: dict[str, float],
-        class_shares: Array | None,
+        values: Mapping[str, float],
+        protocol: dict[str, Any] | None = None,
+        held_out: Mapping[str, float] | None = None,
+        class_shares: Array | None = None,
         at_held_out_count: dict[str, float] | None = None,
     ) -> None:
-        super().__init__(values)
-        self.protocol = protocol
-        self.held_out = held_out
+        super().__init__({name: float(value) for name, value in values.items()})
+        self.protocol = protocol or {}
+        self.held_out = {name: float(value) for name, value in (held_out or {}).items()}
         self.class_shares = class_shares
         self.at_held_out_count = at_held_out_count or {}
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(str(self))}</pre>"
 
     def __str__(self) -> str:
         columns = {"samples": self, "held out": self.held_out}

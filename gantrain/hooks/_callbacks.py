@@ -143,11 +143,11 @@ def _differs(mirror: Mirror, value: Any) -> bool:
 
 
 class _Every(RoundHook):
-    def __init__(self, steps: int, fn: Callable[[int], Any]) -> None:
+    def __init__(self, steps: int, fn: Callable[[int], Any], at_end: bool = False) -> None:
         check_count("steps", steps)
         if not callable(fn):
             raise TypeError(f"`fn` must be a function of the step, not {fn!r}.")
-        self._steps, self._fn = steps, fn
+        self._steps, self._fn, self._at_end = steps, fn, at_end
 
     def build(self) -> None:
         self.run.intervals.append(self._steps)
@@ -159,6 +159,10 @@ class _Every(RoundHook):
         if self.passed(self._steps):
             self.call()
 
+    def end(self, session: Any) -> None:
+        if self._at_end and self.ends_with_new_weights() and not self.passed(self._steps):
+            self.call()
+
     def call(self) -> None:
         self.callbacks.sync()
         result = self.callbacks.call(self._fn, self.step)
@@ -166,10 +170,13 @@ class _Every(RoundHook):
         self.callbacks.log(result if isinstance(result, Mapping) else {name: result})
 
 
-def every(steps: int, fn: Callable[[int], Any]) -> tf.compat.v1.train.SessionRunHook:
+def every(
+    steps: int, fn: Callable[[int], Any], *, at_end: bool = False
+) -> tf.compat.v1.train.SessionRunHook:
     """Returns a hook that syncs the Keras objects and calls `fn(step)` eagerly, every `steps`.
 
     The scalars in a dict that `fn` returns are logged, and go to `KeepBest` and `EarlyStopping`. A
     lone scalar takes the function's name. What `fn` assigns to a Keras variable reaches training.
+    With `at_end`, it is also called after the last round and its checkpoint.
     """
-    return _Every(steps, fn)
+    return _Every(steps, fn, at_end)

@@ -1,9 +1,13 @@
+from ._compare import compare as compare
+from ._comparison import Comparison as Comparison
 from ._dcgan_1 import DCGAN1 as DCGAN1
 from ._dcgan_2 import DCGAN2 as DCGAN2
+from ._images import Recipe as Recipe
+from ._images import samples as samples
+from ._options import option as option
 from ._projected_1 import Projected1 as Projected1
 from ._r3gan_1 import R3GAN1 as R3GAN1
-from ._recipe import Recipe as Recipe
-from ._recipe import option as option
+from ._recipe import BaseRecipe as BaseRecipe
 from ._settings import get as get
 from ._settings import stored as stored
 from ._sngan_1 import SNGAN1 as SNGAN1

@@ -27,7 +27,7 @@ from gantrain.data._image_set import (
 from gantrain.data._load import load_source
 from gantrain.data._named import is_named
 from gantrain.recipes import _settings, _split
-from gantrain.recipes._recipe import OF_THE_DATA, Recipe, options_of
+from gantrain.recipes._recipe import OF_THE_DATA, options_of
 from gantrain.recipes._split import Seen
 
 DEFAULT_SIZE = 64
@@ -82,8 +82,8 @@ def _load(source: str, size: Any, max_side: int | None, options: dict[str, Any])
 
 
 def prepare(
-    recipe: Recipe, logdir: Path | None = None, later: tuple[Path, ...] = ()
-) -> tuple[Dataset, Recipe]:
+    recipe: Any, logdir: Path | None = None, later: tuple[Path, ...] = ()
+) -> tuple[Dataset, Any]:
     """Loads the data, and makes the choices that depend on it. A stored run keeps its own.
 
     Args:
@@ -123,7 +123,7 @@ def prepare(
     return dataset, recipe
 
 
-def _read(recipe: Recipe, max_side: int) -> Loaded:
+def _read(recipe: Any, max_side: int) -> Loaded:
     """Returns the data, with the run's fingerprint as its digest.
 
     A fingerprint has a digest of the source's bytes and one of the pixels, and either must match.
@@ -141,7 +141,7 @@ def _read(recipe: Recipe, max_side: int) -> Loaded:
     return loaded._replace(digest=recipe.fingerprint)
 
 
-def _read_as_released(recipe: Recipe, logdir: Path | None) -> Loaded:
+def _read_as_released(recipe: Any, logdir: Path | None) -> Loaded:
     """For a run whose fingerprint is of decoded pixels alone, which a new decoder would change."""
     source = recipe.data if isinstance(recipe.data, str | os.PathLike) else _image_set(recipe)
     loaded, matches = migrations.load_as_released(
@@ -162,7 +162,7 @@ def _read_as_released(recipe: Recipe, logdir: Path | None) -> Loaded:
     return loaded
 
 
-def _other_data(recipe: Recipe, hint: str = "") -> ValueError:
+def _other_data(recipe: Any, hint: str = "") -> ValueError:
     name = recipe.data if isinstance(recipe.data, str | os.PathLike) else "in memory"
     return ValueError(
         f"`data` {name} does not hold the images and labels that this run was trained on; to "
@@ -170,7 +170,7 @@ def _other_data(recipe: Recipe, hint: str = "") -> ValueError:
     )
 
 
-def _image_set(recipe: Recipe) -> ImageSet:
+def _image_set(recipe: Any) -> ImageSet:
     given = recipe.data
     loaded = given if isinstance(given, ImageSet) else ImageSet(given, None, (), (), None)
     shape = getattr(loaded.images, "shape", ())
@@ -186,7 +186,7 @@ def _image_set(recipe: Recipe) -> ImageSet:
     return loaded
 
 
-def _parted(loaded: Loaded, recipe: Recipe, later: tuple[Path, ...]) -> tuple[Dataset, Recipe]:
+def _parted(loaded: Loaded, recipe: Any, later: tuple[Path, ...]) -> tuple[Dataset, Any]:
     """Splits the images as the recipe says, or else chooses a split and puts it in the recipe."""
     images, labels, _, _, test = loaded.data
     count = len(images)
@@ -226,7 +226,7 @@ def _identities(loaded: Loaded, mirror: bool) -> NDArray[np.uint64]:
     return np.stack(columns, axis=1)
 
 
-def _seen_before(recipe: Recipe, later: tuple[Path, ...]) -> Seen:
+def _seen_before(recipe: Any, later: tuple[Path, ...]) -> Seen:
     """What the networks that this run starts from have met.
 
     A run from before there were records is asked for its data, at its own place or at this run's.

@@ -22,7 +22,7 @@ class DCGAN2(DCGAN1):
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         chosen = super().defaults(shape, count)
-        if self.loss != "wasserstein":  # That one has WGAN-GP's usual weight.
+        if self.penalty_kind != "wgan_gp":  # That one has WGAN-GP's usual weight.
             chosen["penalty"] = round(chosen["penalty"] / 2, 3)
         fitted = min(count, _MOST_PIXELS // math.prod(shape))
         return chosen | {"clusters": 0 if self.conditional else min(fitted // 50, 256)}

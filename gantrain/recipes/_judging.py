@@ -19,44 +19,46 @@ _REAL, _SAMPLES, _BATCH = 256, 128, 32
 _FIRST_SECONDS = 2.0  # A guess at loading the network. All later work is timed.
 
 
-def fetch_judge() -> None:
-    """Gets DINOv2 before training, so that a run never goes without its scores by accident."""
-    try:
-        hub.fetch(hub.DINOV2)
-    except ConnectionError as error:
-        raise ConnectionError(
-            f"{error}; or train without scores and best.keras, by --no-keeps-best (in Python, "
-            "keeps_best=False)"
-        ) from error
-
-
 class ScoreWithDINOv2(hooks.KeepBest):
     """Scores a run with DINOv2 in a fixed share of its time, and keeps the best generator.
 
-    The work comes in pieces. Each waits until training has run long enough to make up for it, so a
-    short run is never scored.
+    The work comes in pieces. Each waits until training has run long enough to make up for it. The
+    last step is always scored.
     """
+
+    watches = ("train",)
 
     def __init__(self, generator: Any, dataset: Dataset) -> None:
         super().__init__(generator, f"{NAME}/kernel_distance")
         self._dataset = dataset
+        try:  # Before training, so that a run never goes without its scores by accident.
+            hub.fetch(hub.DINOV2)
+        except ConnectionError as error:
+            raise ConnectionError(
+                f"{error}; or train without scores and best.keras, by --no-keeps-best (in Python, "
+                "keeps_best=False)"
+            ) from error
 
     def on_start(self) -> None:
         if self.step:
             self.run.rewind(self.step)
         self._work, self._next_cost = self._pieces(), _FIRST_SECONDS
+        self._scored: int | None = None
         self._started, self._spent = time.monotonic(), 0.0
 
     def on_round(self) -> None:
         now = time.monotonic()
         if self._spent + self._next_cost <= _SHARE * (now - self._started):
             with outside_graph():
-                pieces = next(self._work, np.inf)
+                pieces = next(self._work)
             self._spent += (cost := time.monotonic() - now)
             self._next_cost = cost * pieces
 
     def end(self, session: Any) -> None:
-        """It is no mistake if the run ended before its first score."""
+        if self.run.is_chief and self.ends_with_new_weights():
+            with outside_graph():
+                while self._scored != self.step:
+                    next(self._work)
 
     def _pieces(self) -> Iterator[float]:
         """After each piece, yields how many times longer the next one should take."""
@@ -73,6 +75,7 @@ class ScoreWithDINOv2(hooks.KeepBest):
             samples = fixed_samples(self._generator, _SAMPLES, self._dataset.labels)
             found = extract(samples).features
             self.run.log(self.step, _scores(found, np.concatenate(features)))
+            self._scored = self.step
             yield 1
 
 

@@ -15,6 +15,7 @@ class Projected1(Recipe):
     name = "projected-1"
     default_steps = 20_000
 
+    loss = "hinge"
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
     batch_size = 8
     width: int = option(32, int, "the networks' channels", 1, 512)
@@ -38,14 +39,11 @@ class Projected1(Recipe):
         return functools.partial(gantrain.features.augment, transforms=transforms)
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
-        return gantrain.gan_loss(
+        return super().gan_loss(
             model._replace(
                 discriminator_real_outputs=model.discriminator_real_outputs[0],
                 discriminator_gen_outputs=model.discriminator_gen_outputs[0],
-            ),
-            losses.wasserstein_hinge_generator_loss,
-            losses.wasserstein_hinge_discriminator_loss,
-            add_summaries=False,
+            )
         )
 
     def generator_term(self, generator: Any) -> Any:

@@ -20,6 +20,7 @@ class R3GAN1(Recipe):
     name = "r3gan-1"
     default_steps = 400_000
 
+    loss = "paired_relativistic"
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
     preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=PRESETS)
     batch_size: Any = option(None, int, "on each replica", 2, 4096)
@@ -80,12 +81,7 @@ class R3GAN1(Recipe):
         return lambda images: gantrain.features.augment(images, ["ada"], probability=now())
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
-        both = gantrain.gan_loss(
-            model,
-            losses.paired_relativistic_generator_loss,
-            losses.paired_relativistic_discriminator_loss,
-            add_summaries=False,
-        )
+        both = super().gan_loss(model)
         gamma = gantrain.follow_global_step(self._on_cosine(self.penalty, self.penalty / 10))()
         r1_and_r2 = losses.lazy(_r1_and_r2, every=4) if self.preset == "small" else _r1_and_r2
         penalty = gamma / 2 * r1_and_r2(model)

@@ -1,17 +1,21 @@
-"""What every recipe has: checked settings, and parts for the four steps."""
+"""What every recipe has: checked settings, and a method for each of the four steps."""
 
 import dataclasses
-import math
-import numbers
+import functools
 import os
-from collections.abc import Collection, Sequence
+import types
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+from typing import Any, ClassVar, Self, dataclass_transform
+
+import numpy as np
 
 import gantrain
 from gantrain._base.checks import describe_arguments
+from gantrain._base.files import digest
+from gantrain.recipes._loss_pairs import NAMES, LossPair, functions_of
+from gantrain.recipes._options import Option, option
 
-DATA = "mnist, mnist-full, fashion-mnist, cifar10, cifar100, images in a folder or zip, or arrays"
 OF_THE_DATA = "classes", "fingerprint", "split"  # A run fills these in, and keeps them.
 _OF_THE_CLASS = "name", "default_steps"
 _FOUND = {
@@ -22,127 +26,33 @@ _FOUND = {
 }
 
 
-class Option(NamedTuple):
-    kind: type
-    help: str = ""
-    low: float = 0
-    high: float = math.inf
-    choices: Collection[str] = ()
-
-    def checked(self, value: Any) -> Any:
-        """The value as JSON would give it back. The error's text follows the option's name."""
-        if self.kind is list:
-            sides = value if isinstance(value, list | tuple) else [value, value]
-            if len(sides) == 2 and all(self._fits(side, numbers.Integral) for side in sides):
-                return list(map(int, sides))
-        elif self.kind is tuple:
-            parts: Any = value if isinstance(value, list | tuple | range) else [None]
-            if all(isinstance(x, numbers.Real) and math.isfinite(x) for x in parts):
-                return [int(x) if isinstance(x, numbers.Integral) else float(x) for x in parts]
-        elif self.kind is Path:
-            if "://" in str(value):
-                raise ValueError(f"needs a local path, so download {value} first")
-            if isinstance(value, str | os.PathLike) and value != "":
-                return str(Path(value).expanduser().absolute())
-        elif self.kind in (int, float):
-            if self._fits(value, numbers.Integral if self.kind is int else numbers.Real):
-                return self.kind(value)
-        elif isinstance(value, self.kind) and (not self.choices or value in self.choices):
-            return value
-        if self.choices and isinstance(value, str):
-            raise ValueError(f"cannot be {value!r}; choose from {', '.join(self.choices)}")
-        limits = f"from {self.low} to {self.high}"
-        limits = f"of at least {self.low}" if self.high == math.inf else limits
-        needs = {
-            int: f"a whole number {limits}",
-            float: f"a number {limits}",
-            list: f"a side, or a height and width, {limits}",
-            tuple: "a list of numbers, such as 0,1",
-            Path: "a path",
-            str: "a string",
-        }.get(self.kind, self.kind.__name__)
-        raise ValueError(f"needs {needs}, not {value!r}")
-
-    def _fits(self, value: Any, kind: type[Any]) -> bool:
-        is_number = isinstance(value, kind) and not isinstance(value, bool)
-        return is_number and self.low <= value <= min(self.high, 1e300)
-
-
-def option(
-    default: Any,
-    kind: type,
-    help: str,
-    low: float = 0,
-    high: float = math.inf,
-    *,
-    choices: Collection[str] = (),
-) -> Any:
-    """Declares a field of a recipe, which is checked, and is a flag of `gantrain train`.
-
-    Args:
-        default: Its value, or None for one that `Recipe.defaults` chooses to suit the data.
-        kind: `int`, `float`, `bool`, `str`, `pathlib.Path`, `list` for a height and a width, or
-            `tuple` for any list of numbers.
-        help: What `--help` says about it.
-        low: The smallest number that it takes.
-        high: The largest number that it takes.
-        choices: The texts that it takes, if not any.
-    """
-    metadata = {Option: Option(kind, help, low, high, choices)}
-    return dataclasses.field(default=default, metadata=metadata)
-
-
 @dataclass_transform(kw_only_default=True, frozen_default=True)
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """A frozen dataclass of settings, with a method for each part of a GAN. So is each subclass.
+class BaseRecipe:
+    """A frozen dataclass of settings, with a method for each step. So is each subclass.
 
-    The fields are the flags of `gantrain train`. `data` may also be an `ImageSet`, or uint8 images
-    `[n, height, width, 1 or 3]`. `shape` below is one image's, and `classes` is their number, or 0
-    for a run that is not conditional.
+    The fields are the flags of `gantrain train`. This class knows nothing of images. A task of your
+    own needs `load`, `network`, `inputs` and `optimizer`, and usually `score` and `sample`.
     """
 
     name: ClassVar[str] = "recipe"  # With its version. A subclass without one gets its own.
     default_steps: ClassVar[int] = 6000
 
-    data: Any = option("mnist", object, DATA)
+    data: Any = option(None, object, "the data to train on")
+    loss: Any = option(None, LossPair, "the adversarial loss, or FILE.py:NAME", choices=NAMES)
     steps: int | None = option(None, int, "the last global step (default: the recipe's)")
     seconds: float | None = option(None, float, "training time in all, start-up aside")
     seed: int = option(0, int, "for weights, batches and noise", high=2**31 - 1)
-    size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 1, 4096)
-    value_range: Any = option(None, tuple, "the stored values of black and white, such as 0,4095")
-    bands: Any = option(None, tuple, "the stored channels to load, such as 0 or 2,1,0")
-    frames: str | None = option(None, str, "of stacks and animations", choices=("first", "all"))
-    labels_from: str | None = option(
-        None, str, "the table column or .npz array with the labels, or folders, or none"
-    )
-    ignore_splits: bool = option(False, bool, "use test and validation folders like any others")
-    conditional: bool = option(False, bool, "generate a class on request")
-    mirror: bool = option(False, bool, "flip half of the training images from left to right")
-    distortion: float | None = option(
-        None,
-        float,
-        "elastic distortion of the training images, as a share of a side (default: the recipe's)",
-        high=0.25,
-    )
-    warm_start: Any = option(None, Path, "a run, or a generator's .safetensors, to start from")
     batch_size: int = option(64, int, "on each replica", 2, 4096)
-    held_out: int | None = option(
-        None, int, "images kept from training, for evaluation (default: the test split, or a tenth)"
-    )
     precision: str = option(
         "float32", str, "of the hidden layers", choices=("float32", "bfloat16", "float16")
     )
     xla: bool = option(False, bool, "compile the networks, for GPUs")
     deterministic: bool = option(False, bool, "slower GPU kernels, which an exact resume needs")
     checkpoint_steps: int | None = option(None, int, "as well as once a minute", low=1)
-    keeps_best: bool = option(
-        True, bool, "on colour images, score the run with DINOv2 and keep its best generator"
-    )
-    # These describe the data, once it has been read.
-    classes: list[str] | None = None
+    keep_checkpoints: int = option(5, int, "how many of the newest checkpoints stay, or 0 for all")
+    score_steps: int = option(1000, int, "steps between the scores that a run logs", low=1)
     fingerprint: str | None = None
-    split: dict[str, str] | None = dataclasses.field(default=None, repr=False)
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
@@ -162,15 +72,6 @@ class Recipe:
                     object.__setattr__(self, name, allowed.checked(value))
                 except ValueError as error:
                     raise ValueError(f"`{name}` {error}") from None
-
-    def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
-        """The values that suit `count` training images, for fields that are None."""
-        return {}
-
-    def fitted(self, shape: Sequence[int], count: int) -> Self:
-        """This recipe with its `defaults` filled in, as the parts below need it."""
-        chosen = self.defaults(shape, count).items()
-        return dataclasses.replace(self, **{k: x for k, x in chosen if getattr(self, k) is None})
 
     @property
     def dtype(self) -> str | None:
@@ -199,29 +100,34 @@ class Recipe:
             lambda step: start * tf.math.rsqrt(1 + tf.cast(step, tf.float32) / steps)
         )
 
-    def generator(self, shape: Sequence[int], classes: int) -> Any:
-        """A Keras model from normal noise, or `[noise, int32 labels]`, to images in [-1, 1]."""
-        raise NotImplementedError(f"{type(self).__name__} needs a method `generator`.")
+    @functools.cached_property
+    def adversarial_losses(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """The generator's and the discriminator's function for `loss`, by default `modified`."""
+        return functions_of(self.loss or "modified")
 
-    def discriminator(self, shape: Sequence[int], classes: int) -> Any:
-        """A Keras model from images, or `[images, int32 labels]`, to logits."""
-        raise NotImplementedError(f"{type(self).__name__} needs a method `discriminator`.")
+    def load(self) -> Any:
+        """Returns the data, in any form. A resume is refused if its arrays or texts differ."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method `load`.")
 
-    def adapt(self, generator: Any, images: Any) -> None:
-        """Sets those of a new run's generator weights that come from the data.
+    def network(self, player: str, data: Any) -> Any:
+        """A new Keras model for the "generator" or the "discriminator"."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method `network`.")
 
-        Slices of `images` are uint8 arrays of the training images, in a shuffled order.
-        """
+    def inputs(self, data: Any) -> tuple[Any, Any]:
+        """`(generator_inputs, real_data)` in the graph, from `gantrain.data`, for one device."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method `inputs`.")
 
-    def augmentation(self) -> Any:
-        """What `features.augmented` puts in front of the discriminator, or None."""
+    def gan_model(self, generator: Any, discriminator: Any, inputs: Any, real: Any) -> Any:
+        """The model tuple. It is called for each device."""
+        return gantrain.gan_model(generator, discriminator, real, inputs)
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
-        """Both players' losses. It is called for each device.
+        """Both players' losses: the `adversarial_losses`, to which a subclass adds its own terms.
 
-        Keep what a loss owns in a `functools.cached_property`, which each run makes anew.
+        It is called for each device. Keep what a loss owns in a `functools.cached_property`, which
+        each run makes anew.
         """
-        raise NotImplementedError(f"{type(self).__name__} needs a method `gan_loss`.")
+        return gantrain.gan_loss(model, *self.adversarial_losses, add_summaries=False)
 
     def generator_term(self, generator: Any) -> Any:
         """A further loss of the model for the generator, or None. Made once, it may own state."""
@@ -229,6 +135,19 @@ class Recipe:
     def optimizer(self, player: str) -> Any:
         """A new Keras optimizer for the "generator" or the "discriminator"."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `optimizer`.")
+
+    def train_ops(self, build: Callable[[], tuple[Any, Any]]) -> "gantrain.GANTrainOps":
+        """The train ops, on all devices. `build()` returns one device's `(model, loss)`."""
+        import keras
+
+        from gantrain.recipes._machine import strategy
+
+        optimizers = [self.optimizer("generator"), self.optimizer("discriminator")]
+        if self.precision == "float16":
+            optimizers = list(map(keras.optimizers.LossScaleOptimizer, optimizers))
+        if replicas := strategy():
+            return gantrain.distributed_train_ops(replicas, build, *optimizers)
+        return gantrain.gan_train_ops(*build(), *optimizers)
 
     def schedule(self) -> Any:
         """The `get_hooks_fn` for `gan_train`."""
@@ -238,17 +157,65 @@ class Recipe:
         """The decay of the generator's average, at a float32 global step."""
         return step / (step + 5)  # It looks back over about the last sixth of the run.
 
+    def hooks(self, averaged: Any, data: Any) -> list[Any]:
+        """Further hooks for `gan_train`, which may use the averaged generator."""
+        return []
 
-def options_of(recipe: type[Recipe]) -> dict[str, Option]:
+    def score(self, generator: Any, data: Any) -> Mapping[str, float]:
+        """The generator's metrics by name, for `gantrain evaluate` and `compare`.
+
+        An `eval.Scores` can also hold a `held_out` baseline: what real data scores.
+        """
+        return {}
+
+    def quick_score(self, generator: Any, data: Any) -> Mapping[str, float]:
+        """What a run logs every `score_steps`, and at its end. By default it is `score`."""
+        return self.score(generator, data)
+
+    def sample(self, generator: Any, data: Any, count: int, seed: int) -> str | bytes:
+        """The content of the file that `gantrain sample` writes, for a task without images."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method `sample`.")
+
+    def _prepare(self, logdir: Path | None) -> tuple[Any, Self]:
+        """Returns the data, and this recipe with the settings that depend on it."""
+        data, source = self.load(), self.data
+        if self.fingerprint not in (None, fingerprint := digest(*_contents(data))):
+            raise ValueError(f"`data` {source} is not what this run was trained on")
+        if isinstance(source, str | os.PathLike) and os.path.exists(source):  # noqa: PTH110
+            source = str(Path(source).absolute())  # A resume may start in another folder.
+        return data, dataclasses.replace(self, data=source, fingerprint=fingerprint)
+
+    def _start(self, generator: Any, discriminator: Any, data: Any) -> None:
+        """Sets a new run's weights, once its graph is built."""
+
+    def _record(self, logdir: Path, data: Any) -> None:
+        """Writes what a run folder must hold about the data, beside the settings."""
+
+
+def _contents(data: Any) -> Iterator[Any]:
+    """The arrays, numbers and texts in nested containers, and in a namespace's attributes."""
+    if isinstance(data, np.ndarray) and data.dtype != object:
+        yield data
+    elif isinstance(data, str | bytes | int | float | np.generic):
+        yield data.item() if isinstance(data, np.generic) else data
+    elif isinstance(data, Mapping):
+        yield from _contents(list(data.items()))
+    elif isinstance(data, list | tuple | np.ndarray):
+        yield from (content for part in data for content in _contents(part))
+    elif isinstance(data, types.SimpleNamespace) or dataclasses.is_dataclass(data):
+        yield from _contents(vars(data))
+
+
+def options_of(recipe: type[BaseRecipe]) -> dict[str, Option]:
     """A field keeps its limits where a subclass gives it only another default."""
-    bases = [base for base in reversed(recipe.__mro__) if issubclass(base, Recipe)]
+    bases = [base for base in reversed(recipe.__mro__) if issubclass(base, BaseRecipe)]
     fields = [field for base in bases for field in dataclasses.fields(base)]
     return {field.name: field.metadata[Option] for field in fields if Option in field.metadata}
 
 
-def _describe_fields(recipe: type[Recipe]) -> None:
+def _describe_fields(recipe: type[BaseRecipe]) -> None:
     helps = {name: allowed.help for name, allowed in options_of(recipe).items()}
     describe_arguments(recipe, _FOUND | helps)
 
 
-_describe_fields(Recipe)
+_describe_fields(BaseRecipe)

@@ -2,7 +2,7 @@
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -95,15 +95,19 @@ def _default_extractor(dataset: Dataset) -> str:
 
 
 def scores(
-    generator: Any, dataset: Dataset, extractor: Any, count: int | None, **options: Any
+    generator: Any,
+    dataset: Dataset,
+    extractor: Any = None,
+    num_samples: int | None = None,
+    **options: Any,
 ) -> "gantrain.eval.Scores":
     """`extractor` is a name, an `Extractor` or None. The `options` are those of `eval.score`."""
     extractor = extractor or _default_extractor(dataset)
     name = getattr(extractor, "name", extractor)
     most_real, fewest, most = _COUNTS[name]
-    held_out = dataset.held_out(count or most)
+    held_out = dataset.held_out(num_samples or most)
     # As many samples as held-out images, where there are enough, so that the two scores compare.
-    count = count or max(len(held_out), fewest)
+    count = num_samples or max(len(held_out), fewest)
     unseen = held_out if len(held_out) >= 10 else None
     if unseen is None:
         log.warning(
@@ -170,3 +174,19 @@ def _score(
         progress=not quick and sys.stderr.isatty(),
         **{"real": Rows(dataset.images, dataset.some(most_real)), **options},
     )
+
+
+def as_scores(result: Mapping[str, float]) -> "gantrain.eval.Scores":
+    """What a recipe's `score` returned, which may be a plain dict."""
+    return result if isinstance(result, gantrain.eval.Scores) else gantrain.eval.Scores(result)
+
+
+def as_json(result: Any) -> dict[str, Any]:
+    shares = None if result.class_shares is None else result.class_shares.tolist()
+    return {
+        "metrics": result,
+        "held_out": result.held_out,
+        "at_held_out_count": result.at_held_out_count,
+        "class_shares": shares,
+        "protocol": result.protocol,
+    }

@@ -2,20 +2,29 @@
 
 import dataclasses
 import json
+import logging
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from gantrain import recipes
 from gantrain._base.files import read_versioned, write_versioned
 from gantrain._store.migrations import upgrade_settings
 from gantrain._store.remote import local
 from gantrain.data._named import is_named
-from gantrain.recipes._recipe import Recipe
+from gantrain.recipes._loss_pairs import LossPair, has_changed, name_of
+from gantrain.recipes._recipe import OF_THE_DATA, BaseRecipe
 
 # The fingerprint guards the data.
-_MAY_CHANGE = "data", "steps", "seconds", "checkpoint_steps", "deterministic", "keeps_best"
+_MAY_CHANGE = (
+    *("data", "steps", "seconds", "checkpoint_steps", "score_steps", "deterministic"),
+    *("keep_checkpoints", "keeps_best", "learning_rate", "recipe_file", "loss_code"),
+)
+# What `settings.json` has beside the recipe's fields.
+_RECORDS = "recipe", "recipe_file", "task", "loss_code", "changes"
+AnyRecipe = TypeVar("AnyRecipe", bound=BaseRecipe)
+log = logging.getLogger("gantrain")
 _ARCHITECTURE = "size", "width", "preset", "layout", "clusters"  # A warm start shares these.
 # What a run folder holds. Data under one of these names could be replaced or deleted.
 _WRITTEN = re.compile(
@@ -25,14 +34,14 @@ _WRITTEN = re.compile(
 )
 
 
-def catalogue() -> dict[str, type[Recipe]]:
+def catalogue() -> dict[str, type[BaseRecipe]]:
     """The library's recipes by their names, the later versions last."""
-    classes = [getattr(recipes, name) for name in dir(recipes) if name[0].isupper()]
+    classes = [getattr(recipes, name) for name in dir(recipes) if name[-1].isdigit()]
     ordered = sorted(classes, key=lambda recipe: (len(recipe.name), recipe.name))
-    return {recipe.name: recipe for recipe in ordered if recipe is not Recipe}
+    return {recipe.name: recipe for recipe in ordered}
 
 
-def get(name: str) -> type[Recipe]:
+def get(name: str) -> type[BaseRecipe]:
     """Returns the class of one of the library's recipes.
 
     Args:
@@ -48,28 +57,36 @@ def is_version_of(versioned: str, name: str) -> bool:
     return name in (versioned, versioned.rpartition("-")[0])
 
 
-def stored(logdir: str | os.PathLike[str]) -> Recipe:
-    """Returns the library's recipe that trained a run folder, with its settings.
+def stored(logdir: str | os.PathLike[str], recipe: type[BaseRecipe] | None = None) -> Any:
+    """Returns the recipe that trained a run folder, with its settings.
 
     Args:
         logdir: A run folder that `gantrain train` or `recipes.train` wrote, or its URL.
+        recipe: Its class, if that is not one of the library's. No code is imported from the run.
     """
     fields = read(local(logdir))
-    if (name := fields.pop("recipe")) not in catalogue():
+    name, recipe = fields["recipe"], recipe or catalogue().get(fields["recipe"])
+    if recipe is None:
+        file = fields.get("recipe_file")
+        fix = f"give `recipe` {file} again" if file else "give its class as `recipe`"
         raise ValueError(
             f"{logdir} was trained with the recipe {name!r}, which is not one of this library's; "
-            "resume it with the script or the version that began it"
+            f"{fix}, or use the script or the version that began it"
         )
-    return _made(catalogue()[name], fields, logdir)
+    if recipe.name != name:
+        raise ValueError(f"{logdir} holds a run of {name}, not of {recipe.name}")
+    return _made(recipe, {k: x for k, x in fields.items() if k not in _RECORDS}, logdir)
 
 
-def stored_basics(logdir: Path) -> Recipe:
-    """The settings that every recipe has, for a run of any."""
-    names = {field.name for field in dataclasses.fields(Recipe)}
-    return _made(Recipe, {k: x for k, x in read(logdir).items() if k in names}, logdir)
+def stored_basics(logdir: Path) -> Any:
+    """The settings that every `Recipe` has, for a run of any. None for a run of another task."""
+    names = {field.name for field in dataclasses.fields(recipes.Recipe)} - {"loss"}
+    if (fields := read(logdir))["task"] != "images":
+        return None
+    return _made(recipes.Recipe, {k: x for k, x in fields.items() if k in names}, logdir)
 
 
-def _made(recipe: type[Recipe], fields: dict[str, Any], logdir: Any) -> Recipe:
+def _made(recipe: type[BaseRecipe], fields: dict[str, Any], logdir: Any) -> BaseRecipe:
     try:
         return recipe(**fields)
     except (ValueError, TypeError) as error:
@@ -80,22 +97,36 @@ def _made(recipe: type[Recipe], fields: dict[str, Any], logdir: Any) -> Recipe:
 def read(logdir: Path) -> dict[str, Any]:
     if not (path := logdir / "settings.json").exists():
         raise FileNotFoundError(f"{logdir} is not a run of a recipe: it has no settings.json")
-    fields = read_versioned(path, upgrade_settings)
+    fields = {"task": "images"} | read_versioned(path, upgrade_settings)
     # A run with one of today's fingerprints lists its split, which cannot be chosen again.
-    if fields.get("fingerprint", "3:").startswith(("3:", "released:")) and not fields.get("split"):
+    is_recent = fields.get("fingerprint", "3:").startswith(("3:", "released:"))
+    if is_recent and not fields.get("split"):
         raise ValueError(f'{path} is damaged, or is not gantrain\'s: "split" does not list rows')
     return fields
 
 
-def write(recipe: Recipe, logdir: Path) -> None:
-    write_versioned(logdir / "settings.json", as_json(recipe))
+def write(recipe: BaseRecipe, logdir: Path, step: int) -> None:
+    """Stores the settings of a session that starts at `step`, and notes a new learning rate."""
+    fields, old = as_json(recipe), read(logdir) if (logdir / "settings.json").exists() else {}
+    changes, before = old.get("changes", []), old.get("learning_rate")
+    if before is not None and (now := fields.get("learning_rate", before)) != before:
+        log.warning("`learning_rate` changes at step %d, from %s to %s", step, before, now)
+        changes.append({"step": step, "setting": "learning_rate", "from": before, "to": now})
+    fields["recipe_file"] = fields["recipe_file"] or old.get("recipe_file")
+    write_versioned(logdir / "settings.json", fields | {"changes": changes})
 
 
-def as_json(recipe: Recipe) -> dict[str, Any]:
+def as_json(recipe: BaseRecipe) -> dict[str, Any]:
     fields = {field.name: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
-    data = recipe.data if isinstance(recipe.data, str) else None  # Arrays stay with the script.
+    fields |= {
+        "data": recipe.data if isinstance(recipe.data, str) else None,  # Arrays are not stored.
+        "loss": name_of(recipe.loss),
+        "loss_code": recipe.loss.code if isinstance(recipe.loss, LossPair) else None,
+        "task": "images" if isinstance(recipe, recipes.Recipe) else "other",
+        "recipe_file": vars(type(recipe)).get("_file"),  # The command line's `--recipe`.
+    }
     try:
-        return dict(json.loads(json.dumps({"recipe": recipe.name, **fields, "data": data})))
+        return dict(json.loads(json.dumps({"recipe": recipe.name, **fields})))
     except TypeError as error:
         raise TypeError(f"A recipe's fields are stored with its run, as JSON: {error}") from None
 
@@ -132,18 +163,26 @@ def _check_apart(logdir: Path, data: Any) -> None:
             )
 
 
-def resolve(recipe: Recipe, logdir: Path) -> Recipe:
+def plan(recipe: AnyRecipe, logdir: Path) -> tuple[Any, AnyRecipe]:
+    """Returns the data, and the recipe with all its settings decided."""
+    if not isinstance(recipe, BaseRecipe):
+        raise TypeError(f"`recipe` must be made from its class, as in `DCGAN1()`, not {recipe!r}.")
+    return resolve(recipe, logdir)._prepare(logdir)
+
+
+def resolve(recipe: AnyRecipe, logdir: Path) -> AnyRecipe:
     """Fills in the settings that are None. Each comes from the first of these that has it:
 
     1. `recipe` itself. A setting that contradicts the run in `logdir` is an error.
     2. The run in `logdir`, if there is one.
     3. The `warm_start`, for the settings that shape the networks.
-    4. `Recipe.defaults`, which `prepare` applies once it has loaded the data.
+    4. `Recipe.defaults`, which `plan` applies once it has loaded the data.
     """
     if logdir.exists() and not logdir.is_dir():
         raise NotADirectoryError(f"`logdir` {logdir} is a file, not a folder")
     # Settings that were copied from another run are free to meet other data.
-    recipe = dataclasses.replace(recipe, classes=None, fingerprint=None, split=None)
+    of_the_data = OF_THE_DATA if isinstance(recipe, recipes.Recipe) else ["fingerprint"]
+    recipe = dataclasses.replace(recipe, **dict.fromkeys(of_the_data))  # type: ignore[arg-type]
     if (logdir / "settings.json").exists():
         recipe = _with_stored(recipe, logdir)
     elif (logdir / "checkpoint").exists():  # A run writes its settings before that.
@@ -153,13 +192,16 @@ def resolve(recipe: Recipe, logdir: Path) -> Recipe:
         )
     else:
         _check_apart(logdir, recipe.data)
-        recipe = _with_warm_start(recipe)
+        recipe = _with_warm_start(recipe) if isinstance(recipe, recipes.Recipe) else recipe
     has_budget = (recipe.steps, recipe.seconds) != (None, None)
     return recipe if has_budget else dataclasses.replace(recipe, steps=recipe.default_steps)
 
 
-def _with_stored(recipe: Recipe, logdir: Path) -> Recipe:
+def _with_stored(recipe: AnyRecipe, logdir: Path) -> AnyRecipe:
     given, stored = as_json(recipe), read(logdir)
+    if stored.get("loss_code"):
+        _check_own_loss(recipe, stored, logdir)
+        given["loss"] = None  # The same functions may go by another name.
     conflicts = [
         f"`{name}` is {stored[name]} there, not {given[name]}"
         for name in sorted(given.keys() & stored.keys() - set(_MAY_CHANGE))
@@ -169,11 +211,28 @@ def _with_stored(recipe: Recipe, logdir: Path) -> Recipe:
         raise ValueError(f"{logdir} holds another run ({'; '.join(conflicts)}); use a new `logdir`")
     if (recipe.steps, recipe.seconds) != (None, None):  # A new budget replaces all of the old.
         stored |= {"steps": recipe.steps, "seconds": recipe.seconds}
-    open_choices = {name: x for name, x in stored.items() if getattr(recipe, name, 0) is None}
+    open_choices = {
+        name: x
+        for name, x in stored.items()
+        if name not in _RECORDS and getattr(recipe, name, 0) is None
+    }
     return dataclasses.replace(recipe, **open_choices)
 
 
-def _with_warm_start(recipe: Recipe) -> Recipe:
+def _check_own_loss(recipe: BaseRecipe, stored: dict[str, Any], logdir: Path) -> None:
+    if not isinstance(recipe.loss, LossPair):
+        raise ValueError(
+            f"{logdir} was trained with a loss of your own, and a run stores no code; give `loss` "
+            f"{stored['loss']} again"
+        )
+    if has_changed(stored["loss_code"], recipe.loss):
+        raise ValueError(
+            f"the code of `loss` {recipe.loss.name} has changed since {logdir} was trained with "
+            "it; undo the change, or remove that folder, or use a new `logdir`"
+        )
+
+
+def _with_warm_start(recipe: Any) -> Any:
     """Here a setting at its class's default is open too, since no other value could fit."""
     if recipe.warm_start and Path(recipe.warm_start).is_file():
         from gantrain.recipes._warm_start import shaped_by  # It imports TensorFlow.

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import gantrain
-from gantrain import losses
 from gantrain.recipes import Recipe, option
 
 PUBLISHED = {"width": 64, "batch_size": 64, "critic_steps": 5, "learning_rate": 2e-4}
@@ -25,6 +24,7 @@ class SNGAN1(Recipe):
     default_steps = 50_000
     variant: ClassVar[str] = "sngan"
 
+    loss = "hinge"
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 512)
     preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=DECAYS)
     batch_size: Any = option(None, int, "on each replica", 2, 4096)
@@ -52,14 +52,6 @@ class SNGAN1(Recipe):
             return self.width
         below = int(math.log2(max(shape[:2]))) - 3
         return [multiple * self.width] * below + [2 * self.width, self.width]
-
-    def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
-        return gantrain.gan_loss(
-            model,
-            losses.wasserstein_hinge_generator_loss,
-            losses.wasserstein_hinge_discriminator_loss,
-            add_summaries=False,
-        )
 
     def optimizer(self, player: str) -> Any:
         import keras

@@ -1,6 +1,5 @@
 """`stylegan2-ada-1`. Stored runs need its networks and their variables to stay as they are."""
 
-import functools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -38,6 +37,7 @@ class StyleGAN2ADA1(Recipe):
     name = "stylegan2-ada-1"
     default_steps = 390_625  # 25 million images, at a batch of 64.
 
+    loss = "modified"
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
     preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=PRESETS)
     batch_size: Any = option(None, int, "on each replica", 2, 4096)
@@ -90,10 +90,7 @@ class StyleGAN2ADA1(Recipe):
         return gantrain.features.AdaptiveAugment(["ada"]) if self.augment else None
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
-        unsmoothed = functools.partial(losses.modified_discriminator_loss, label_smoothing=0.0)
-        both = gantrain.gan_loss(
-            model, losses.modified_generator_loss, unsmoothed, add_summaries=False
-        )
+        both = super().gan_loss(model)
         if not self.penalty:
             return both
         r1 = self.penalty / 2 * losses.lazy(losses.r1_penalty, R1_EVERY)(model)

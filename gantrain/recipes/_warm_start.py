@@ -10,9 +10,12 @@ import numpy as np
 
 import gantrain
 from gantrain._base.files import read_versioned
-from gantrain._store.folder import log
+from gantrain._base.graphs import per_graph
+from gantrain._keras.mirrors import outside_graph
+from gantrain._store.checkpoints import read_for_warm_start
+from gantrain._store.folder import RunFolder, log
+from gantrain._store.frozen import FrozenWeights
 from gantrain.networks import _state_dicts
-from gantrain.recipes._recipe import Recipe
 
 _RECIPES = {"stylegan2_generator": "stylegan2-ada", "r3gan_generator": "r3gan"}
 _OF_BOTH = "width", "channel_base", "blocks", "groups"
@@ -42,7 +45,7 @@ def _partner(file: Path) -> Path | None:
     return next((path for path in found if path != file), None)
 
 
-def shaped_by(recipe: Recipe, file: Path) -> Recipe:
+def shaped_by(recipe: Any, file: Path) -> Any:
     """The recipe with the size and the networks' arguments that a generator's file needs."""
     layout = _layout(file)
     if not recipe.name.startswith(name := _recipe(file, layout)):
@@ -72,7 +75,18 @@ def shaped_by(recipe: Recipe, file: Path) -> Recipe:
     return dataclasses.replace(recipe, **fixed)
 
 
-def fill(recipe: Recipe, generator: keras.Model, critic: keras.Model) -> None:
+def start_weights(recipe: Any, generator: keras.Model, critic: keras.Model, images: Any) -> None:
+    """Sets a new run's weights from the warm start and the data. The session then copies them."""
+    per_graph(FrozenWeights)  # Notes the values that the recipe's methods give on a resume too.
+    if recipe.warm_start and Path(recipe.warm_start).is_dir():
+        read_for_warm_start(RunFolder(recipe.warm_start))  # Refuses a swapped backbone.
+    with outside_graph():
+        if recipe.warm_start:
+            _fill(recipe, generator, critic)
+        recipe.adapt(generator, images)
+
+
+def _fill(recipe: Any, generator: keras.Model, critic: keras.Model) -> None:
     source = Path(recipe.warm_start)
     if source.is_file():
         classes = len(recipe.classes or ()) if recipe.conditional else 0
@@ -96,7 +110,7 @@ def fill(recipe: Recipe, generator: keras.Model, critic: keras.Model) -> None:
     log.warning("starting from the networks in %s", source)
 
 
-def _differences(recipe: Recipe, source: Path) -> str:
+def _differences(recipe: Any, source: Path) -> str:
     """The settings that shape the networks, where another run's are not this one's."""
     if not (source / "settings.json").exists():
         return ""

@@ -1,42 +1,52 @@
+import re
+
+import numpy as np
 import pytest
 import tensorflow as tf
+from matplotlib.figure import Figure
 
-from gantrain.cli._report import charts
+from gantrain.recipes._charts import _plot, draw, read_curves
 
 pytestmark = pytest.mark.unoptimized
 
 v1 = tf.compat.v1
 
 
-def charts_of(logged, folder):
+def log(logged, folder):
     with tf.Graph().as_default(), v1.summary.FileWriter(folder) as writer:
         for tag, values in logged.items():
             for step, value in enumerate(values):
                 summary = v1.Summary(value=[v1.Summary.Value(tag=tag, simple_value=value)])
                 writer.add_summary(summary, 100 * step)
-    return charts(folder)
 
 
-def test_step_0_flattens_no_curve_and_a_short_one_keeps_it(tmp_path):
-    logged = {"loss/generator": [900, 2, 1, 3], "loss_terms/drift": [5, 4], "health/x": [1]}
-    loss, drift = charts_of(logged, tmp_path)
-    assert (list(loss["low"]), list(loss["high"])) == ([100, 1], [300, 3])
-    assert loss["lines"] == {"generator": "0.0,50.0 50.0,100.0 100.0,0.0"}
-    assert (drift["title"], drift["lines"]) == ("loss_terms/drift", {"": "0.0,0.0 100.0,100.0"})
+def plotted(*curves):
+    axes = Figure().add_subplot()
+    return _plot(axes, curves, {"color": "C0"}).get_xydata().tolist(), axes
 
 
-def test_losses_come_first_a_lone_point_is_central_and_a_skipped_penalty_is_no_point(tmp_path):
-    logged = {"loss_terms/lazy_r1": [0, 2, 0, 4, 0], "mnist/score": [7], "loss/generator": [1, 1]}
-    lines = {chart["title"]: chart["lines"] for chart in charts_of(logged, tmp_path)}
-    assert list(lines.items()) == [
-        ("loss", {"generator": "0.0,50.0 100.0,50.0"}),
-        ("mnist/score", {"": "50.0,50.0 50.0,50.0"}),
-        ("loss_terms/lazy_r1", {"": "0.0,100.0 100.0,0.0"}),
-    ]
+def test_a_skipped_penalty_and_health_are_no_curves_and_an_evaluation_is_one(tmp_path):
+    log({"gap": [1]}, tmp_path / "eval")
+    log({"loss_terms/lazy_r1": [0, 2, 0, 4, 0], "health/x": [1], "fid": [np.nan, 7]}, tmp_path)
+    assert read_curves(tmp_path) == {
+        "loss_terms/lazy_r1": [(100, 2), (300, 4)],
+        "fid": [(100, 7)],
+        "eval: gap": [(0, 1)],
+    }
 
 
-def test_every_metric_has_a_chart_of_its_own_and_so_has_an_evaluation(tmp_path):
-    charts_of({"gap": [1]}, tmp_path / "eval")
-    logged = {"spread_error": [1], "inception/fid": [2], "loss/mine": [3], "loss/generator": [4]}
-    titles = [chart["title"] for chart in charts_of(logged, tmp_path)]
-    assert titles == ["loss", "spread_error", "inception/fid", "loss/mine", "eval: gap"]
+def test_step_0_flattens_no_curve_and_a_short_one_keeps_it():
+    assert plotted([(0, 900), (1, 2), (2, 1)])[0] == [[1, 2], [2, 1]]
+    assert plotted([(0, 5), (1, 4)])[0] == [[0, 5], [1, 4]]
+
+
+def test_seeds_give_their_mean_in_a_band_of_one_deviation_also_at_other_steps():
+    line, axes = plotted([(1, 0), (3, 4)], [(1, 2), (2, 6), (3, 4)])
+    assert line == [[1, 1], [2, 4], [3, 4]]
+    edge = axes.collections[0].get_paths()[0].vertices
+    assert np.ptp(edge[edge[:, 0] == 2, 1]) == pytest.approx(2 * np.std([2, 6], ddof=1))
+
+
+def test_names_are_drawn_as_text_and_the_axes_have_ticks():
+    (picture,) = draw({r"$\nope$": {"_a$b$": [[(10, 1), (50, 3)]]}}, ["svg"])
+    assert {r"$\nope$", "_a$b$", "step", "30"} <= set(re.findall("<!-- (.*) -->", picture.decode()))

@@ -38,7 +38,7 @@ def test_one_part_can_be_replaced_and_the_run_names_its_recipe(tmp_path, capsys)
     with pytest.raises(ValueError, match=r"`critic_rate` is 0\.1 there, not 0\.5"):
         recipes.train(FrozenGenerator(data=IMAGES, batch_size=4, critic_rate=0.5), tmp_path)
     assert main(["train", "--logdir", str(tmp_path)]) == 1
-    assert "resume it with the script" in capsys.readouterr().err
+    assert "use the script" in capsys.readouterr().err
     assert main(["sample", str(tmp_path), "--out", str(tmp_path / "a.npy")]) == 0
 
 
@@ -80,7 +80,7 @@ def test_a_tuple_and_a_lambda_resume_and_have_a_report(tmp_path, capsys):
     assert tf.train.latest_checkpoint(tmp_path).endswith("-2")
     assert main(["report", str(tmp_path)]) == 0
     assert "cannot rebuild" in capsys.readouterr().err
-    assert "loss by step" in (tmp_path / "report.html").read_text("utf-8")
+    assert "Losses and metrics" in (tmp_path / "report.html").read_text("utf-8")
     with pytest.raises(ValueError, match=r"draws \(16, 16, 1\), but the images are \(16, 16, 3"):
         recipes.train(Grey(data=IMAGES.repeat(3, 3)), tmp_path / "other")
     labelled = gantrain.data.ImageSet(IMAGES, np.arange(12) % 2, ("a", "b"), (), None)
