@@ -25,7 +25,7 @@ def value_of(compute, in_graph):
 
 
 def linear():
-    """G(z) = 2z and D(x) = 3 × the sum of x."""
+    """G(z) = 2z and D(x) = 3 * the sum of x."""
     generator, critic = (
         keras.Sequential([keras.Input([2]), keras.layers.Dense(n)]) for n in (2, 1)
     )
