@@ -76,7 +76,9 @@ def moment_matching(momentum: float = 0.9) -> Callable[[Any], tf.Tensor]:
 
 def _moments(x: tf.Tensor) -> list[tf.Tensor]:
     rows = tf.reshape(x, [-1, x.shape[-1]])
-    gram = precise(tf.matmul(rows, rows, transpose_a=True)) / tf.cast(tf.shape(rows)[0], tf.float32)
+    # Scaled before the sum, which would overflow in float16.
+    scaled = rows * tf.cast(tf.math.rsqrt(tf.cast(tf.shape(rows)[0], tf.float32)), rows.dtype)
+    gram = precise(tf.matmul(scaled, scaled, transpose_a=True))
     return [2 * tf.reduce_mean(precise(rows), 0), gram]
 
 

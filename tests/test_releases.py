@@ -15,6 +15,8 @@ def fits(released, now):
     positional = [argument for argument in released if not argument.startswith(("keyword ", "**"))]
     # An argument that had to be given by name may since have gained a position.
     now = [f"keyword {x}" if f"keyword {x}" in released else x for x in now]
+    # One that was required may since have gained a default.
+    now = [x.partition("=")[0] if x.partition("=")[0] in released else x for x in now]
     added = [argument for argument in now if argument not in released]
     return (
         now[: len(positional)] == positional

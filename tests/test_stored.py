@@ -93,7 +93,7 @@ def test_a_recording_gives_its_values():
 
 def test_a_report_draws_the_stored_curves(tmp_path):
     assert main(["report", str(STORED / "script"), "--out", str(tmp_path / "report.html")]) == 0
-    assert "<polyline" in (tmp_path / "report.html").read_text("utf-8")
+    assert "loss/generator" in zoo.chart_texts(tmp_path / "report.html")
 
 
 def resume_the_script(logdir, scale=1):

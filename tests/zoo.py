@@ -1,6 +1,8 @@
 """Tiny networks of every kind, optimizers, schedules and families, for tables of tests."""
 
+import base64
 import contextlib
+import re
 
 import keras
 import numpy as np
@@ -277,3 +279,9 @@ def linear(*weights, trainable=True):
     model.set_weights([np.array(weights, np.float32)[:, None]])
     model.trainable = trainable
     return model
+
+
+def chart_texts(report):
+    """The titles, ticks and legend of a report's charts, which matplotlib notes in comments."""
+    (picture,) = re.findall(r'svg\+xml;base64,([^"]*)', report.read_text("utf-8"))
+    return set(re.findall("<!-- (.*) -->", base64.b64decode(picture).decode()))

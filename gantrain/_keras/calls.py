@@ -246,7 +246,16 @@ def _convert_eager(tensor: tf.Tensor, dtype: Any = None, name: str | None = None
     return tf.convert_to_tensor(tf.constant(tensor.numpy(), tensor.dtype), dtype, name=name)
 
 
+def _handle(variable: keras.Variable) -> tf.Tensor:
+    """What TensorFlow asks a variable for, to take a gradient with respect to it."""
+    if (call := current_call()) is None or tf.executing_eagerly():
+        return variable._value.handle
+    call.weights.include(variable)
+    return call.weights.mirrors[id(variable)].variable.handle
+
+
 _METHODS = (
+    (backend.Variable, "handle", property(_handle)),
     (keras.Layer, "__call__", _call_layer),
     (keras.layers.BatchNormalization, "call", _call_batch_norm),
     (tf.__internal__.EagerTensor, "__tf_tensor__", _convert_eager),
@@ -259,9 +268,8 @@ def _taped(mirror: mirrors.Mirror) -> tf.Tensor:
         return mirror.value
     if mirror.variable.trainable:
         tape.variable_accessed(mirror.variable)
-    value = tf.identity(mirror.value)
-    value.handle = mirror.variable.handle
-    record.record_operation("ReadVariableOp", [value], [value.handle], lambda x: [x], lambda x: [x])
+    value, handle = tf.identity(mirror.value), mirror.variable.handle
+    record.record_operation("ReadVariableOp", [value], [handle], lambda x: [x], lambda x: [x])
     return value
 
 

@@ -73,8 +73,6 @@ class Mirrors:
                 "share their Keras models, so create those outside `build`."
             )
         mirror = self._mirrors[id(source)] = Mirror(source, variable, shared_read(variable))
-        # Keras asks a variable's value for it, when a gradient is taken with respect to that one.
-        mirror.value.handle = variable.handle
         return mirror
 
     def refresh(self, session: v1.Session) -> None:

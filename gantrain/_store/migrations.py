@@ -53,7 +53,8 @@ _SECOND = [
 
 
 def upgrade_settings(fields: Values) -> Values:
-    fields = {"keeps_best": not fields["recipe"].startswith("dcgan")} | _LATER_SETTINGS | fields
+    fields = _LATER_SETTINGS | fields
+    fields.setdefault("keeps_best", not fields["recipe"].startswith("dcgan"))
     if fields.get("loss") == "wasserstein":  # The loss chose these too.
         fields = {"critic_steps": 3, "penalty_kind": "wgan_gp"} | fields
     return fields

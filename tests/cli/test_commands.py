@@ -13,7 +13,7 @@ from PIL import Image
 
 import gantrain
 from gantrain.cli import main
-from tests import cluster
+from tests import cluster, zoo
 
 pytestmark = pytest.mark.unoptimized
 
@@ -155,17 +155,12 @@ def test_the_report_stands_alone_and_names_stay_text(run, tmp_path):
     assert HOSTILE in page.text
     assert "<b>run, at step 4" in page.text
     assert not {"script", "b", "link"} & {tag for tag, _ in page.tags}
-    assert [attrs["src"][:14] for _, attrs in page.tags if "src" in attrs] == ["data:image/png"] * 4
-    charts = [attrs["aria-label"].split()[0] for tag, attrs in page.tags if tag == "svg"]
-    terms = [chart for chart in charts if chart.startswith("loss_terms/")]
-    assert set(charts) - set(terms) == {
-        "loss",
-        "logits",
-        "learning_rate/generator",
-        "learning_rate/discriminator",
-    }
-    assert any("r1_penalty" in term for term in terms)
-    assert sum(tag == "polyline" for tag, _ in page.tags) == 6 + len(terms)
+    sources = sorted(attrs["src"][:14] for _, attrs in page.tags if "src" in attrs)
+    assert sources == ["data:image/png"] * 4 + ["data:image/svg"]
+    titles = zoo.chart_texts(logdir / "report.html")
+    assert {"loss/generator", "loss/discriminator", "logits/real", "logits/generated"} <= titles
+    assert {"learning_rate/generator", "learning_rate/discriminator"} <= titles
+    assert any("r1_penalty" in title for title in titles)
 
 
 def test_a_scripts_run_has_a_report_of_its_curves(graph, tmp_path):
@@ -180,7 +175,7 @@ def test_a_scripts_run_has_a_report_of_its_curves(graph, tmp_path):
     assert gantrain_("report", tmp_path) == 0
     page = Page(tmp_path / "report.html")
     assert "at step 3" in page.text
-    assert "loss_terms/drift" in page.text
+    assert "loss_terms/drift" in zoo.chart_texts(tmp_path / "report.html")
     assert sum(tag == "h2" for tag, _ in page.tags) == 2  # The curves and the diagnosis.
 
 
@@ -244,10 +239,10 @@ def test_compare_tries_its_extractor_before_training(tmp_path, capsys):
 @pytest.mark.parametrize(
     "options",
     [
-        ["--loss", "minimax", "--precision", "bfloat16"],
+        ["--recipe", "dcgan", "--loss", "minimax", "--precision", "bfloat16"],
         ["--loss", "least-squares", "--precision", "float16", "--no-augment"],
-        ["--loss", "relativistic", "--xla", "--no-augment"],
-        ["--loss", "paired_relativistic", "--seconds", "0.2"],
+        ["--recipe", "dcgan", "--loss", "relativistic", "--xla", "--no-augment"],
+        ["--recipe", "dcgan", "--loss", "paired_relativistic", "--seconds", "0.2"],
     ],
 )
 @pytest.mark.slow
@@ -297,7 +292,7 @@ def test_large_photos_of_one_size_are_scaled_down_for_training(tmp_path, capsys)
             "train --logdir new --data tiny.npy --size 16 --conditional",
             "--conditional needs labels",
         ),
-        ("train --logdir new --loss wasserstien", "choose from modified, minimax"),
+        ("train --logdir new --loss wasserstien", "choose from least_squares, minimax"),
         ("train --logdir new --size 1025", "--size"),
         ("train --logdir new --size 500 --recipe dcgan", "--size"),
         ("train --logdir new --warm-start missing", "missing does not exist"),

@@ -141,7 +141,7 @@ def test_edited_settings_are_refused_by_name(name, value, capsys):
     ],
 )
 def test_an_error_is_one_line_unless_debugging(error, line, monkeypatch, capsys):
-    def fail(*_):
+    def fail(*_, **__):
         raise error
 
     monkeypatch.setattr(gantrain, "export", fail)

@@ -94,6 +94,12 @@ def test_moment_matching_follows_the_gap_between_the_averages():
     )
 
 
+def test_moment_matching_does_not_overflow_in_float16():
+    maps = tf.fill([4096, 2], tf.constant(8, tf.float16))
+    model = gantrain.gan_model(lambda z: z, lambda x, _: [x[:, :1], x], maps, maps / 2)
+    assert np.isfinite(losses.moment_matching()(model))
+
+
 def test_mistakes():
     with pytest.raises(ValueError, match="sides from 16 to 1024"):
         networks.light_generator((1025, 16, 3))

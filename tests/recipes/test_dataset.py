@@ -43,7 +43,7 @@ def begin(folder, data, **settings):
     """Leaves what a run stores about its data, without training."""
     dataset, recipe = prepare(DCGAN1(data=data, **settings))
     dataset.seen().write(Path(folder))
-    _settings.write(recipe, Path(folder))
+    _settings.write(recipe, Path(folder), 0)
     return dataset
 
 
@@ -201,7 +201,7 @@ def test_a_released_run_and_its_warm_starts_keep_its_split(run, count, held_out,
         dataset, recipe = reopen("run")
         assert dataset.rows.tolist() == later.rows.tolist() == released_split(count, held_out)
         assert recipe.fingerprint != old.fingerprint
-        _settings.write(recipe, Path("run"))
+        _settings.write(recipe, Path("run"), 0)
     assert not caplog.text
 
 

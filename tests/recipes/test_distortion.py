@@ -6,7 +6,6 @@ import tensorflow as tf
 
 import gantrain
 from gantrain import recipes
-from gantrain.recipes import _training
 from gantrain.recipes._dataset import prepare
 from gantrain.recipes._distortion import distorted
 from tests import zoo
@@ -44,8 +43,9 @@ def test_the_real_batches_of_100_digits_are_no_near_copies_by_default(distortion
     dataset, recipe = prepare(
         recipes.DCGAN2(data=digits[:100], batch_size=500, distortion=distortion)
     )
+    recipe.network("generator", dataset)
     with tf.Graph().as_default():
-        images, _ = _training._batch(recipe, dataset)
+        _, images = recipe.inputs(dataset)
         with zoo.session() as session:
             batch = session.run(images)
     train, held_out = (x.reshape(-1, 784) / 127.5 - 1 for x in (digits[:100], digits[-1000:]))

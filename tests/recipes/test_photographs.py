@@ -18,8 +18,9 @@ from gantrain import recipes
 from gantrain._base import hub
 from gantrain.cli import main
 from gantrain.cli._arguments import parser
-from gantrain.cli._runs import plan
+from gantrain.cli._runs import given_settings, recipe_for, with_settings
 from gantrain.recipes import _judging
+from gantrain.recipes._settings import plan
 
 pytestmark = pytest.mark.unoptimized
 
@@ -35,7 +36,9 @@ def _in_a_folder_with_data(tmp_path, monkeypatch):
 
 def planned(flags):
     args = parser().parse_args(["train", "--logdir", "new", *flags.split()])
-    return plan(args.logdir, vars(args))[1]
+    args.own_recipe = None
+    given = given_settings(args)
+    return plan(with_settings(recipe_for(args, args.logdir, given), given), args.logdir)[1]
 
 
 @pytest.mark.parametrize(
@@ -43,7 +46,7 @@ def planned(flags):
     [
         ("--data colour.npy", "projected-1"),
         ("--data colour.npy --size 20x300 --width 4 --mirror", "projected-1"),
-        ("--data colour.npy --loss hinge", "dcgan-2"),
+        ("--data colour.npy --loss modified", "projected-1"),
         ("--data colour.npy --penalty 1", "dcgan-2"),
         ("--data colour.npy --recipe dcgan", "dcgan-2"),
         ("--data grey.npy", "dcgan-2"),
@@ -91,7 +94,7 @@ def test_offline_each_command_stops_and_its_advice_works(tmp_path, capsys):
     for command, advice in [
         (f"train {small}", "--recipe dcgan"),
         (f"train {small} --recipe sngan", "--no-keeps-best"),
-        (f"compare {small} --losses hinge", "--extractor raw"),
+        (f"compare {small} --recipe dcgan --losses hinge", "--extractor raw"),
     ]:
         assert main(command.split()) == 1
         error = capsys.readouterr().err.splitlines()[-1]

@@ -183,7 +183,7 @@ def test_other_classes_start_a_few_weights_afresh(caplog):
     recipe = _warm_start.shaped_by(recipes.R3GAN1(warm_start=file), file)
     recipe = dataclasses.replace(recipe, conditional=True, classes=list("abcde"))
     generator, critic = recipe.generator((16, 16, 3), 5), recipe.discriminator((16, 16, 3), 5)
-    _warm_start.fill(recipe, generator, critic)
+    _warm_start._fill(recipe, generator, critic)
     assert caplog.text.count("but for EmbeddingLayer.embeddings, which") == 2
     np.testing.assert_equal(
         generator.get_weights()[-1], networks.from_state_dict(file).get_weights()[-1]

@@ -60,15 +60,19 @@ def test_the_default_recipe_for_colour_learns(tmp_path):
     images = np.uint8(ink * [255, 140, 0] + (1 - ink) * [0, 40, 160])
     np.save(tmp_path / "data.npy", images)
 
+    def hues(pixels):
+        """Quantiles of red minus blue. The backbone teaches colours long before brightness."""
+        return np.quantile(pixels[..., 0] - pixels[..., 2], np.linspace(0, 1, 50))
+
     def distance(steps):
         flags = f"--logdir {tmp_path}/run --data {tmp_path}/data.npy --width 8 --no-keeps-best"
         assert main(["train", *flags.split(), "--steps", str(steps)]) == 0
         samples = gantrain.load_generator(tmp_path / "run")(np.random.RandomState(0).randn(200, 64))
-        return np.abs(np.mean(samples, 0) - (images.mean(0) / 127.5 - 1)).mean()
+        return np.abs(hues(np.asarray(samples)) - hues(images / 127.5 - 1)).mean()
 
     untrained, trained = distance(0), distance(300)
     assert recipes.stored(tmp_path / "run").name.startswith("projected-")
-    assert trained < untrained / 3
+    assert trained < untrained / 2
 
 
 def test_the_default_recipe_learns_digits(tmp_path):
@@ -106,6 +110,7 @@ def test_a_folder_without_the_field_has_the_first_recipe():
 
 def test_each_registered_recipe_has_a_versioned_name_and_flags_that_agree():
     classes = [getattr(recipes, name) for name in recipes.__all__ if name[0].isupper()]
+    classes = [x for x in classes if issubclass(x, recipes.Recipe)]
     assert len(catalogue()) == len(classes) - 1
     assert all(re.fullmatch(r"[a-z0-9-]+-\d+", name) for name in catalogue())
     for name, takers in flags().items():

@@ -45,7 +45,7 @@ def test_every_loss_and_penalty_with_regularizers_schedules_and_augmentation():
     )
     critic = keras.Sequential([layers.Dense(4, "tanh", activity_regularizer="l1"), layers.Dense(1)])
     jitter = lambda x: x + tf.random.stateless_normal(tf.shape(x), gantrain.data.seed())  # noqa: E731
-    others = ("acgan", "combine", "cycle", "feature", "mutual")
+    others = ("acgan", "combine", "cycle", "feature", "layer", "mutual")
     names = [name for name in dir(losses.wargs) if not name.startswith(others)]
 
     def build():
