@@ -28,7 +28,7 @@ def categories(column, count):
         edges = np.nanquantile(numbers[:count], np.arange(1, 20) / 20, method="lower")
         column = np.searchsorted(np.append(edges, np.inf), numbers)  # Empty cells come last.
     if len(known := np.unique(column[:count])) > 200:
-        raise ValueError(f"the column with {str(known[0])!r} has over 200 categories; remove it")
+        raise ValueError(f"the column of '{known[-1]}' needs plain numbers, or at most 200 texts")
     return np.searchsorted(known, column).clip(max=len(known) - 1)
 
 
@@ -62,9 +62,9 @@ class Table(recipes.BaseRecipe):
     def load(self):
         text = Path(self.data).read_text("utf-8-sig").strip()
         rows = csv.reader(io.StringIO(text), delimiter=max(",;\t", key=text[:500].count))
-        header, *rows = filter(any, ([cell.strip() for cell in row] for row in rows))
-        if len(rows) < 20 or len(header) < 2 or {len(row) for row in rows} != {len(header)}:
-            raise ValueError(f"{self.data} needs at least 20 rows of one length, and 2 columns")
+        header, *rows = list(filter(any, ([cell.strip() for cell in row] for row in rows))) or [[]]
+        if len(rows) < 20 or not any(header[1:]) or {len(row) for row in rows} != {len(header)}:
+            raise ValueError(f"{self.data} needs a header first, 2 columns, and 20 rows as wide")
         rows, count = np.random.RandomState(0).permutation(rows), len(rows) * 9 // 10
         codes = np.stack([categories(column, count) for column in rows.T], 1)
         parts = {"train": codes[:count], "held_out": codes[count:], "sizes": codes.max(0) + 1}

@@ -13,9 +13,9 @@ import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from huggingface_hub import constants
 
 from gantrain import recipes
-from gantrain._base import hub
 from gantrain.cli import main
 from gantrain.cli._arguments import parser
 from gantrain.cli._runs import given_settings, recipe_for, with_settings
@@ -84,8 +84,8 @@ def test_flags_that_no_recipe_takes(text, message, capsys):
 
 @pytest.fixture
 def _offline(monkeypatch, tmp_path):
-    monkeypatch.setattr(hub.huggingface_hub.constants, "HF_HUB_OFFLINE", True)
-    monkeypatch.setattr(hub.huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "empty"))
 
 
 @pytest.mark.usefixtures("_offline")
