@@ -56,8 +56,9 @@ def lazy(penalty_fn: Callable[[Any], tf.Tensor], every: int) -> Callable[[Any], 
 def starting_at(loss_fn: Callable[..., tf.Tensor], step: int) -> Callable[..., tf.Tensor]:
     """Returns a loss that is 0 before the global `step`, and `loss_fn` from then on.
 
-    It lets a generator learn from its other losses first. Until that step, the diagnosis judges
-    neither the discriminator nor the samples' variety. Outside a graph it is `loss_fn`.
+    It lets a generator learn from its other losses first. Until that step, a player with no other
+    loss makes no update, and the diagnosis judges neither the discriminator nor the samples'
+    variety. Outside a graph it is `loss_fn`.
 
     Args:
         loss_fn: A function of the model tuple that returns a scalar.

@@ -8,7 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from gantrain import losses
-from gantrain._base.graphs import outside_graphs, v1
+from gantrain._base.graphs import outside_graphs, upstream, v1
 from gantrain._graph.loss_calls import check_weight, run_loss
 from gantrain._graph.network import discriminate, scopes_of
 from gantrain._graph.updates import made_in
@@ -80,6 +80,7 @@ def gan_loss(
     pooled = tensor_pool_adjusted_model(model, tensor_pool_fn)
     generator = call_loss("generator_loss_fn", generator_loss_fn, model, **options)
     discriminator = call_loss("discriminator_loss_fn", discriminator_loss_fn, pooled, **options)
+    _refuse_swapped(model, (generator_loss_fn, discriminator_loss_fn), generator, discriminator)
     discriminator += term(
         "gradient_penalty_weight",
         gradient_penalty_weight,
@@ -96,6 +97,28 @@ def gan_loss(
     return regularized(model, GANLoss(generator, discriminator), add_summaries)
 
 
+def _refuse_swapped(model: Any, fns: tuple[LossFn, LossFn], *values: tf.Tensor) -> None:
+    """Swapped losses are known by their names, or by only the generator's looking at real data."""
+    first, second = (getattr(getattr(fn, "func", fn), "__name__", "") for fn in fns)
+    is_swapped = first.endswith("discriminator_loss") or second.endswith("generator_loss")
+    if not outside_graphs():
+        generator, discriminator = map(upstream, values)
+
+        def uses(ops: set[tf.Operation], tensors: Any) -> bool:
+            return any(x.op in ops for x in tf.nest.flatten(tensors) if tf.is_symbolic_tensor(x))
+
+        is_swapped |= (
+            uses(generator, model.discriminator_real_outputs)
+            and uses(discriminator, model.discriminator_gen_outputs)
+            and not uses(discriminator, model.discriminator_real_outputs)
+        )
+    if is_swapped:
+        raise ValueError(
+            f"The generator's loss is {first or fns[0]}, and the discriminator's is "
+            f"{second or fns[1]}. Give a generator's loss first, and then a discriminator's."
+        )
+
+
 def call_loss(argument: str, loss_fn: LossFn, model: Any, **options: Any) -> tf.Tensor:
     """Calls a loss with those options that it takes, and that a `partial` has not fixed."""
     parameters = inspect.signature(loss_fn).parameters
@@ -103,6 +126,13 @@ def call_loss(argument: str, loss_fn: LossFn, model: Any, **options: Any) -> tf.
         raise TypeError(
             f"`{argument}` must take the model, not tensors. Use the loss of the same name in "
             "`gantrain.losses`, or wrap it in `losses.args_to_gan_model`."
+        )
+    bound = (p.name for p in parameters.values() if p.kind is p.POSITIONAL_OR_KEYWORD)
+    needed = [x for x in bound if parameters[x].default is inspect.Parameter.empty]
+    if set(needed[1:]) - options.keys():
+        raise TypeError(
+            f"`{argument}` takes ({', '.join(needed)}), but a loss gets only the model tuple. Read "
+            "the logits from its `discriminator_real_outputs` and `discriminator_gen_outputs`."
         )
     takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
     taken = {

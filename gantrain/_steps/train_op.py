@@ -13,7 +13,7 @@ from gantrain._base.devices import on_host
 from gantrain._base.graphs import attach, attached, per_graph, upstream, v1
 from gantrain._graph import optimizers, speedups, updates
 from gantrain._graph.counters import Counters
-from gantrain._graph.effects import Term
+from gantrain._graph.effects import Start, Term
 from gantrain._graph.loss_calls import Owned
 from gantrain._keras.mirrors import Mirrors, refuse_direct_calls
 from gantrain._keras.optimizers import Gradients
@@ -156,7 +156,7 @@ def apply(
     with tf.control_dependencies(ready + other_updates):
         updated = updates.assign(assignments, values) + per_graph(Counters).advance(needed)
         with tf.control_dependencies(updated):
-            applied = optimizer.apply_gradients(gradients, global_step=global_step)
+            applied = _step(optimizer, gradients, global_step, attached(Start, losses))
     with tf.control_dependencies([applied]):
         train_ops = [tf.identity(loss, name="train_op") for loss in losses]
     v1.get_collection_ref(v1.GraphKeys.TRAIN_OP).extend(train_ops)
@@ -164,6 +164,24 @@ def apply(
     for train_op in train_ops:
         attach(train_op, player)
     return train_ops
+
+
+def _step(
+    optimizer: v1.train.Optimizer, gradients: Gradients, global_step: Any, starts: list[Start]
+) -> Any:
+    """The optimizer's update. It waits while a player has only losses that have not started.
+
+    Adam would count those zero gradients, and its first real step would be up to 32 times too long.
+    """
+    if not starts or optimizers.synchronizer(optimizer):
+        return optimizer.apply_gradients(gradients, global_step=global_step)
+    has_started = graphs.global_step() >= min(start.step for start in starts)
+    is_due = tf.reduce_any(
+        [has_started, *(tf.reduce_any(tf.not_equal(g, 0)) for g, _ in gradients)]
+    )
+    applied = tf.cond(is_due, lambda: tf.group(optimizer.apply_gradients(gradients)), tf.no_op)
+    with tf.control_dependencies([applied]):
+        return applied if global_step is None else global_step.assign_add(1, read_value=False)
 
 
 def create_train_op(

@@ -326,4 +326,4 @@ def _described(error: Exception) -> str:
         return with_flags(f"out of memory: {text}" if text else "out of memory")
     if text and (is_op_error or isinstance(error, _EXPLAINED)):
         return with_flags(text)
-    return f"{error!r}; --debug shows where"
+    return f"{type(error).__name__}: {text}".removesuffix(": ") + "; --debug shows where"

@@ -25,9 +25,11 @@ def own_loss(text: Any) -> Any:
     pair = _imported(text)
     if not (isinstance(pair, tuple | list) and len(pair) == 2 and all(map(callable, pair))):
         raise ValueError(
-            f"{text} must hold a pair of functions, (generator_loss, discriminator_loss), and not "
-            f"a {type(pair).__name__}"
+            f"{text} must hold a pair of functions, (generator_loss, discriminator_loss), but is "
+            f"{pair!r:.80}"
         )
+    if pair[0] is pair[1]:
+        raise ValueError(f"{text} has one function twice, and needs one for each player")
     return LossPair(pair[0], pair[1], text)
 
 
@@ -65,7 +67,8 @@ def _imported(text: str) -> Any:
     own = {layer.__name__: layer for layer in layers if layer.__module__ == module.__name__}
     keras.saving.get_custom_objects().update(own)
     if not hasattr(module, name):
-        raise ValueError(f"{place} defines no {name!r}")
+        names = (k for k, x in vars(module).items() if isinstance(x, tuple | type))
+        raise ValueError(f"{place} defines no {name!r}; its pairs and classes are {list(names)}")
     return getattr(module, name)
 
 

@@ -62,6 +62,8 @@ def _described(args: Namespace, logdir: Path, is_alone: bool) -> dict[str, Any]:
             no_pictures = str(error)
             say(f"warning: no samples beside real pictures, and no nearest neighbours: {error}")
     fields = read(logdir) if (logdir / "settings.json").exists() else {}
+    changes = (f"{x['setting']} at step {x['step']}" for x in fields.get("changes", ()))
+    fields["changes"] = ", ".join(changes) or None
     samples = list(_samples_over_time(logdir).items())
     return {
         "step": step,

@@ -109,6 +109,11 @@ def _write_own_samples(args: Namespace, recipe: Any, data: Any, generator: Any) 
         )
     check_outside(args.out, recipe.data)
     content = recipe.sample(generator, data, args.count, args.seed)
+    if not isinstance(content, str | bytes):
+        raise TypeError(
+            f"{recipe.name}'s `sample` must return a file's content, as str or bytes, and not "
+            f"a {type(content).__name__}"
+        )
     # The file's format may have no room for a seal, so a hidden record lies beside it.
     with outputs([args.out], _KIND, args.out.with_name(f".{args.out.name}.sha256")) as (file,):
         file.write_bytes(content.encode() if isinstance(content, str) else content)

@@ -17,6 +17,7 @@ from gantrain._base.outputs import check_output, mark, outputs
 from gantrain._store.remote import is_url
 from gantrain.data._image_set import READING_OPTIONS
 from gantrain.recipes import _charts, _dataset, _scoring, _settings
+from gantrain.recipes._code import has_changed
 from gantrain.recipes._comparison import Comparison
 from gantrain.recipes._dataset import log
 from gantrain.recipes._images import Recipe
@@ -60,6 +61,8 @@ def compare(
         **scoring: For the recipe's `score`, such as `extractor` and `num_samples` for images.
     """
     check_count("seeds", seeds)
+    if type(recipe).score is BaseRecipe.score:
+        raise ValueError(f"{type(recipe).__name__} needs a method `score`, for the table's columns")
     if is_url(logdir):
         raise ValueError(f"compare needs a local `logdir`, not {logdir}")
     folder, has_images = Path(logdir).expanduser(), isinstance(recipe, Recipe)
@@ -98,16 +101,17 @@ def _grid(
     recipe: Any, folder: Path, losses: Any, vary: Mapping[str, Sequence[Any]], seeds: int
 ) -> list[_Run]:
     """The runs, seed by seed, so that an interrupted comparison has some of each combination."""
+    settings = [name for name in options_of(type(recipe)) if name not in ("loss", "seed")]
     for name, values in vary.items():
-        if name in ("loss", "seed") or name not in options_of(type(recipe)):
+        if name not in settings:
             raise ValueError(
                 f"cannot vary {name!r}; give losses and seeds by their own options, and otherwise "
-                f"choose from the settings of {recipe.name}: {', '.join(options_of(type(recipe)))}"
+                f"choose from the settings of {recipe.name}: {', '.join(settings)}"
             )
         if isinstance(values, str) or not len(values):
             raise ValueError(f"to vary `{name}`, give a list of its values, not {values!r}")
-    if isinstance(losses, str):
-        raise TypeError(f"`losses` must be a list, such as [{losses!r}].")
+    if isinstance(losses, str) or any(map(callable, losses)):
+        raise TypeError("`losses` must be a list of names or pairs, such as ['hinge', pair].")
     checked = options_of(type(recipe))["loss"].checked
     if isinstance(losses, Mapping):
         named = [(name, _renamed(checked(loss), name)) for name, loss in losses.items()]
@@ -168,23 +172,35 @@ def _planned(runs: list[_Run], scoring: dict[str, Any]) -> list[_Run]:
         for other in (x for x in alike if x.varied == run.varied):
             if not is_stored[run.logdir]:
                 _check_alike(_settings.as_json(recipe), _settings.as_json(other.recipe), run.logdir)
-        if is_stored[run.logdir]:  # `train` would let the learning rate change.
-            rate = {"learning_rate": _settings.read(run.logdir).get("learning_rate")}
-            _check_alike(rate, _settings.as_json(recipe), run.logdir)
+        if is_stored[run.logdir]:
+            _check_resumable(recipe, run.logdir)
         planned[run.logdir] = run._replace(recipe=recipe)
     return [planned[run.logdir] for run in runs]
 
 
+def _check_resumable(recipe: BaseRecipe, logdir: Path) -> None:
+    """Refuses what `train` allows on a resume, but would make this run unlike a new one."""
+    from gantrain._store.folder import RunFolder  # It imports TensorFlow.
+
+    stored, now = _settings.read(logdir), _settings.as_json(recipe)
+    _check_alike({"learning_rate": stored.get("learning_rate")}, now, logdir)
+    if has_changed(stored.get("recipe_code"), now["recipe_code"]):
+        raise ValueError(
+            f"the code of {recipe.name} has changed since {logdir} was trained with it; undo the "
+            "change, or use a new `logdir`"
+        )
+    step = RunFolder(logdir).read()[0] if (logdir / "checkpoint").exists() else 0
+    for name, spent in ("steps", step), ("seconds", stored["seconds"] or 0):
+        if now[name] is not None and spent > now[name]:
+            raise ValueError(
+                f"{logdir} was trained for {spent} {name}, which is more than {now[name]}; give at "
+                f"least as many `{name}`, or a new `logdir`"
+            )
+
+
 def _check_alike(first: dict[str, Any], second: dict[str, Any], logdir: Path) -> None:
-    free = {
-        "seed",
-        "loss",
-        "loss_code",
-        "data",
-        "checkpoint_steps",
-        "keep_checkpoints",
-        "score_steps",
-    }
+    free = {"seed", "loss", "loss_code", "recipe_code", "data"}
+    free |= {"checkpoint_steps", "keep_checkpoints", "score_steps"}
     if names := [name for name in first if name not in free and first[name] != second.get(name)]:
         raise ValueError(
             f"{logdir} would differ in `{'data' if 'fingerprint' in names else names[0]}` from the "

@@ -13,16 +13,23 @@ from gantrain._base.files import read_versioned, write_versioned
 from gantrain._store.migrations import upgrade_settings
 from gantrain._store.remote import local
 from gantrain.data._named import is_named
-from gantrain.recipes._loss_pairs import LossPair, has_changed, name_of
+from gantrain.recipes._code import digest_of, has_changed
+from gantrain.recipes._loss_pairs import LossPair, name_of
 from gantrain.recipes._recipe import OF_THE_DATA, BaseRecipe
 
 # The fingerprint guards the data.
 _MAY_CHANGE = (
     *("data", "steps", "seconds", "checkpoint_steps", "score_steps", "deterministic"),
     *("keep_checkpoints", "keeps_best", "learning_rate", "recipe_file", "loss_code"),
+    "recipe_code",
 )
 # What `settings.json` has beside the recipe's fields.
-_RECORDS = "recipe", "recipe_file", "task", "loss_code", "changes"
+_RECORDS = "recipe", "recipe_file", "recipe_code", "task", "loss_code", "changes"
+# What a user's recipe may change without a change to its training.
+_NOT_TRAINING = (
+    *("score", "quick_score", "sample", "hooks", "default_steps", "__init__", "_file"),
+    "load",  # The fingerprint guards what it returns.
+)
 AnyRecipe = TypeVar("AnyRecipe", bound=BaseRecipe)
 log = logging.getLogger("gantrain")
 _ARCHITECTURE = "size", "width", "preset", "layout", "clusters"  # A warm start shares these.
@@ -106,19 +113,24 @@ def read(logdir: Path) -> dict[str, Any]:
 
 
 def write(recipe: BaseRecipe, logdir: Path, step: int) -> None:
-    """Stores the settings of a session that starts at `step`, and notes a new learning rate."""
+    """Stores the settings of a session that starts at `step`, and notes what has changed."""
     fields, old = as_json(recipe), read(logdir) if (logdir / "settings.json").exists() else {}
     changes, before = old.get("changes", []), old.get("learning_rate")
     if before is not None and (now := fields.get("learning_rate", before)) != before:
         log.warning("`learning_rate` changes at step %d, from %s to %s", step, before, now)
         changes.append({"step": step, "setting": "learning_rate", "from": before, "to": now})
+    if has_changed(old.get("recipe_code"), fields["recipe_code"]):
+        log.warning("the code of %s changes at step %d", recipe.name, step)
+        changes.append({"step": step, "setting": "recipe_code"})
     fields["recipe_file"] = fields["recipe_file"] or old.get("recipe_file")
     write_versioned(logdir / "settings.json", fields | {"changes": changes})
 
 
 def as_json(recipe: BaseRecipe) -> dict[str, Any]:
     fields = {field.name: getattr(recipe, field.name) for field in dataclasses.fields(recipe)}
+    is_own = type(recipe) is not catalogue().get(recipe.name)
     fields |= {
+        "recipe_code": digest_of(type(recipe), [*fields, *_NOT_TRAINING]) if is_own else None,
         "data": recipe.data if isinstance(recipe.data, str) else None,  # Arrays are not stored.
         "loss": name_of(recipe.loss),
         "loss_code": recipe.loss.code if isinstance(recipe.loss, LossPair) else None,
@@ -225,7 +237,7 @@ def _check_own_loss(recipe: BaseRecipe, stored: dict[str, Any], logdir: Path) ->
             f"{logdir} was trained with a loss of your own, and a run stores no code; give `loss` "
             f"{stored['loss']} again"
         )
-    if has_changed(stored["loss_code"], recipe.loss):
+    if has_changed(stored["loss_code"], recipe.loss.code):
         raise ValueError(
             f"the code of `loss` {recipe.loss.name} has changed since {logdir} was trained with "
             "it; undo the change, or remove that folder, or use a new `logdir`"

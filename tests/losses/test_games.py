@@ -113,3 +113,38 @@ def test_a_late_loss_moves_nothing_before_its_step_and_is_not_diagnosed_until_th
     np.testing.assert_allclose(train("a", losses.starting_at, 1)[0], 0.1 * 3, rtol=1e-5)
     _, misled = train("b", lambda fn, _: lambda model: 0 * fn(model), 40)
     assert "discriminator" in {finding.player for finding in misled}
+
+
+@pytest.mark.parametrize("adam", [keras.optimizers.Adam, tf.compat.v1.train.AdamOptimizer])
+def test_adams_first_step_on_a_late_loss_is_as_long_as_its_rate(adam, tmp_path):
+    generator, critic = linear()
+    before = critic.get_weights()[0]
+    with tf.Graph().as_default():
+        model = gantrain.gan_model(generator, critic, tf.constant(REAL), tf.constant(NOISE))
+        pair = losses.wasserstein_generator_loss, losses.wasserstein_discriminator_loss
+        loss = gantrain.gan_loss(model, *(losses.starting_at(fn, 200) for fn in pair))
+        ops = gantrain.gan_train_ops(model, loss, adam(0.0), adam(0.01))
+        gantrain.gan_train(ops, tmp_path, hooks=[gantrain.hooks.StopAtStepHook(201)])
+    np.testing.assert_allclose(np.abs(critic.get_weights()[0] - before), 0.01, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("pair", "message"),
+    [
+        ((losses.relativistic_discriminator_loss, losses.relativistic_generator_loss), "first"),
+        ((losses.modified_generator_loss, losses.least_squares_generator_loss), "first"),
+        (
+            (
+                lambda model: losses.modified_discriminator_loss(model),
+                lambda model: losses.modified_generator_loss(model),
+            ),
+            "first",
+        ),
+        ((losses.modified_generator_loss, lambda real, fake: fake - real), "only the model"),
+    ],
+)
+def test_losses_in_the_wrong_place_are_refused(pair, message):
+    with tf.Graph().as_default():
+        model = gantrain.gan_model(*linear(), tf.constant(REAL), tf.constant(NOISE))
+        with pytest.raises((ValueError, TypeError), match=message):
+            gantrain.gan_loss(model, *pair)

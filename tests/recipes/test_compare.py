@@ -82,6 +82,7 @@ def test_a_grid_has_known_values_goes_on_past_a_divergence_and_resumes(tmp_path)
         ({"vary": {"rate": [1]}}, "cannot vary 'rate'.*learning_rate"),
         ({"vary": {"learning_rate": [1, -1]}}, "`learning_rate` needs a number"),
         ({"vary": {"learning_rate": [1, 1.0]}}, "would share"),
+        ({"losses": [(scaled, scaled)]}, "one function twice"),
         ({"losses": [pair(1), pair(2)]}, "name or list each once"),
     ],
 )

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import io
 import json
+import types
 from pathlib import Path
 
 import keras
@@ -183,3 +184,41 @@ def test_the_digest_follows_numbers_in_closures_partials_and_wrappers():
 
     assert codes() == codes()
     assert len(set(codes())) == len(codes())
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "class Settings: weight = NUMBER\ndef loss(model): return Settings.weight",
+        "settings = types.SimpleNamespace(weight=NUMBER)\ndef loss(model): return settings.weight",
+        "class Loss:\n weight = NUMBER\n def __call__(self, m): return self.weight\nloss = Loss()",
+        "class Loss:\n def __call__(self, m): return self.w\nloss = Loss()\nloss.w = NUMBER",
+        "weight = tf.constant(NUMBER)\ndef loss(model): return weight",
+        "weights = [1, NUMBER]\ndef loss(model): return weights[1]",
+        "log = []\ndef loss(model):\n log.append(1)\n return NUMBER",
+        "part = types.ModuleType('part')\npart.w = NUMBER\ndef loss(model): return part.w",
+        "class L(keras.Layer):\n def call(self, x): return x * NUMBER\nlayer = L()\n"
+        "def loss(model): return layer(tf.ones(1))",
+    ],
+)
+def test_the_digest_follows_a_number_wherever_it_is_kept_and_survives_a_call(source):
+    def code(number, calls=0):
+        scope = {"__name__": "mine", "types": types, "tf": tf, "keras": keras}
+        exec(source.replace("NUMBER", number), scope)
+        for _ in range(calls):
+            scope["loss"](None)
+        return checked_loss((losses.modified_generator_loss, scope["loss"])).code
+
+    assert code("1.0") == code("1.0", calls=1) != code("2.0")
+
+
+def test_an_edited_recipe_is_recorded_by_train_and_refused_by_compare(command):
+    compare = "compare --recipe mine.py:Tiny --data images.npy --logdir grid --losses hinge "
+    compare += "--seeds 1 --extractor raw --samples 10 --steps"
+    command(f"{compare} 2")
+    assert "trained for 2 steps, which is more than 1" in command(f"{compare} 1", 1)
+    Path("mine.py").write_text(f"{MINE}\n    def hooks(self, averaged, data):\n        return []")
+    command(f"{compare} 2")
+    Path("mine.py").write_text(MINE.replace("tf.tanh(x)", "tf.sin(x)"))
+    assert "the code of recipe+Tiny has changed" in command(f"{compare} 2", 1)
+    assert "changes at step 2" in command(f"{TRAIN} grid/hinge/seed_0 --steps 3")
