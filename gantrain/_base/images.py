@@ -21,6 +21,19 @@ def to_uint8(images: Any, value_range: tuple[float, float]) -> NDArray[np.uint8]
     return pixels
 
 
+def resized(pixels: NDArray[np.uint8], sides: Any, method: str = "BICUBIC") -> NDArray[np.uint8]:
+    """One image `[height, width, 1 or 3]` at another height and width, by a Pillow filter."""
+    picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+    return np.atleast_3d(np.asarray(picture.resize(tuple(sides)[::-1], Image.Resampling[method])))
+
+
+def with_channels(pixels: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:
+    """One image `[height, width, 1 or 3]` in grey, for 1, or in colour, for 3."""
+    if pixels.shape[2] > channels:
+        return np.atleast_3d(np.asarray(Image.fromarray(pixels).convert("L")))
+    return np.broadcast_to(pixels, (*pixels.shape[:2], channels))
+
+
 def tile(images: Any, rows: int, columns: int, library: Any = np) -> Any:
     """`[rows * columns, h, w, c]` as `[rows * h, columns * w, c]`, with NumPy or TensorFlow."""
     height, width, channels = images.shape[1:]

@@ -144,6 +144,9 @@ def load(
     folder = RunFolder(logdir)
     step, saved = folder.read(step)
     scopes = _scopes(folder, "generator")
+    averaged = [x for x in scopes if any(name.startswith(f"{Role.AVERAGE}{x}/") for name in saved)]
+    if scope is None and len(averaged) == 1:
+        scope = averaged[0]
     if scope not in scopes and (scope is not None or len(scopes) > 1):
         raise ValueError(f"`scope` must be one of this run's generators, {scopes}, not {scope!r}.")
     scope = scope or scopes[0]
@@ -159,7 +162,7 @@ def load(
             model = _rebuild(stored.get("config"))
         make_eager(model.variables)
         model(*keras.tree.map_structure(_example, inputs), training=False)  # Builds it.
-    if any(name.startswith(f"{Role.AVERAGE}{scope}/") for name in saved):
+    if scope in averaged:
         scope = Role.AVERAGE + scope
     _set_weights(*_weights_for(model, scope, folder, saved)[0])
     return Loaded(model, inputs, step)

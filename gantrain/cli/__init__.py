@@ -14,7 +14,7 @@ from gantrain.cli._check import check
 from gantrain.cli._console import say
 from gantrain.cli._data import cache, data
 from gantrain.cli._report import report
-from gantrain.cli._sample import export, project, sample
+from gantrain.cli._sample import apply, export, project, sample
 from gantrain.cli._score import evaluate, score
 from gantrain.cli._train import compare, train
 
@@ -25,6 +25,7 @@ _COMMANDS = {
         compare,
         sample,
         project,
+        apply,
         export,
         evaluate,
         score,

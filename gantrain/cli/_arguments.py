@@ -237,6 +237,11 @@ def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
     add("--steps", **_number(0, 1_000_000), default=300, help="default: 300")
     add("--out", **out("FILE.png", False), help="default: projection.png in the run folder")
 
+    add = command("apply", "Translate pictures with a run's generator.", of_run=True).add_argument
+    add("input", type=_path, metavar="INPUT", help="a picture, or a folder or zip of them")
+    add("--out", **out("FOLDER|FILE"), help="where the results go, under the same names")
+    add("--value-range", **value_range | {"help": "of the generator, if no recipe trained it"})
+
     evaluate = command("evaluate", "Score a run's generator against its data.", of_run=True)
     _add_scoring(evaluate)
     evaluate.add_argument(

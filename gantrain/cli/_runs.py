@@ -18,6 +18,7 @@ from gantrain._base.images import is_images
 from gantrain._base.outputs import mark, output
 from gantrain.cli._console import start_tensorflow
 from gantrain.cli._own_code import own_loss
+from gantrain.data._domains import has_two_domains
 from gantrain.data._named import is_named
 from gantrain.recipes import _settings
 from gantrain.recipes._images import Recipe
@@ -25,7 +26,8 @@ from gantrain.recipes._recipe import BaseRecipe, options_of
 from gantrain.recipes._settings import source_run
 
 _FOR_COLOUR, _FOR_THE_REST = "projected", "dcgan"
-DEFAULT_RECIPE = f"{_FOR_COLOUR} for colour images, else {_FOR_THE_REST}"
+DEFAULT_RECIPE = f"unpaired for trainA/ and trainB/, {_FOR_COLOUR} for colour, else {_FOR_THE_REST}"
+TRANSLATES = "the generator in {} turns pictures into pictures; give it some with `gantrain apply`"
 _FROM_KERAS = "mnist-full", "fashion-mnist"  # Grey images, which Keras may have to download.
 _GREY = "mnist", *_FROM_KERAS
 
@@ -77,6 +79,8 @@ def with_settings(recipe: Any, given: dict[str, Any]) -> Any:
 
 def _by_default(given: dict[str, Any], names: set[str], logdir: Path) -> Any:
     """The recipe for colour, where the settings of these `names` and the images allow it."""
+    if "data" in given and not is_named(given["data"]) and has_two_domains(given["data"]):
+        return _settings.get("unpaired")()
     first, second = _settings.get(_FOR_COLOUR)(), _settings.get(_FOR_THE_REST)()
     if not names <= options_of(type(first)).keys() or given.get("data", "mnist") in _GREY:
         return second
@@ -133,9 +137,13 @@ def settings_of(logdir: Path) -> Recipe | None:
     return _settings.stored_basics(logdir) if (logdir / "settings.json").exists() else None
 
 
+def task_of(logdir: Path) -> str | None:
+    return _settings.read(logdir)["task"] if (logdir / "settings.json").exists() else None
+
+
 def own_task(args: Namespace) -> tuple[Any, Any, Any, int] | None:
-    """For a run of a recipe without images: the recipe, its data, its generator and the step."""
-    if not (args.logdir / "settings.json").exists() or settings_of(args.logdir):
+    """For a task other than noise to images: the recipe, its data, its generator and the step."""
+    if task_of(args.logdir) in (None, "images"):
         return None
     recipe = _settings.stored(args.logdir, args.own_recipe)
     from gantrain._store.export import load
@@ -170,6 +178,8 @@ def load_generator(args: Namespace) -> tuple[Any, int]:
 def image_generator(args: Namespace, conditional: bool) -> Any:
     generator, _ = load_generator(args)
     inputs = getattr(generator, "inputs", None) or ()
+    if inputs and is_images(inputs[0].shape) and inputs[0].shape[1] != 1:
+        raise ValueError(TRANSLATES.format(args.logdir))
     if len(inputs) != 1 + conditional or not is_images(generator.outputs[0].shape):
         raise ValueError(
             f"the generator in {args.logdir} does not turn noise into images; use `export`"

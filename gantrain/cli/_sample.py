@@ -1,4 +1,4 @@
-"""`gantrain sample`, `gantrain project` and `gantrain export`"""
+"""`gantrain sample`, `gantrain project`, `gantrain apply` and `gantrain export`"""
 
 import itertools
 import math
@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 import gantrain
-from gantrain._base.images import grid, png, to_uint8
+from gantrain._base.images import grid, png, to_uint8, with_channels
 from gantrain._base.outputs import check_output, is_own, mark, output, output_folder, outputs
 from gantrain.cli._console import plain, say, show, start_tensorflow
 from gantrain.cli._runs import (
+    TRANSLATES,
     check_outside,
     class_number,
     image_generator,
@@ -25,6 +25,7 @@ from gantrain.cli._runs import (
     own_task,
     require_run,
     settings_of,
+    task_of,
     write_array,
 )
 from gantrain.data._folders import is_deep, read_picture
@@ -65,6 +66,8 @@ def value_range(args: Namespace, settings: Recipe | None, generator: Any) -> tup
 
 def sample(args: Namespace) -> None:
     require_run(args.logdir)
+    if task_of(args.logdir) == "translation":
+        raise ValueError(TRANSLATES.format(args.logdir))
     if task := own_task(args):
         _write_own_samples(args, *task[:3])
         return
@@ -239,8 +242,15 @@ def _read(path: Path, shape: Any, options: dict[str, Any]) -> NDArray[np.uint8]:
         # Here `--value-range` is the generator's, and there is no `--bands`.
         way_on = "; save it as an 8-bit grey or RGB picture"
         raise ValueError(re.sub(r"; set `(value_range|bands)`.*", way_on, str(error))) from error
-    coloured = Image.fromarray(np.broadcast_to(pixels, (*shape[:2], 3)))
-    return np.asarray(coloured.convert("L" if shape[2] == 1 else "RGB")).reshape(shape)
+    return with_channels(pixels, shape[2])
+
+
+def apply(args: Namespace) -> None:
+    require_run(args.logdir)
+    start_tensorflow()
+    options = {"step": args.step, "value_range": args.value_range, "progress": True}
+    count = len(gantrain.recipes.apply(args.logdir, args.input, args.out, **options))
+    show(plain(f"Wrote {count:,} picture{'s' * (count != 1)} to {args.out}"))
 
 
 def export(args: Namespace) -> None:

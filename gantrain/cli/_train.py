@@ -15,7 +15,6 @@ from gantrain.cli._own_code import own_loss
 from gantrain.cli._runs import given_settings, recipe_for, with_settings
 from gantrain.cli._score import scoring_options
 from gantrain.recipes import _settings
-from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._recipe import options_of
 
 
@@ -29,7 +28,7 @@ def train(args: Namespace) -> None:
 
     place, names = args.url or args.logdir, _machine.device_names()
     each = f", each with a batch of {recipe.batch_size}" if len(names) > 1 else ""
-    on_data, *notes = _described(recipe, data) if isinstance(recipe, recipes.Recipe) else [""]
+    on_data, *notes = _described(recipe, data)
     for line in (
         f"training {place} with {recipe.name}{on_data}, using {', '.join(names)}{each}",
         *notes,
@@ -40,7 +39,15 @@ def train(args: Namespace) -> None:
     show(plain(f"Step {step}.{picture}"))
 
 
-def _described(recipe: Any, dataset: Dataset) -> list[str]:
+def _described(recipe: Any, dataset: Any) -> list[str]:
+    if isinstance(recipe, recipes.Translation):
+        inputs, targets, tests = (len(side.names) for side in dataset[:3])
+        counts = f"{inputs:,} inputs and {targets:,} targets"
+        counts = counts if recipe.layout == "unpaired" else f"{inputs:,} pairs"
+        size = "x".join(map(str, recipe.size))
+        return [f" on {counts} of {size}, with {tests:,} more to test"]
+    if not isinstance(recipe, recipes.Recipe):
+        return [""]
     shape = "x".join(map(str, dataset.images.shape[1:]))
     aside = f", with {recipe.held_out:,} more held out" if recipe.held_out else ""
     lines = [f" on {len(dataset.rows):,} images of {shape}{aside}"]
@@ -50,8 +57,8 @@ def _described(recipe: Any, dataset: Dataset) -> list[str]:
             "does not copy them; a new run with --distortion 0 trains on them as they are"
         )
     if recipe.conditional and dataset.labels is not None:
-        counts = np.bincount(dataset.labels[dataset.rows], minlength=len(recipe.classes))
-        classes = (f"{name} ({n:,})" for name, n in zip(recipe.classes, counts, strict=True))
+        numbers = np.bincount(dataset.labels[dataset.rows], minlength=len(recipe.classes))
+        classes = (f"{name} ({n:,})" for name, n in zip(recipe.classes, numbers, strict=True))
         lines.append(f"classes: {', '.join(classes)}")
     return lines
 

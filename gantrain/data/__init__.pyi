@@ -1,3 +1,6 @@
+from ._domains import Domains as Domains
+from ._domains import Pictures as Pictures
+from ._domains import load_domains as load_domains
 from ._image_set import ImageSet as ImageSet
 from ._inputs import batches as batches
 from ._inputs import from_dataset as from_dataset

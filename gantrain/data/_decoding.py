@@ -28,6 +28,7 @@ class Frame(NamedTuple):
     pixels: int  # How many are decoded.
     is_8_bit: bool
     decode: Callable[[], Decoded]
+    sides: tuple[int, int]  # The height and width of the whole picture, once it is upright.
 
 
 @contextmanager
@@ -77,13 +78,19 @@ def _pillow_frames(image: Any, file: IO[bytes], options: Options) -> Iterator[Fr
         raise RefusalError(
             "its colour has over 8 bits, which load only from TIFF or PNG; convert it"
         )
+    sides = _upright(image.height, image.width, _orientation(image))
     if options.size and image.format in ("JPEG", "MPO"):
         # JPEG can skip detail as it decodes. Four times the size leaves plenty to filter.
         image.draft(None, (4 * max(options.size),) * 2)
     decode = partial(_decode_16_bit_png, image, file) if is_deep_png else None
     is_8_bit = not is_deep_png and image.mode[0] not in "IF"
     for index in range(count):
-        yield Frame(image.height * image.width, is_8_bit, decode or partial(_decode, image, index))
+        read = decode or partial(_decode, image, index)
+        yield Frame(image.height * image.width, is_8_bit, read, sides)
+
+
+def _upright(height: int, width: int, orientation: Any) -> tuple[int, int]:
+    return (width, height) if orientation in (5, 6, 7, 8) else (height, width)
 
 
 def _would_lose_depth(image: Any, file: IO[bytes]) -> bool:
@@ -139,11 +146,16 @@ def _tiff_frames(file: IO[bytes], options: Options) -> Iterator[Frame]:
         if page.dtype is None or page.dtype.kind not in "buif" or depth > 1:
             raise ValueError("its pages are volumes, or their samples are not real numbers")
         check_image_size(height, width, page.nbytes)
+        sides = _upright(height, width, page.tags.valueof("Orientation"))
         # tifffile gives stored values, and Pillow the colours of a palette, CMYK, YCbCr or Lab.
         if page.photometric > tifffile.PHOTOMETRIC.RGB or np.max(page.bitspersample) < 8:
-            yield Frame(height * width, True, partial(_decode_tiff_colours, file, page.index))
+            yield Frame(
+                height * width, True, partial(_decode_tiff_colours, file, page.index), sides
+            )
         else:
-            yield Frame(page.size, page.dtype == np.uint8, partial(_decode_tiff_values, page))
+            yield Frame(
+                page.size, page.dtype == np.uint8, partial(_decode_tiff_values, page), sides
+            )
 
 
 def _pages_as_bands(tiff: Any, options: Options) -> Frame | None:
@@ -165,7 +177,7 @@ def _pages_as_bands(tiff: Any, options: Options) -> Frame | None:
     def decode() -> Decoded:
         return Decoded(np.moveaxis(array.asarray(maxworkers=1), axis, 2), may_have_alpha=False)
 
-    return Frame(array.size, array.dtype == np.uint8, decode)
+    return Frame(array.size, array.dtype == np.uint8, decode, (height, width))
 
 
 def _decode_tiff_colours(file: IO[bytes], index: int) -> Decoded:

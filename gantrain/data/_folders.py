@@ -36,24 +36,15 @@ class Picture(NamedTuple):
     frames: int  # How many are loaded.
     is_large: bool  # If so, it is decoded alone.
     is_8_bit: bool
+    sides: tuple[int, int]
 
 
 def from_files(source: str, files: list[File], options: Options) -> Loaded:
     """Returns the images among `files`, a folder's or a zip's. `source` is the cache's key."""
-    pictures, skipped = {}, {}
-    with pillow_settings():
-        for file in files:
-            try:
-                pictures[file.name] = _inspect(file, options)
-            except Exception as error:
-                skipped[file.name] = _why_skipped(error, file, options)
-        train, held_out, unused = find_split(list(pictures), list(skipped), options)
-        _require_images(train, skipped)
-        used = [pictures[name] for name in train + held_out]
-        content = digest([(each.file.name, each.checksum) for each in used])
-        write = partial(_write, used, options)
-        images, notes = cached(source, content, options, write)
-
+    pictures, skipped = inspected(files, options)
+    train, held_out, unused = find_split(list(pictures), list(skipped), options)
+    _require_images(train, skipped)
+    images, notes = decoded(source, [pictures[name] for name in train + held_out], options)
     skipped |= notes["failed"]
     train, held_out = ([x for x in part if x not in skipped] for part in (train, held_out))
     _require_images(train, skipped)
@@ -73,17 +64,36 @@ def from_files(source: str, files: list[File], options: Options) -> Loaded:
     return _image_set.identified(data, ids)._replace(deep_scale=notes["scale"])
 
 
-def read_picture(path: Path, size: tuple[int, int], **keywords: Any) -> Pixels:
-    """Returns the first frame of one file, as `load` would with `value_range` and `bands`."""
-    options, out = Options(size, Path(), frames="first", **keywords), io.BytesIO()
+def inspected(files: list[File], options: Options) -> tuple[dict[str, Picture], dict[str, str]]:
+    """By name, the files that are pictures, and why each of the others is skipped."""
+    pictures, skipped = {}, {}
+    with pillow_settings():
+        for file in files:
+            try:
+                pictures[file.name] = _inspect(file, options)
+            except Exception as error:
+                skipped[file.name] = _why_skipped(error, file, options)
+    return pictures, skipped
+
+
+def decoded(source: str, pictures: list[Picture], options: Options) -> tuple[Pixels, Notes]:
+    """The images in the cache, without those that the notes list as `"failed"`."""
+    content = digest([(each.file.name, each.checksum) for each in pictures])
+    with pillow_settings():
+        return cached(source, content, options, partial(_write, pictures, options))
+
+
+def read_picture(file: Path | File, size: tuple[int, int] | None, **keywords: Any) -> Pixels:
+    """Returns one file, as `load` would with `value_range`, `bands` and `frames`."""
+    options, out = Options(size, Path(), **{"frames": "first", **keywords}), io.BytesIO()
+    file = file if isinstance(file, File) else File(str(file), partial(open_file, file))
     with pillow_settings():
         try:
-            picture = _inspect(File(path.name, partial(open_file, path)), options)
-            if failed := _write([picture], options, out)["failed"]:
-                raise ValueError(failed[path.name])
+            if failed := (notes := _write([_inspect(file, options)], options, out))["failed"]:
+                raise ValueError(failed[file.name])
         except Exception as error:  # Decoders raise all kinds on a damaged file.
-            raise ValueError(f"cannot read the picture {path}: {reason(error)}") from error
-    return np.frombuffer(out.getvalue(), np.uint8).reshape(*size, -1)
+            raise ValueError(f"cannot read the picture {file.name}: {reason(error)}") from error
+    return np.frombuffer(out.getbuffer(), np.uint8).reshape(notes["shape"][1:])
 
 
 def is_deep(path: Path) -> bool:
@@ -116,7 +126,7 @@ def _inspect(file: File, options: Options) -> Picture:
         checksum = hashlib.file_digest(stream, "sha256").digest()
     pixels = sum(max(frame.pixels, math.prod(options.size or ())) for frame in found)
     is_8_bit = all(frame.is_8_bit for frame in found)
-    return Picture(file, checksum, len(found), pixels > _LARGE_PIXELS, is_8_bit)
+    return Picture(file, checksum, len(found), pixels > _LARGE_PIXELS, is_8_bit, found[0].sides)
 
 
 def _why_skipped(error: Exception, file: File, options: Options) -> str:

@@ -89,6 +89,7 @@ class Options(NamedTuple):
     frames: str | None = None
     labels_from: str | None = None
     ignore_splits: bool = False
+    half: int | None = None  # 0 for the left half of each picture, and 1 for the right.
     # These two serve `_store/migrations.py` alone.
     lenient: bool = False  # Whether to guess, as the releases did, where `load` refuses.
     leave_out: Callable[[list[str]], set[str]] | None = None  # Replaces `own_outputs`.

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO, NamedTuple
-from zipfile import ZipFile, ZipInfo
+from zipfile import ZipFile, ZipInfo, is_zipfile
 
 from gantrain._base.cache import is_entry
 from gantrain.data._image_set import MAX_BYTES, Options, reason
@@ -51,6 +51,18 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 class File(NamedTuple):
     name: str  # With "/" between folders.
     open: Opener  # It raises if the file is not worth reading.
+
+
+@contextmanager
+def listed(path: Path, options: Options) -> Iterator[list[File]]:
+    """The files of a folder, or of a zip, which stays open meanwhile."""
+    if path.is_dir():
+        yield list_folder(path, options)
+    elif is_zipfile(path):
+        with ZipFile(path) as archive:
+            yield list_zip(archive, options)
+    else:
+        raise ValueError(f"{path} {'is no folder or whole zip' if path.exists() else 'is missing'}")
 
 
 def list_folder(folder: Path, options: Options) -> list[File]:

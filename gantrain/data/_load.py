@@ -74,7 +74,7 @@ def load(
 
 def load_source(source: str | os.PathLike[str], **keywords: Any) -> Loaded:
     """As `load`, with the identities of the images. It takes any field of `Options`."""
-    options = _checked_options(**keywords)
+    options = checked_options(**keywords)
     path = Path(source).expanduser()
     if not (is_named(source) or (source and (path.is_file() or path.is_dir()))):
         raise FileNotFoundError(
@@ -113,7 +113,7 @@ def _from_path(path: Path, options: Options) -> Loaded:
         return from_files(name, list_zip(archive, options), options)
 
 
-def _checked_options(
+def checked_options(
     size: Any = None,
     cache_dir: Any = None,
     value_range: Any = None,

@@ -127,6 +127,9 @@ def render(decode: Callable[[], Decoded], scale: Range, options: Options) -> Pix
     image.info = {}  # The file's own EXIF data may be damaged, or have been applied already.
     image.getexif()[ExifTags.Base.Orientation] = orientation
     ImageOps.exif_transpose(image, in_place=True)
+    if options.half is not None:
+        left = options.half * (image.width - image.width // 2)
+        image = image.crop((left, 0, left + image.width // 2, image.height))
     if options.size:
         image = ImageOps.fit(image, options.size[::-1], Image.Resampling.LANCZOS)
     return np.atleast_3d(np.asarray(image.getchannel(0) if _is_grey(image) else image))

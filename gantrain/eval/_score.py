@@ -40,6 +40,7 @@ class Scores(dict[str, float]):
         class_shares: The share of the samples in each class, if the class metrics were computed.
         at_held_out_count: Where there are fewer held-out examples than samples, the metrics for
             just as many samples. These are the ones to compare with `held_out`. Otherwise empty.
+        untouched: For a translation, the same metrics for its inputs as they are. Otherwise empty.
     """
 
     def __init__(
@@ -55,12 +56,13 @@ class Scores(dict[str, float]):
         self.held_out = {name: float(value) for name, value in (held_out or {}).items()}
         self.class_shares = class_shares
         self.at_held_out_count = at_held_out_count or {}
+        self.untouched: dict[str, float] = {}
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(str(self))}</pre>"
 
     def __str__(self) -> str:
-        columns = {"samples": self, "held out": self.held_out}
+        columns = {"samples": self, "untouched": self.untouched, "held out": self.held_out}
         if self.at_held_out_count:
             count = self.protocol["num_held_out_scored"]
             columns = {
@@ -71,7 +73,7 @@ class Scores(dict[str, float]):
         width = max(map(len, self), default=0)
         lines = [" " * width + "".join(f"{title:>15}" for title in columns if columns[title])]
         for name in self:
-            cells = (f"{column[name]:15.4g}" for column in columns.values() if name in column)
+            cells = (f"{x[name]:15.4g}" if name in x else " " * 15 for x in columns.values() if x)
             lines.append(f"{name:{width}}{''.join(cells)}")
         lines.append(", ".join(f"{key}={value}" for key, value in self.protocol.items()))
         return "\n".join(line.rstrip() for line in lines)

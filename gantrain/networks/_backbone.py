@@ -43,6 +43,7 @@ def backbone(
     name_or_folder: str | os.PathLike[str] = hub.RESNET_18,
     *,
     stages: int = 4,
+    stored: bool = False,
     dtype: str | None = None,
 ) -> keras.Model:
     """Returns a frozen, pretrained ResNet, from images to a list of feature maps.
@@ -56,6 +57,8 @@ def backbone(
             downloaded once from the Hugging Face hub at a pinned revision; or a folder with the
             config.json and model.safetensors of a plain timm ResNet.
         stages: How many to keep, from 0 to 4.
+        stored: Whether checkpoints hold a copy after all. A generator needs that to be loaded or
+            exported from its run folder alone.
         dtype: A Keras policy, such as `"mixed_bfloat16"`.
     """
     check_count("stages", stages, minimum=0)
@@ -80,7 +83,7 @@ def backbone(
         raise ValueError(
             f"{failure}: its config.json needs the three colours' mean and std, in pretrained_cfg."
         ) from error
-    return _resnet(weights, mean, spread, plan, dtype)
+    return _resnet(weights, mean, spread, plan, stored=stored, dtype=dtype)
 
 
 def _stage(stage: int, depth: int, count: int) -> list[_Block]:
@@ -121,14 +124,16 @@ def _checked(weights: dict[str, Any], plan: list[list[_Block]], failure: str) ->
 
 
 def _resnet(
-    weights: dict[str, Any], mean: Any, spread: Any, plan: list[list[_Block]], dtype: str | None
+    weights: dict[str, Any], mean: Any, spread: Any, plan: list[list[_Block]], **options: Any
 ) -> keras.Model:
+    dtype = options["dtype"]
+
     def convolve(x: Any, convs: list[_Conv]) -> Any:
         """Convolutions, each with the batch norm that follows it folded in."""
         for name, norm, _, stride, relu in convs:
             scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
             kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0) * scale
-            layer = PretrainedConv(kernel.shape, stride, relu, dtype=dtype, name=name)
+            layer = PretrainedConv(kernel.shape, stride, relu, name=name, **options)
             layer.set_weights(
                 [kernel, weights[f"{norm}.bias"] - scale * weights[f"{norm}.running_mean"]]
             )
@@ -153,13 +158,16 @@ def _resnet(
 class PretrainedConv(keras.Layer):
     """A convolution that never changes. It pads both sides alike, as PyTorch does."""
 
-    def __init__(self, shape: Any, stride: int, relu: bool, **kwargs: Any) -> None:
+    def __init__(
+        self, shape: Any, stride: int, relu: bool, stored: bool = False, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.shape, self.stride, self.relu = tuple(shape), stride, relu
+        self.shape, self.stride, self.relu, self.stored = tuple(shape), stride, relu, stored
         self.kernel = self.add_weight(self.shape, "zeros", trainable=False, name="kernel")
         self.bias = self.add_weight(self.shape[-1:], "zeros", trainable=False, name="bias")
-        mark_pretrained(self.kernel)
-        mark_pretrained(self.bias)
+        if not stored:
+            mark_pretrained(self.kernel)
+            mark_pretrained(self.bias)
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         if self.stride > 1 and (edge := self.shape[0] // 2):
@@ -174,4 +182,4 @@ class PretrainedConv(keras.Layer):
 
     def get_config(self) -> dict[str, Any]:
         settings = {"shape": self.shape, "stride": self.stride, "relu": self.relu}
-        return {**super().get_config(), **settings}
+        return {**super().get_config(), **settings, "stored": self.stored}

@@ -33,15 +33,31 @@ class DoublingConv(keras.Layer):
         taps = tf.reshape(tf.transpose(self.kernel, [0, 1, 3, 2]), [9, -1])
         kernel = tf.cast(np.kron(_SPREAD, _SPREAD), x.dtype) @ taps
         kernel = tf.reshape(kernel, [4, 4, self.filters, x.shape[-1]])
-        shape = [tf.shape(x)[0], *self.compute_output_shape(x.shape)[1:]]
+        sides = (2 * (x.shape[axis] or tf.shape(x)[axis]) for axis in (1, 2))
+        shape = [tf.shape(x)[0], *sides, self.filters]
         x = tf.nn.conv2d_transpose(x, kernel, shape, 2)
         return tf.nn.bias_add(x, self.bias) if self.use_bias else x
 
     def compute_output_shape(self, shape: Any) -> Any:
-        return shape[0], 2 * shape[1], 2 * shape[2], self.filters
+        return shape[0], *(side and 2 * side for side in shape[1:3]), self.filters
 
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "filters": self.filters, "use_bias": self.use_bias}
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class CropLike(keras.Layer):
+    """Crops the first of two maps to the second's size, which halving and doubling may exceed."""
+
+    def call(self, maps: Any) -> tf.Tensor:
+        x, like = maps
+        if None not in x.shape[1:3] and x.shape[1:3] == like.shape[1:3]:
+            return x
+        height, width = (like.shape[axis] or tf.shape(like)[axis] for axis in (1, 2))
+        return x[:, :height, :width]
+
+    def compute_output_shape(self, shapes: Any) -> Any:
+        return *shapes[1][:3], shapes[0][3]
 
 
 @keras.saving.register_keras_serializable("gantrain")

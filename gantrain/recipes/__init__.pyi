@@ -1,3 +1,5 @@
+from ._applying import apply as apply
+from ._applying import translate as translate
 from ._compare import compare as compare
 from ._comparison import Comparison as Comparison
 from ._dcgan_1 import DCGAN1 as DCGAN1
@@ -5,6 +7,11 @@ from ._dcgan_2 import DCGAN2 as DCGAN2
 from ._images import Recipe as Recipe
 from ._images import samples as samples
 from ._options import option as option
+from ._paired_1 import Paired1 as Paired1
+from ._paired_1 import Unpaired1 as Unpaired1
+from ._paired_1 import Upscale1 as Upscale1
+from ._pix2pix_1 import CycleGAN1 as CycleGAN1
+from ._pix2pix_1 import Pix2Pix1 as Pix2Pix1
 from ._projected_1 import Projected1 as Projected1
 from ._r3gan_1 import R3GAN1 as R3GAN1
 from ._recipe import BaseRecipe as BaseRecipe
@@ -14,3 +21,4 @@ from ._sngan_1 import SNGAN1 as SNGAN1
 from ._sngan_1 import BigGAN1 as BigGAN1
 from ._stylegan2_ada_1 import StyleGAN2ADA1 as StyleGAN2ADA1
 from ._training import train as train
+from ._translation import Translation as Translation

@@ -23,12 +23,14 @@ from gantrain.recipes._dataset import log
 from gantrain.recipes._images import Recipe
 from gantrain.recipes._loss_pairs import LossPair, name_of
 from gantrain.recipes._recipe import BaseRecipe, options_of
+from gantrain.recipes._translation import Translation
+from gantrain.recipes._translation_scores import check_test_inputs
 
 _KIND = "comparison"
-_SHOWN, _CURVE_POINTS = 36, 10
+_CURVE_POINTS = 10
 _FILES = ".md", ".json", ".csv", ".tex", "_curves.png", "_curves.pdf"
 # Varying one of these changes the data, or which of it is held out.
-_OF_THE_DATA = {*_dataset.FOUND, *READING_OPTIONS, "mirror", "warm_start"}
+_OF_THE_DATA = {*_dataset.FOUND, *READING_OPTIONS, "mirror", "warm_start", "reverse"}
 
 
 class _Run(NamedTuple):
@@ -65,7 +67,7 @@ def compare(
         raise ValueError(f"{type(recipe).__name__} needs a method `score`, for the table's columns")
     if is_url(logdir):
         raise ValueError(f"compare needs a local `logdir`, not {logdir}")
-    folder, has_images = Path(logdir).expanduser(), isinstance(recipe, Recipe)
+    folder, has_images = Path(logdir).expanduser(), hasattr(recipe, "_picture")
     paths = [folder / f"compare{ending}" for ending in (*_FILES, *[".png"] * has_images)]
     for path in *paths, (record := folder / "compare.sha256"):
         check_output(path, _KIND, record)
@@ -82,16 +84,16 @@ def compare(
             if not tag.startswith(_charts.OF_TRAINING):
                 curves.setdefault(tag, {}).setdefault(run.name, []).append(curve)
         if has_images and generator and run.name not in pictures:
-            pictures[run.name] = grid(_scoring.fixed_samples(generator, _SHOWN, data.labels))
+            pictures[run.name] = planned._picture(generator, data)
 
     settings = {run.name: {"loss": name_of(run.recipe.loss), **run.varied} for run in runs}
     table = Comparison(results, settings)
     texts = f"{table}\n", f"{json.dumps(results, indent=1)}\n", table.to_csv(), table.to_latex()
     contents = [text.encode() for text in texts] + _charts.draw(curves, ["png", "pdf"], mark(_KIND))
-    if has_images:
-        pictures["real"] = grid(data.images[data.some(_SHOWN)])
-        contents.append(png(_side_by_side(pictures), mark(_KIND)))
-    with outputs(paths, _KIND, record) as files:
+    if isinstance(recipe, Recipe):
+        pictures["real"] = grid(data.images[data.some(_scoring.SHOWN)])
+    contents += [png(_side_by_side(pictures), mark(_KIND))] if pictures else []
+    with outputs(paths[: len(contents)], _KIND, record) as files:
         for file, content in zip(files, contents, strict=True):
             file.write_bytes(content)
     return table
@@ -119,7 +121,7 @@ def _grid(
         listed = list(map(checked, losses)) or [recipe.loss]
         named = [(name_of(loss) or "default", loss) for loss in listed]
     if recipe.score_steps == type(recipe).score_steps:
-        often = max((recipe.steps or recipe.default_steps) // _CURVE_POINTS, 1)
+        often = max((recipe.steps or recipe.default_steps or 10**9) // _CURVE_POINTS, 1)
         recipe = dataclasses.replace(recipe, score_steps=min(often, recipe.score_steps))
     runs = []
     for seed in range(recipe.seed, recipe.seed + seeds):
@@ -169,6 +171,8 @@ def _planned(runs: list[_Run], scoring: dict[str, Any]) -> list[_Run]:
         data, recipe = recipe._prepare(run.logdir)
         if isinstance(recipe, Recipe) and not alike:
             _scoring.check_extractor(data, scoring.get("extractor"))
+        if isinstance(recipe, Translation):
+            check_test_inputs(data)
         for other in (x for x in alike if x.varied == run.varied):
             if not is_stored[run.logdir]:
                 _check_alike(_settings.as_json(recipe), _settings.as_json(other.recipe), run.logdir)
@@ -227,11 +231,11 @@ def _trained(run: _Run, data: Any, scoring: dict[str, Any]) -> tuple[dict[str, A
 
 
 def _side_by_side(pictures: dict[str, Image.Image]) -> Image.Image:
-    """In rows of up to five, each under its name."""
+    """In rows, each under its name."""
     width, height = (max(sides) for sides in zip(*(p.size for p in pictures.values()), strict=True))
     names = {name: name.replace(", ", "\n") for name in pictures}
     above = 4 + 13 * max(text.count("\n") + 1 for text in names.values())
-    width, columns = max(width, 150) + 8, min(len(pictures), 5)
+    width, columns = max(width, 150) + 8, min(len(pictures), max(1500 // width, 1))
     rows = -(-len(pictures) // columns)
     sheet = Image.new("RGB", (width * columns - 8, (height + above) * rows), "white")
     for index, (name, picture) in enumerate(pictures.items()):

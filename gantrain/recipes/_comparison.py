@@ -60,9 +60,10 @@ class Comparison:
         if scored and scored[0]["at_held_out_count"]:
             count = self._protocol["num_held_out_scored"]
             self.rows += self._rows("at_held_out_count", f", {count} samples")
-        if scored and scored[0]["held_out"]:
-            cells = {name: Cell(value) for name, value in scored[0]["held_out"].items()}
-            self.rows.append(Row("held-out real data", {}, "", cells))
+        for part, title in ("untouched", "untouched inputs"), ("held_out", "held-out real data"):
+            if scored and scored[0].get(part):
+                cells = {name: Cell(value) for name, value in scored[0][part].items()}
+                self.rows.append(Row(title, {}, "", cells))
 
     def _rows(self, part: str, suffix: str) -> list[Row]:
         rows, baseline = [], None

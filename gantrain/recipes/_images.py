@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 
 import gantrain
 from gantrain._base.images import grid, png
@@ -27,7 +28,7 @@ class Recipe(BaseRecipe):
     one image's, and `classes` is their number, or 0 for a run that is not conditional.
     """
 
-    name = "recipe"
+    name, _task = "recipe", "images"
 
     data: Any = option("mnist", object, DATA)
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 1, 4096)
@@ -158,6 +159,9 @@ class Recipe(BaseRecipe):
 
     def quick_score(self, generator: Any, data: Dataset) -> Mapping[str, float]:
         return _scoring.quick_scores(generator, data)
+
+    def _picture(self, generator: Any, data: Dataset) -> Image.Image:
+        return grid(_scoring.fixed_samples(generator, _scoring.SHOWN, data.labels))
 
     def _prepare(self, logdir: Path | None) -> tuple[Dataset, Self]:
         if (source := self.load()) is self.data:

@@ -22,6 +22,8 @@ _FOUND = {
     "classes": "the names of the data's classes, which the run fills in",
     "fingerprint": "a digest of the data, which the run fills in",
     "split": "the rows of the data that are held out, which the run fills in",
+    "channels": "those of the inputs and of the targets, which the run fills in",
+    "input_range": "black and white in inputs of over 8 bits, which the run fills in",
     "layout": "each network's arguments, where a file given as `warm_start` has set them",
 }
 
@@ -36,7 +38,8 @@ class BaseRecipe:
     """
 
     name: ClassVar[str] = "recipe"  # With its version. A subclass without one gets its own.
-    default_steps: ClassVar[int] = 6000
+    default_steps: ClassVar[Any] = 6000  # None, where the steps depend on the data.
+    _task: ClassVar[str] = "other"  # A run stores it, for the commands that get no `--recipe`.
 
     data: Any = option(None, object, "the data to train on")
     loss: Any = option(None, LossPair, "the adversarial loss, or FILE.py:NAME", choices=NAMES)

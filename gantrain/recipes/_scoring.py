@@ -15,6 +15,7 @@ from gantrain.data._image_set import Rows
 from gantrain.recipes._dataset import Dataset, log
 
 RANGE = -1.0, 1.0  # Black and white in every recipe.
+SHOWN = 36  # Samples in a comparison's picture.
 # For each extractor, the most real images, and the fewest and most samples, scored by default.
 # The memorization check takes all the training images.
 _COUNTS = {
@@ -186,6 +187,7 @@ def as_json(result: Any) -> dict[str, Any]:
     return {
         "metrics": result,
         "held_out": result.held_out,
+        **({"untouched": result.untouched} if result.untouched else {}),
         "at_held_out_count": result.at_held_out_count,
         "class_shares": shares,
         "protocol": result.protocol,

@@ -134,7 +134,7 @@ def as_json(recipe: BaseRecipe) -> dict[str, Any]:
         "data": recipe.data if isinstance(recipe.data, str) else None,  # Arrays are not stored.
         "loss": name_of(recipe.loss),
         "loss_code": recipe.loss.code if isinstance(recipe.loss, LossPair) else None,
-        "task": "images" if isinstance(recipe, recipes.Recipe) else "other",
+        "task": recipe._task,
         "recipe_file": vars(type(recipe)).get("_file"),  # The command line's `--recipe`.
     }
     try:

@@ -1,0 +1,84 @@
+"""The protocol by which a translation is scored."""
+
+from typing import Any
+
+import numpy as np
+
+import gantrain
+from gantrain._base.images import resized, with_channels
+from gantrain.data._domains import Domains
+from gantrain.data._image_set import Pixels, Rows
+from gantrain.recipes._applying import translate
+
+_MOST_REAL, _MOST_TESTS = 500, 1000
+
+
+def scores(
+    generator: Any,
+    data: Domains,
+    is_paired: bool,
+    extractor: Any = None,
+    num_samples: int | None = None,
+) -> "gantrain.eval.Scores":
+    """The distances of the translated test inputs to the training targets, and `in_pixels`.
+
+    The untouched inputs and the real test targets get them too, as baselines.
+    """
+    check_test_inputs(data)
+    most = num_samples or _MOST_TESTS
+    given = _some(data.test_inputs.images, most)[:]
+    # A Fréchet distance falls with the count, so there are no more real pictures than outputs.
+    unseen = _some(data.test_targets.images, len(given))[:]
+    made, real = translate(generator, given), _some(data.targets.images, _MOST_REAL)
+    metrics = ["kernel"] if extractor == "raw" else ["frechet", "kernel"]
+    if extractor == "raw":
+        extractor = gantrain.eval.Extractor.raw(pixel_range=(-1, 1))
+
+    def distances(images: Pixels) -> "gantrain.eval.Scores":
+        options = {"pixel_range": (0, 255), "metrics": metrics, "progress": False}
+        return gantrain.eval.score(images, real=real, extractor=extractor or "dinov2", **options)
+
+    result, truth = distances(made), unseen if is_paired else None
+    result |= in_pixels(made, given, truth)
+    untouched = _like(given, made)
+    result.untouched = distances(untouched) | in_pixels(untouched, given, truth)
+    result.held_out = dict(distances(unseen)) if len(unseen) > 1 else {}
+    result.protocol["num_held_out_scored"] = len(unseen)
+    return result
+
+
+def check_test_inputs(data: Domains) -> None:
+    if len(data.test_inputs.names) < 2 or len(data.targets.names) < 2:
+        raise ValueError(
+            "a score needs at least 2 training targets, and 2 test inputs that training has not "
+            "seen; give a new run a test folder, or `held_out`"
+        )
+
+
+def in_pixels(made: Pixels, given: Pixels, truth: Pixels | None) -> dict[str, float]:
+    """Means over the images. `error` and `change` are absolute differences, out of 255."""
+    import tensorflow as tf
+
+    def difference(others: Pixels) -> Any:
+        return (a.astype(np.float32) - b for a, b in zip(made, others, strict=True))
+
+    if truth is None:
+        return {
+            "change": float(np.mean([np.abs(x).mean() for x in difference(_like(given, made))]))
+        }
+    # An exact image counts as one whose pixels are only rounded, or the mean would be infinite.
+    squares = np.maximum([np.mean(x**2) for x in difference(truth)], 1 / 12)
+    return {
+        "error": float(np.mean([np.abs(x).mean() for x in difference(truth)])),
+        "psnr": float(np.mean(10 * np.log10(255**2 / squares))),
+        "ssim": float(np.mean([tf.image.ssim(*x, 255) for x in zip(made, truth, strict=True)])),
+    }
+
+
+def _like(given: Pixels, made: Pixels) -> Pixels:
+    """The inputs with the outputs' size, by bicubic scaling, and with their channels."""
+    return np.stack([with_channels(resized(x, made.shape[1:3]), made.shape[3]) for x in given])
+
+
+def _some(images: Any, most: int) -> Rows:
+    return Rows(images, np.sort(np.random.RandomState(0).permutation(len(images))[:most]))
