@@ -41,6 +41,7 @@ nav:
   - Tutorials:
       - tutorials/first-gan.md
       - tutorials/your-photographs.md
+      - tutorials/translation.md
       - tutorials/new-loss.md
   - How to:
       - how-to/add-a-loss.md
@@ -63,6 +64,7 @@ nav:
           - architectures.md
           - recipes.md
           - photographs.md
+          - translation.md
           - estimator.md
           - cli.md
           - comparing.md

@@ -34,7 +34,8 @@ def assert_model_draws_as(name, model):
 
 
 def test_every_released_recipe_has_a_stored_run():
-    assert {recipes.stored(STORED / name).name for name in RECIPE_RUNS} == set(catalogue())
+    released = {name for name, x in catalogue().items() if issubclass(x, recipes.Recipe)}
+    assert {recipes.stored(STORED / name).name for name in RECIPE_RUNS} == released
 
 
 @pytest.mark.parametrize("name", [*RECIPE_RUNS, "script"])

@@ -240,7 +240,8 @@ def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
     add = command("apply", "Translate pictures with a run's generator.", of_run=True).add_argument
     add("input", type=_path, metavar="INPUT", help="a picture, or a folder or zip of them")
     add("--out", **out("FOLDER|FILE"), help="where the results go, under the same names")
-    add("--value-range", **value_range | {"help": "of the generator, if no recipe trained it"})
+    value_range["help"] = "the generator's black and white, if no recipe trained it"
+    add("--value-range", **value_range)
 
     evaluate = command("evaluate", "Score a run's generator against its data.", of_run=True)
     _add_scoring(evaluate)

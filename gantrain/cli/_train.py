@@ -56,7 +56,7 @@ def _described(recipe: Any, dataset: Any) -> list[str]:
             f"bending the real images by {recipe.distortion:.1%} of a side, so that the generator "
             "does not copy them; a new run with --distortion 0 trains on them as they are"
         )
-    if recipe.conditional and dataset.labels is not None:
+    if recipe.classes and recipe.conditional and dataset.labels is not None:
         numbers = np.bincount(dataset.labels[dataset.rows], minlength=len(recipe.classes))
         classes = (f"{name} ({n:,})" for name, n in zip(recipe.classes, numbers, strict=True))
         lines.append(f"classes: {', '.join(classes)}")

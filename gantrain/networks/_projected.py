@@ -81,6 +81,7 @@ def projected_discriminator(
     width: int = 64,
     backbone: keras.Model | None = None,
     with_maps: bool = False,
+    batch_norm: bool = True,
     dtype: str | None = None,
 ) -> keras.Model:
     """Returns a model from images in [-1, 1] to `[n, patches]` logits, for the hinge loss.
@@ -95,6 +96,8 @@ def projected_discriminator(
         width: The heads' channels.
         backbone: A result of `networks.backbone`. By default, three stages of ResNet-18.
         with_maps: Whether to return `[logits, *maps]`, as `losses.moment_matching` needs.
+        batch_norm: Whether the heads have it. It judges a patch against the others in its batch,
+            which drives a translation to change regions that should stay, such as the sky.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
     check_arguments(image_shape, 1024, width, classes)
@@ -109,7 +112,7 @@ def projected_discriminator(
     if (factor := _SMALLEST / max(image_shape[:2])) > 1:
         x = layers.Resizing(*(round(side * factor) for side in image_shape[:2]))(x)
     maps = [Standardize(dtype=dtype)(features) for features in backbone(x)[1:]]
-    heads = [_head(features, width, classes, labels, dtype) for features in maps]
+    heads = [_head(x, width, classes, labels, batch_norm, dtype) for x in maps]
     logits = layers.Concatenate(dtype="float32")(heads)
     return keras.Model(
         [images, labels] if classes else images,
@@ -118,13 +121,19 @@ def projected_discriminator(
     )
 
 
-def _head(x: Any, width: int, classes: int, labels: Any, dtype: str | None) -> Any:
+def _head(x: Any, width: int, classes: int, labels: Any, norm: bool, dtype: str | None) -> Any:
     halvings = max(0, int(max(x.shape[1:3])).bit_length() - 3)
     for stride in [2] * halvings or [1]:
         x = layers.Conv2D(
-            width, 3, stride, "same", use_bias=False, kernel_initializer=small_start(), dtype=dtype
+            width,
+            3,
+            stride,
+            "same",
+            use_bias=not norm,
+            kernel_initializer=small_start(),
+            dtype=dtype,
         )(x)
-        x = layers.BatchNormalization(momentum=0.9, dtype=dtype)(x)
+        x = layers.BatchNormalization(momentum=0.9, dtype=dtype)(x) if norm else x
         x = layers.LeakyReLU(0.2, dtype=dtype)(x)
     patches = layers.Reshape([-1, width], dtype="float32")(x)
     logits = layers.Flatten()(

@@ -23,7 +23,7 @@ def translation_generator(
 ) -> keras.Model:
     """Returns a U-Net on a frozen ResNet-18, from `[n, height, width, channels]` to such images.
 
-    Both are in [-1, 1], and may have any size. Each pixel's features are normalized on their own,
+    Both are in [-1, 1], and may have any size. At inference its batch norm uses stored statistics,
     so an output pixel depends on its surroundings alone, and not on the batch or the image's size.
 
     Args:
@@ -39,7 +39,7 @@ def translation_generator(
     settings = {"kernel_initializer": small_start(), "dtype": dtype}
 
     def activated(x: Any) -> Any:
-        return layers.ReLU(dtype=dtype)(PixelNorm(dtype=dtype)(x))
+        return layers.ReLU(dtype=dtype)(layers.BatchNormalization(momentum=0.95, dtype=dtype)(x))
 
     def convolved(x: Any, filters: int) -> Any:
         return activated(layers.Conv2D(filters, 3, padding="same", **settings)(x))
@@ -47,8 +47,8 @@ def translation_generator(
     image = given = keras.Input([None, None, input_channels], name="images")
     if scale > 1:
         image = layers.UpSampling2D(scale, interpolation="bilinear", dtype="float32")(image)
-    *skips, x = image, *backbone(stages=3, stored=True, dtype=dtype)(image)
-    x = convolved(x, 4 * width)
+    skips = [image, *backbone(stages=3, stored=True, dtype=dtype)(image)]
+    x = convolved(skips.pop(), 4 * width)
     for skip, filters in zip(skips[::-1], [3 * width, 2 * width, width, width // 2], strict=True):
         x = CropLike(dtype=dtype)([DoublingConv(filters, **settings)(x), skip])
         x = activated(layers.Add(dtype=dtype)([x, layers.Dense(filters, **settings)(skip)]))
@@ -56,18 +56,18 @@ def translation_generator(
     x = layers.Conv2D(
         output_channels, 3, padding="same", kernel_initializer=small_start(0.01), dtype="float32"
     )(x)
-    if residual:
-        x += image if input_channels <= output_channels else keras.ops.mean(image, 3, True)
-    return keras.Model(given, keras.ops.tanh(x), name="generator")
+    if not residual:
+        return keras.Model(given, keras.ops.tanh(x), name="generator")
+    x += image if input_channels <= output_channels else keras.ops.mean(image, 3, True)
+    return keras.Model(given, ClipAtInference(dtype="float32")(x), name="generator")
 
 
 @keras.saving.register_keras_serializable("gantrain")
-class PixelNorm(keras.Layer):
-    """Scales each pixel's features to a mean square of 1. Karras et al. 2018."""
+class ClipAtInference(keras.Layer):
+    """Clips to [-1, 1]. In training, that or a tanh would keep black and white from changing."""
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
-        square = tf.reduce_mean(tf.square(tf.cast(x, tf.float32)), -1, keepdims=True)
-        return x * tf.cast(tf.math.rsqrt(square + 1e-4), x.dtype)
+    def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        return x if training else tf.clip_by_value(x, -1, 1)
 
     def compute_output_shape(self, shape: Any) -> Any:
         return shape

@@ -63,13 +63,11 @@ class _Translator:
         image, scale = with_channels(image, self._channels), self._scale
         height, width = (scale * side for side in image.shape[:2])
         result = np.zeros([height, width, self._output_channels], np.uint8)
-        for (rows, down), (columns, across) in itertools.product(
-            *map(self._tiles, image.shape[:2])
-        ):
-            made = self._whole(image[rows, columns])
-            place = result[rows.start * scale :, columns.start * scale :][
-                : len(down), : len(across)
-            ]
+        tiles = itertools.product(*map(self._tiles, image.shape[:2]))
+        for (rows, down), (columns, across) in tiles:
+            made = self._whole(image[rows, columns])[: len(down), : len(across)]
+            top, left = rows.start * scale, columns.start * scale
+            place = result[top : top + len(down), left : left + len(across)]
             share = np.outer(down, across)[..., None]
             place[:] = np.round(share * made + (1 - share) * place)
         return result
@@ -80,7 +78,9 @@ class _Translator:
         tiles = []
         for start in range(0, max(length - 2 * margin, 1), stride):
             stop = min(start + stride + 2 * margin, length)
-            inside = np.arange((stop - start) * self._scale, dtype=np.float32)
+            # The far margin is used only until the next tile has faded in.
+            unused = 0 if stop == length else margin * self._scale - _FADE // 2
+            inside = np.arange((stop - start) * self._scale - unused, dtype=np.float32)
             rising = (inside - margin * self._scale) / _FADE + 0.5
             tiles.append((slice(start, stop), rising.clip(0 if start else 1, 1)))
         return tiles

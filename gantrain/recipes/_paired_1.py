@@ -9,107 +9,126 @@ from PIL import Image, ImageFilter
 
 import gantrain
 from gantrain import losses
-from gantrain._base.images import resized
-from gantrain.data._image_set import Pixels
 from gantrain.recipes import Translation, option
 
+_FILTERS = "BICUBIC", "BICUBIC", "BILINEAR", "BOX", "LANCZOS"
 
-class Paired1(Translation):
-    """For pairs: a decoder on a frozen ResNet-18, a projected critic, and L1 on pixels and maps."""
 
-    name = "paired-1"
-    default_steps = 3000
+class _Projected(Translation):
+    """A decoder on a frozen ResNet-18, and a critic that looks through the same network."""
+
+    default_steps = 5000
 
     loss = "hinge"
     width: int = option(32, int, "the networks' channels", 2, 512)
-    learning_rate: Any = option(2e-3, float, "before its decay")
-    fidelity: float = option(3.0, float, "the weight of the L1 loss on pixels")
+    learning_rate: Any = option(4e-3, float, "before its decay")
+    fidelity: float = option(4.0, float, "the weight of the L1 loss on pixels")
+    critic_noise: float = option(0.0, float, "the deviation of noise on the discriminator's images")
 
     def generator(self, input_channels: int, output_channels: int) -> Any:
+        options: Any = {"scale": self.scale, "width": self.width, "dtype": self.dtype}
         return gantrain.networks.translation_generator(
-            input_channels, output_channels, width=self.width, dtype=self.dtype
+            input_channels, output_channels, residual=self.layout != "paired", **options
         )
 
     def discriminator(self, shape: Sequence[int]) -> Any:
         return gantrain.networks.projected_discriminator(
-            shape, width=2 * self.width, with_maps=True, dtype=self.dtype
+            shape, width=2 * self.width, with_maps=True, batch_norm=False, dtype=self.dtype
         )
 
     def gan_model(self, generator: Any, discriminator: Any, inputs: Any, real: Any) -> Any:
-        return super().gan_model(generator, discriminator, inputs, real)
+        """The critic's images get one shift and one noise, so that those of a pair still match.
+
+        Without the shift, the generator draws a grid that fits the critic's strides. The noise
+        hides faint patterns, which would satisfy the critic and not the eye.
+        """
+        import tensorflow as tf
+
+        noise = gantrain.data.noise
+        shift = noise([1, 2], seed=self.seed, distribution="categorical", categories=8)[0]
+        grain = self.critic_noise * noise([1, *real.shape[1:]], seed=self.seed)
+
+        def critic(images: Any, inputs: Any) -> Any:
+            return discriminator(tf.roll(images, shift, [1, 2]) + grain)
+
+        return super().gan_model(generator, critic, inputs, real)
 
     def gan_loss(self, model: Any) -> Any:
         real, made = model.discriminator_real_outputs, model.discriminator_gen_outputs
         loss = super().gan_loss(
             model._replace(discriminator_real_outputs=real[0], discriminator_gen_outputs=made[0])
         )
-        return loss._replace(generator_loss=loss.generator_loss + self._content_loss(model))
-
-    def _content_loss(self, model: Any) -> Any:
-        import tensorflow as tf
-
-        real, made = model.discriminator_real_outputs, model.discriminator_gen_outputs
-        pixels = tf.reduce_mean(tf.abs(model.generated_data - model.real_data))
-        maps = sum(tf.reduce_mean(tf.abs(x - y)) for x, y in zip(real[1:], made[1:], strict=True))
-        return self.fidelity * losses.term("l1", pixels) + 2 * losses.term("maps", maps)
+        if self.layout == "unpaired":
+            change = _l1(model.generated_data, model.generator_inputs)
+            content = self.fidelity * losses.term("change", change)
+        else:
+            content = self.fidelity * losses.term("l1", _l1(model.generated_data, model.real_data))
+            content += 3 * losses.term("maps", sum(map(_l1, real[1:], made[1:])))
+        return loss._replace(generator_loss=loss.generator_loss + content)
 
     def optimizer(self, player: str) -> Any:
         import keras
 
-        rate = self.learning_rate / (1 if player == "generator" else 2)
-        return keras.optimizers.Adam(self.decaying(rate, 500), beta_1=0.0, beta_2=0.99)
+        rate = self.learning_rate / (1 if player == "generator" else 3)
+        return keras.optimizers.Adam(self.decaying(rate, 2000), beta_1=0.0, beta_2=0.99)
 
 
-class Unpaired1(Paired1):
+class Paired1(_Projected):
+    """For pairs: a decoder on a frozen ResNet-18, a projected critic, and L1 on pixels and maps."""
+
+    name = "paired-1"
+
+
+class Unpaired1(_Projected):
     """For two domains without pairs: a change to the input, kept small, and a projected critic."""
 
     name = "unpaired-1"
     layout = "unpaired"
 
-    def generator(self, input_channels: int, output_channels: int) -> Any:
-        return gantrain.networks.translation_generator(
-            input_channels, output_channels, residual=True, width=self.width, dtype=self.dtype
-        )
-
-    def _content_loss(self, model: Any) -> Any:
-        import tensorflow as tf
-
-        change = tf.reduce_mean(tf.abs(model.generated_data - model.generator_inputs))
-        return self.fidelity * losses.term("change", change)
+    fidelity = 1.5
+    critic_noise = 0.15
 
 
-class Upscale1(Paired1):
+class Upscale1(_Projected):
     """Super-resolution from one folder, whose pictures it degrades to make its pairs."""
 
     name = "upscale-1"
     layout = "single"
+    default_steps = 10_000
 
+    fidelity = 20.0
     scale: int = option(4, int, "how many times longer the result's sides are", 2, 8)
 
-    def generator(self, input_channels: int, output_channels: int) -> Any:
-        options = {"scale": self.scale, "width": self.width, "dtype": self.dtype}
-        return gantrain.networks.translation_generator(
-            input_channels, output_channels, residual=True, **options
-        )
+    def defaults(self, data: "gantrain.data.Domains") -> dict[str, Any]:
+        if self.reverse or (self.crop or 0) % self.scale:
+            raise ValueError(f"{self.name} needs a `crop` that `scale` divides, and no `reverse`")
+        return {"crop": -(-super().defaults(data)["crop"] // self.scale) * self.scale}
 
-    def example(self, given: Pixels, target: Pixels, random: Any) -> tuple[Pixels, Pixels]:
+    def test_input(self, given: Any) -> Any:
+        return np.atleast_3d(self._reduced(Image.fromarray(given.squeeze()), "BICUBIC"))
+
+    def example(self, given: Any, target: Any, random: Any) -> tuple[Any, Any]:
+        """Blur, scaling, noise and JPEG, as in Wang et al. 2021. Only the scaling is certain."""
         target = super().example(given, target, random)[1]
-        return _degraded(target, self.scale, random), target
+        picture = Image.fromarray(target.squeeze())
+        if random.rand() < 0.3:
+            picture = picture.filter(ImageFilter.GaussianBlur(random.uniform(0, 0.4) * self.scale))
+        small = self._reduced(picture, random.choice(_FILTERS))
+        if random.rand() < 0.3:
+            noisy = small + random.normal(0, random.uniform(0, 8), small.shape)
+            small = noisy.round().clip(0, 255).astype(np.uint8)
+        if random.rand() < 0.3:
+            quality = int(random.randint(50, 96))
+            Image.fromarray(small).save(file := io.BytesIO(), "JPEG", quality=quality)
+            small = np.asarray(Image.open(file))
+        return np.atleast_3d(small), target
+
+    def _reduced(self, picture: Image.Image, method: str) -> Any:
+        sides = picture.width // self.scale, picture.height // self.scale
+        return np.asarray(picture.resize(sides, Image.Resampling[method]))
 
 
-def _degraded(pixels: Pixels, scale: int, random: Any) -> Pixels:
-    """Blur, scaling, noise and JPEG, as in Wang et al. 2021. Only the scaling is always there."""
-    picture = Image.fromarray(pixels.squeeze())
-    if random.rand() < 0.3:
-        picture = picture.filter(ImageFilter.GaussianBlur(random.uniform(0, 0.4) * scale))
-    method = random.choice(["BICUBIC", "BICUBIC", "BILINEAR", "BOX", "LANCZOS"])
-    sides = [side // scale for side in pixels.shape[:2]]
-    small = resized(np.atleast_3d(np.asarray(picture)), sides, method)
-    if random.rand() < 0.3:
-        noisy = small + random.normal(0, random.uniform(0, 8), small.shape)
-        small = noisy.round().clip(0, 255).astype(np.uint8)
-    if random.rand() < 0.3:
-        quality = int(random.randint(50, 96))
-        Image.fromarray(small.squeeze()).save(file := io.BytesIO(), "JPEG", quality=quality)
-        small = np.atleast_3d(np.asarray(Image.open(file)))
-    return small
+def _l1(images: Any, others: Any) -> Any:
+    import tensorflow as tf
+
+    return tf.reduce_mean(tf.cast(tf.abs(images - others), tf.float32))

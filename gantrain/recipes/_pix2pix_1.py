@@ -17,8 +17,8 @@ class _Published(Translation):
 
     default_steps = None
 
-    batch_size = 1
-    size = 256
+    batch_size: int = 1
+    size: Any = 256
     width: int = option(64, int, "the networks' channels", 1, 512)
     learning_rate: Any = option(2e-4, float, "before its decay")
     epochs: int = option(100, int, "at a constant learning rate")

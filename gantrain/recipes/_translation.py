@@ -33,8 +33,9 @@ class Translation(BaseRecipe):
 
     name = _task = "translation"
     layout: ClassVar[Any] = "paired"
+    scale = 1  # How many times the generator enlarges. Pictures are loaded at a multiple of it.
 
-    data: Any = option(None, Path, "a folder or zip of pictures")
+    data: Any = option(None, object, "a folder or zip of pictures")
     batch_size: int = option(4, int, "crops in a batch, per device", 1, 4096)
     size: Any = option(128, list, "scale and crop the pictures to this", 32, 1024)
     crop: Any = option(None, int, "the side of the random crops (default: to suit)", 24, 1024)
@@ -74,11 +75,16 @@ class Translation(BaseRecipe):
         cropped = draw()
         return cropped(given), (draw() if self.layout == "unpaired" else cropped)(target)
 
+    def test_input(self, given: Pixels) -> Pixels:
+        """What the generator gets in place of a whole uint8 input, in scores and grids."""
+        return given
+
     def load(self) -> Domains:
-        if self.data is None:
+        if not (isinstance(self.data, str | os.PathLike) and self.data):
             raise ValueError(f"the recipe {self.name} needs `data`, a folder or zip of pictures")
         reading = {name: getattr(self, name) for name in ("value_range", "bands", "frames")}
-        settings = {"size": self.size, "reverse": self.reverse, "progress": sys.stderr.isatty()}
+        size = tuple(side - side % self.scale for side in self.size)
+        settings: Any = {"size": size, "reverse": self.reverse, "progress": sys.stderr.isatty()}
         return load_domains(self.data, self.layout, **settings, **reading)
 
     def network(self, player: str, data: Domains) -> Any:
@@ -113,19 +119,22 @@ class Translation(BaseRecipe):
 
     def score(self, generator: Any, data: Domains, **options: Any) -> Mapping[str, float]:
         """As `gantrain evaluate` scores. The `options` are `extractor` and `num_samples`."""
-        return _translation_scores.scores(generator, data, self.layout != "unpaired", **options)
+        is_paired = self.layout != "unpaired"
+        return _translation_scores.scores(generator, data, is_paired, self.test_input, **options)
 
     def quick_score(self, generator: Any, data: Domains) -> Mapping[str, float]:
         """The metrics in pixels, on a few test inputs."""
         if not len(rows := _spread(data.test_inputs, 32)):
             return {}
-        given = data.test_inputs.images[rows]
+        given = np.stack([self.test_input(x) for x in data.test_inputs.images[rows]])
         truth = None if self.layout == "unpaired" else data.test_targets.images[rows]
         return _translation_scores.in_pixels(translate(generator, given), given, truth)
 
     def _rows_of_grid(self, generator: Any, data: Domains) -> Pixels:
         given, targets = _shown(data)
-        made = translate(generator, inputs := given.images[rows := _spread(given)])
+        rows = _spread(given)
+        inputs = np.stack([self.test_input(x) for x in given.images[rows]])
+        made = translate(generator, inputs)
         parts = [np.stack([resized(x, made.shape[1:3]) for x in inputs]), made]
         parts += [] if self.layout == "unpaired" else [targets.images[rows]]
         return np.concatenate([np.broadcast_to(x, (*made.shape[:3], 3)) for x in parts])
@@ -144,7 +153,7 @@ class Translation(BaseRecipe):
         recipe = dataclasses.replace(
             self,
             **chosen,
-            data=self.data and os.fspath(self.data),
+            data=self.data and str(Path(self.data).expanduser().absolute()),
             fingerprint=fingerprint,
             channels=[data.inputs.images.shape[3], data.targets.images.shape[3]],
             input_range=data.input_range and list(data.input_range),

@@ -1,5 +1,6 @@
 """The protocol by which a translation is scored."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ def scores(
     generator: Any,
     data: Domains,
     is_paired: bool,
+    test_input: Callable[[Pixels], Pixels],
     extractor: Any = None,
     num_samples: int | None = None,
 ) -> "gantrain.eval.Scores":
@@ -26,7 +28,7 @@ def scores(
     """
     check_test_inputs(data)
     most = num_samples or _MOST_TESTS
-    given = _some(data.test_inputs.images, most)[:]
+    given = np.stack([test_input(x) for x in _some(data.test_inputs.images, most)[:]])
     # A Fréchet distance falls with the count, so there are no more real pictures than outputs.
     unseen = _some(data.test_targets.images, len(given))[:]
     made, real = translate(generator, given), _some(data.targets.images, _MOST_REAL)
@@ -35,7 +37,7 @@ def scores(
         extractor = gantrain.eval.Extractor.raw(pixel_range=(-1, 1))
 
     def distances(images: Pixels) -> "gantrain.eval.Scores":
-        options = {"pixel_range": (0, 255), "metrics": metrics, "progress": False}
+        options: Any = {"pixel_range": (0, 255), "metrics": metrics, "progress": False}
         return gantrain.eval.score(images, real=real, extractor=extractor or "dinov2", **options)
 
     result, truth = distances(made), unseen if is_paired else None

@@ -28,7 +28,10 @@ FLAGS = {
 }
 
 
-@pytest.mark.parametrize("name", slow_except(catalogue(), "dcgan-2"))
+FROM_NOISE = [name for name, x in catalogue().items() if issubclass(x, recipes.Recipe)]
+
+
+@pytest.mark.parametrize("name", slow_except(FROM_NOISE, "dcgan-2"))
 def test_a_recipe_resumes_exactly_and_has_kernels_for_a_gpu(name, tmp_path, monkeypatch):
     def gan_train(ops, *args, real=gantrain.gan_train, **options):
         built.append(ops)
@@ -110,8 +113,8 @@ def test_a_folder_without_the_field_has_the_first_recipe():
 
 def test_each_registered_recipe_has_a_versioned_name_and_flags_that_agree():
     classes = [getattr(recipes, name) for name in recipes.__all__ if name[0].isupper()]
-    classes = [x for x in classes if issubclass(x, recipes.Recipe)]
-    assert len(catalogue()) == len(classes) - 1
+    classes = [x for x in classes if issubclass(x, recipes.Recipe | recipes.Translation)]
+    assert len(catalogue()) == len(classes) - 2
     assert all(re.fullmatch(r"[a-z0-9-]+-\d+", name) for name in catalogue())
     for name, takers in flags().items():
         assert len({options_of(recipe)[name].kind for recipe in takers}) == 1, name

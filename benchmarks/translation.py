@@ -1,0 +1,55 @@
+"""Quality against training time for the recipes from image to image, at 128 pixels.
+
+    python benchmarks/translation.py horse2zebra.zip runs/zebras --recipe unpaired --minutes 5
+    python benchmarks/translation.py facades.zip runs/facades --recipe pix2pix --reverse
+
+It trains a recipe with its defaults, and stops now and then to score it, which takes no training
+time. The scores go to `curve.json` in the run's folder, and its translations to `outputs.jpg`.
+"""
+
+import argparse
+import dataclasses
+import json
+import os
+from pathlib import Path
+
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # For all recipes alike.
+
+import tensorflow as tf
+
+import gantrain
+from gantrain import recipes
+
+MINUTES = 1, 2, 5, 10, 20, 30, 45, 60
+
+
+def main(args):
+    logdir = args.folder / f"{args.recipe}_{args.seed}"
+    settings = {"data": args.data, "size": 128, "seed": args.seed, "reverse": args.reverse}
+    recipe = recipes.get(args.recipe)(**settings)
+    judge = gantrain.eval.Extractor.dinov2(image_size=112)
+    file = logdir / "curve.json"
+    curve = json.loads(file.read_text()) if file.exists() else []
+    for minutes in [*(mark for mark in MINUTES if mark < args.minutes), args.minutes]:
+        if curve and minutes <= curve[-1]["minutes"]:
+            continue
+        generator = recipes.train(dataclasses.replace(recipe, seconds=60 * minutes), logdir)
+        data, planned = recipes.stored(logdir)._prepare(logdir)
+        scores = planned.score(generator, data, extractor=judge)
+        step = int(tf.train.load_variable(logdir, "global_step"))
+        baselines = {"untouched": scores.untouched, "held_out": scores.held_out}
+        curve.append({"minutes": minutes, "step": step, **scores, **baselines})
+        file.write_text(json.dumps(curve, indent=1))
+        planned._picture(generator, data).save(logdir / "outputs.jpg", quality=92)
+        print(f"{logdir}, {minutes:g} minutes, step {step}\n{scores}", flush=True)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("data")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--recipe", default="unpaired")
+    parser.add_argument("--reverse", action="store_true")
+    parser.add_argument("--minutes", type=float, default=5)
+    parser.add_argument("--seed", type=int, default=1)
+    main(parser.parse_args())
