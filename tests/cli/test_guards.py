@@ -133,7 +133,7 @@ def test_edited_settings_are_refused_by_name(name, value, capsys):
     [
         (MemoryError(), "out of memory"),
         (PermissionError(13, "Permission denied", "a"), "a: Permission denied"),
-        (KeyError("k"), "KeyError('k'); --debug shows where"),
+        (KeyError("k"), "KeyError: 'k'; --debug shows where"),
         (
             tf.errors.UnknownError(None, None, "Graph execution error:\n\nFile x\nWhy\n\t [[a]]"),
             "Why",
