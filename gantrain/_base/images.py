@@ -21,10 +21,10 @@ def to_uint8(images: Any, value_range: tuple[float, float]) -> NDArray[np.uint8]
     return pixels
 
 
-def resized(pixels: NDArray[np.uint8], sides: Any, method: str = "BICUBIC") -> NDArray[np.uint8]:
-    """One image `[height, width, 1 or 3]` at another height and width, by a Pillow filter."""
+def resized(pixels: NDArray[np.uint8], sides: Any) -> NDArray[np.uint8]:
+    """One image `[height, width, 1 or 3]` at another height and width, by the bicubic filter."""
     picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-    return np.atleast_3d(np.asarray(picture.resize(tuple(sides)[::-1], Image.Resampling[method])))
+    return np.atleast_3d(np.asarray(picture.resize(tuple(sides)[::-1], Image.Resampling.BICUBIC)))
 
 
 def with_channels(pixels: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:

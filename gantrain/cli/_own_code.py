@@ -28,8 +28,6 @@ def own_loss(text: Any) -> Any:
             f"{text} must hold a pair of functions, (generator_loss, discriminator_loss), but is "
             f"{pair!r:.80}"
         )
-    if pair[0] is pair[1]:
-        raise ValueError(f"{text} has one function twice, and needs one for each player")
     return LossPair(pair[0], pair[1], text)
 
 

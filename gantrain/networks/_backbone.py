@@ -83,7 +83,7 @@ def backbone(
         raise ValueError(
             f"{failure}: its config.json needs the three colours' mean and std, in pretrained_cfg."
         ) from error
-    return _resnet(weights, mean, spread, plan, stored=stored, dtype=dtype)
+    return _resnet(weights, mean, spread, plan, stored, dtype)
 
 
 def _stage(stage: int, depth: int, count: int) -> list[_Block]:
@@ -124,16 +124,19 @@ def _checked(weights: dict[str, Any], plan: list[list[_Block]], failure: str) ->
 
 
 def _resnet(
-    weights: dict[str, Any], mean: Any, spread: Any, plan: list[list[_Block]], **options: Any
+    weights: dict[str, Any],
+    mean: Any,
+    spread: Any,
+    plan: list[list[_Block]],
+    stored: bool,
+    dtype: str | None,
 ) -> keras.Model:
-    dtype = options["dtype"]
-
     def convolve(x: Any, convs: list[_Conv]) -> Any:
         """Convolutions, each with the batch norm that follows it folded in."""
         for name, norm, _, stride, relu in convs:
             scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
             kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0) * scale
-            layer = PretrainedConv(kernel.shape, stride, relu, name=name, **options)
+            layer = PretrainedConv(kernel.shape, stride, relu, stored, dtype=dtype, name=name)
             layer.set_weights(
                 [kernel, weights[f"{norm}.bias"] - scale * weights[f"{norm}.running_mean"]]
             )

@@ -30,13 +30,15 @@ class LossPair(NamedTuple):
 
 def checked_loss(value: Any) -> str | LossPair:
     """A name with a colon is what a run recorded of the user's functions. It is never imported."""
+    if isinstance(value, tuple | list) and len(value) == 2 and all(map(callable, value)):
+        names = (getattr(getattr(fn, "func", fn), "__name__", type(fn).__name__) for fn in value)
+        value = LossPair(value[0], value[1], ":".join(names))
+    if isinstance(value, LossPair) and value.generator is value.discriminator:
+        raise ValueError(
+            f"cannot be {value.name}, which has one function twice; give one for each player"
+        )
     if isinstance(value, LossPair) or (isinstance(value, str) and (value in NAMES or ":" in value)):
         return value
-    if isinstance(value, tuple | list) and len(value) == 2 and all(map(callable, value)):
-        if value[0] is value[1]:
-            raise ValueError("has one function twice; give (generator_loss, discriminator_loss)")
-        names = (getattr(getattr(fn, "func", fn), "__name__", type(fn).__name__) for fn in value)
-        return LossPair(value[0], value[1], ":".join(names))
     raise ValueError(
         f"cannot be {value!r}; choose from {', '.join(NAMES)}, or give a pair of functions "
         "(generator_loss, discriminator_loss), on the command line as FILE.py:NAME"

@@ -109,8 +109,8 @@ class CycleGAN1(_Published):
         return self.generator(*self.channels[::-1]), self.discriminator(shape)
 
     def gan_model(self, generator: Any, discriminator: Any, inputs: Any, real: Any) -> Any:
-        players = zip((generator, discriminator), self._backward, strict=True)
-        return gantrain.cyclegan_model(next(players), next(players), inputs, real)
+        generators, discriminators = zip((generator, discriminator), self._backward, strict=True)
+        return gantrain.cyclegan_model(generators, discriminators, inputs, real)
 
     def gan_loss(self, model: Any) -> Any:
         pool = gantrain.features.tensor_pool

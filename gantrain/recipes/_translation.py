@@ -186,12 +186,15 @@ def _with_test_pictures(data: Domains, count: int | None, is_paired: bool) -> Do
                 raise ValueError(f"`held_out` {wanted} leaves no pictures to train on")
             train, test = (train.take(np.flatnonzero(x)) for x in (~is_held_out, is_held_out))
         chosen.append((train, test))
-    is_new = [~np.isin(_pixel_hashes(test), _pixel_hashes(train)) for train, test in chosen]
+    (inputs, test_inputs), (targets, test_targets) = chosen
+    new_inputs = _unseen(test_inputs, inputs)
     # Many inputs may rightly share one target, such as an empty mask.
-    is_new = [is_new[0]] * 2 if is_paired else is_new
-    tests = (test.take(np.flatnonzero(x)) for (_, test), x in zip(chosen, is_new, strict=True))
-    return Domains(chosen[0][0], chosen[1][0], next(tests), next(tests), *data[4:])
+    new_targets = new_inputs if is_paired else _unseen(test_targets, targets)
+    tests = test_inputs.take(new_inputs), test_targets.take(new_targets)
+    return Domains(inputs, targets, *tests, data.skipped, data.input_range)
 
 
-def _pixel_hashes(pictures: Pictures) -> Any:
-    return hashes(pictures.images[row] for row in range(len(pictures.names)))
+def _unseen(test: Pictures, train: Pictures) -> Any:
+    """The rows of `test` whose pixels no picture of `train` has."""
+    tested, trained = (hashes(x.images[row] for row in range(len(x.names))) for x in (test, train))
+    return np.flatnonzero(~np.isin(tested, trained))

@@ -34,6 +34,7 @@ def critic(model):
     return tf.reduce_mean(tf.nn.relu(MARGIN - real)) + tf.reduce_mean(tf.nn.relu(1 + generated))
 
 pair = losses.wasserstein_generator_loss, critic
+twice = critic, critic
 
 class Squash(keras.Layer):
     def call(self, x):
@@ -129,6 +130,7 @@ def test_a_short_run_ends_with_a_score_and_a_new_learning_rate_is_used_and_recor
     ("flags", "message"),
     [
         ("--loss mine.py:critic", "must hold a pair of functions"),
+        ("--loss mine.py:twice", "mine.py:twice, which has one function twice"),
         ("--loss mine.py:nope", "mine.py defines no 'nope'"),
         ("--loss gone.py:pair", "gone.py: No such file"),
         ("--loss broken.py:pair", "(broken.py, line 2)"),
