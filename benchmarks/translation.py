@@ -33,7 +33,10 @@ def main(args):
     for minutes in [*(mark for mark in MINUTES if mark < args.minutes), args.minutes]:
         if curve and minutes <= curve[-1]["minutes"]:
             continue
-        generator = recipes.train(dataclasses.replace(recipe, seconds=60 * minutes), logdir)
+        seconds = 60 * minutes
+        budget = {"steps": round(seconds * args.rate)} if args.rate else {"seconds": seconds}
+        budget = {"steps": None, "seconds": None, **budget}
+        generator = recipes.train(dataclasses.replace(recipe, **budget), logdir)
         data, planned = recipes.stored(logdir)._prepare(logdir)
         scores = planned.score(generator, data, extractor=judge)
         step = int(tf.train.load_variable(logdir, "global_step"))
@@ -52,4 +55,10 @@ if __name__ == "__main__":
     parser.add_argument("--reverse", action="store_true")
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--rate",
+        type=float,
+        help="the steps per second of an undisturbed run. Minutes are then counted in steps, so "
+        "that other work may share the machine.",
+    )
     main(parser.parse_args())
