@@ -2,6 +2,7 @@
 
     python benchmarks/translation.py horse2zebra.zip runs/zebras --recipe unpaired --minutes 5
     python benchmarks/translation.py facades.zip runs/facades --recipe pix2pix --reverse
+    python benchmarks/translation.py clothing.zip runs/clothes --recipe paired --inputs edges
 
 It trains a recipe with its defaults, and stops now and then to score it, which takes no training
 time. The scores go to `curve.json` in the run's folder, and its translations to `outputs.jpg`.
@@ -15,7 +16,10 @@ from pathlib import Path
 
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # For all recipes alike.
 
+import numpy as np
 import tensorflow as tf
+from PIL import Image
+from scipy import ndimage
 
 import gantrain
 from gantrain import recipes
@@ -23,7 +27,29 @@ from gantrain import recipes
 MINUTES = 1, 2, 5, 10, 20, 30, 45, 60
 
 
+def edges(picture):
+    """Black lines on white, at the tenth of the pixels where the brightness changes most."""
+    slope = ndimage.gaussian_gradient_magnitude(np.asarray(picture.convert("L"), float), 0.8)
+    return Image.fromarray(np.uint8(255 * (slope <= np.quantile(slope, 0.9))))
+
+
+INPUTS = {"grey": lambda picture: picture.convert("L"), "edges": edges}
+
+
+def pairs(source, inputs, folder):
+    """Writes photographs to `folder`/B, and the inputs that are made from them to `folder`/A."""
+    if not folder.exists():
+        for side in "AB":
+            (folder / side).mkdir(parents=True)
+        for number, pixels in enumerate(gantrain.data.load(source, size=128).images):
+            (picture := Image.fromarray(pixels)).save(folder / f"B/{number:05}.png")
+            INPUTS[inputs](picture).save(folder / f"A/{number:05}.png")
+    return folder
+
+
 def main(args):
+    if args.inputs:
+        args.data = pairs(args.data, args.inputs, args.folder / args.inputs)
     logdir = args.folder / f"{args.recipe}_{args.seed}"
     settings = {"data": args.data, "size": 128, "seed": args.seed, "reverse": args.reverse}
     recipe = recipes.get(args.recipe)(**settings)
@@ -53,6 +79,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("--recipe", default="unpaired")
     parser.add_argument("--reverse", action="store_true")
+    parser.add_argument("--inputs", choices=INPUTS, help="make pairs from one set of photographs")
     parser.add_argument("--minutes", type=float, default=5)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
