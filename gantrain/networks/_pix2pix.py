@@ -1,5 +1,7 @@
 """The networks of pix2pix (Isola et al. 2017) and of CycleGAN (Zhu et al. 2017)."""
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -7,6 +9,7 @@ import tensorflow as tf
 from keras import layers
 
 from gantrain._base.checks import check_count
+from gantrain._keras.saving import all_layers
 from gantrain.networks._layers import CropLike
 
 
@@ -139,9 +142,29 @@ def _finished(x: Any, image: Any) -> Any:
     return layers.Activation("tanh", dtype="float32")(CropLike(dtype="float32")([x, image]))
 
 
+@contextlib.contextmanager
+def with_statistics_of(sample: Any, generator: keras.Model) -> Iterator[bool]:
+    """Makes each `InstanceNorm` keep the statistics of `sample`, and yields whether there is one.
+
+    The tiles of a large picture would otherwise each get their own tone.
+    """
+    norms: list[Any] = [layer for layer in all_layers(generator) if isinstance(layer, InstanceNorm)]
+    try:
+        for layer in norms:
+            vars(layer)["shared_moments"] = {}  # Keras would track an assignment.
+        if norms:
+            generator(sample, training=False)
+        yield bool(norms)
+    finally:
+        for layer in norms:
+            del vars(layer)["shared_moments"]
+
+
 @keras.saving.register_keras_serializable("gantrain")
 class InstanceNorm(keras.Layer):
     """Gives each channel of each image mean 0 and variance 1, and with `affine` a learned pair."""
+
+    shared_moments: dict[str, Any] | None = None  # See `with_statistics_of`.
 
     def __init__(self, affine: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -154,6 +177,8 @@ class InstanceNorm(keras.Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         mean, variance = tf.nn.moments(values := tf.cast(x, tf.float32), [1, 2], keepdims=True)
+        if (shared := self.shared_moments) is not None:
+            mean, variance = shared.setdefault("first", (mean, variance))
         beta, gamma = (self.beta, self.gamma) if self.affine else (None, None)
         return tf.cast(
             tf.nn.batch_normalization(values, mean, variance, beta, gamma, 1e-5), x.dtype

@@ -35,8 +35,6 @@ class _Translator:
     """A generator as a function of one uint8 image."""
 
     def __init__(self, generator: Any, value_range: Sequence[float] = (-1, 1)) -> None:
-        import tensorflow as tf
-
         shapes = [x.shape for x in getattr(generator, "inputs", None) or ()]
         if len(shapes) != 1 or not is_images(shapes[0]) or any(shapes[0][1:3]):
             raise ValueError(
@@ -44,28 +42,37 @@ class _Translator:
                 "`keras.Input([None, None, 3])`; for one that takes noise, use `sample`"
             )
         self._channels, (self._black, self._white) = shapes[0][3], value_range
-        # A graph frees each map once it is used, where an eager Keras model keeps them all.
-        signature = [tf.TensorSpec([1, None, None, self._channels])]
-        self._run = tf.function(partial(generator, training=False), signature, autograph=False)
-        probe = self._whole(np.zeros([_SMALLEST, _SMALLEST, self._channels], np.uint8))
+        self._generator, self._run = generator, _traced(generator)
+        probe = self._whole(np.zeros([_SMALLEST, _SMALLEST, self._channels], np.uint8), self._run)
         self._scale, self._output_channels = len(probe) // _SMALLEST, probe.shape[2]
         if not self._scale or probe.shape[:2] != (self._scale * _SMALLEST,) * 2:
             raise ValueError("the generator must keep an image's size, or multiply it")
 
-    def _whole(self, image: Pixels) -> Pixels:
+    def _scaled(self, image: Pixels) -> Any:
+        return image[None].astype(np.float32) * ((self._white - self._black) / 255) + self._black
+
+    def _whole(self, image: Pixels, run: Any) -> Pixels:
         lack = [(0, max(_SMALLEST - side, 0)) for side in image.shape[:2]]
-        padded = np.pad(image, [*lack, (0, 0)], "edge")[None].astype(np.float32)
-        made = self._run(padded * ((self._white - self._black) / 255) + self._black)[0]
+        made = run(padded := self._scaled(np.pad(image, [*lack, (0, 0)], "edge")))[0]
         height, width = (side * len(made) // padded.shape[1] for side in image.shape[:2])
         return to_uint8(made, (self._black, self._white))[:height, :width]
 
     def __call__(self, image: Pixels) -> Pixels:
-        image, scale = with_channels(image, self._channels), self._scale
+        from gantrain.networks._pix2pix import with_statistics_of
+
+        image = with_channels(image, self._channels)
+        if all(len(self._tiles(side)) == 1 for side in image.shape[:2]):
+            return self._whole(image, self._run)
+        with with_statistics_of(self._scaled(_mosaic(image)), self._generator) as has_changed:
+            return self._in_tiles(image, _traced(self._generator) if has_changed else self._run)
+
+    def _in_tiles(self, image: Pixels, run: Any) -> Pixels:
+        scale = self._scale
         height, width = (scale * side for side in image.shape[:2])
         result = np.zeros([height, width, self._output_channels], np.uint8)
         tiles = itertools.product(*map(self._tiles, image.shape[:2]))
         for (rows, down), (columns, across) in tiles:
-            made = self._whole(image[rows, columns])[: len(down), : len(across)]
+            made = self._whole(image[rows, columns], run)[: len(down), : len(across)]
             top, left = rows.start * scale, columns.start * scale
             place = result[top : top + len(down), left : left + len(across)]
             share = np.outer(down, across)[..., None]
@@ -84,6 +91,21 @@ class _Translator:
             rising = (inside - margin * self._scale) / _FADE + 0.5
             tiles.append((slice(start, stop), rising.clip(0 if start else 1, 1)))
         return tiles
+
+
+def _traced(generator: Any) -> Any:
+    """A graph frees each map once it is used, where an eager Keras model keeps them all."""
+    import tensorflow as tf
+
+    signature = [tf.TensorSpec([1, None, None, generator.inputs[0].shape[3]])]
+    return tf.function(partial(generator, training=False), signature, autograph=False)
+
+
+def _mosaic(image: Pixels) -> Pixels:
+    """8x8 patches of 64 pixels, from the middles of as many equal parts of the image."""
+    starts = ((np.arange(8)[:, None] + 0.5) * side / 8 - 32 for side in image.shape[:2])
+    rows, columns = ((start.astype(int) + np.arange(64)).ravel() for start in starts)
+    return np.asarray(image.take(rows, 0, mode="clip").take(columns, 1, mode="clip"))
 
 
 def translate(generator: Any, images: Any) -> Pixels:

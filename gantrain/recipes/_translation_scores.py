@@ -1,5 +1,6 @@
 """The protocol by which a translation is scored."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -38,7 +39,11 @@ def scores(
 
     def distances(images: Pixels) -> "gantrain.eval.Scores":
         options: Any = {"pixel_range": (0, 255), "metrics": metrics, "progress": False}
-        return gantrain.eval.score(images, real=real, extractor=extractor or "dinov2", **options)
+        with warnings.catch_warnings():  # The baselines beside a distance show its bias.
+            warnings.filterwarnings("ignore", ".*covariance is singular")
+            return gantrain.eval.score(
+                images, real=real, extractor=extractor or "dinov2", **options
+            )
 
     result, truth = distances(made), unseen if is_paired else None
     result |= in_pixels(made, given, truth)

@@ -14,6 +14,7 @@ import gantrain
 from gantrain import networks, recipes
 from gantrain.cli import main
 from gantrain.data import load_domains
+from gantrain.networks._pix2pix import InstanceNorm
 from gantrain.recipes._translation_scores import in_pixels
 
 pytestmark = pytest.mark.unoptimized
@@ -104,6 +105,16 @@ def test_tiles_give_what_the_whole_image_gives(scale):
     image = np.random.RandomState(0).randint(0, 256, [1, 1100, 1801, 1], np.uint8)
     whole = (model(image / 127.5 - 1).numpy() + 1) * 127.5
     assert np.abs(recipes.translate(model, image) - whole).max() < 0.51
+
+
+def test_instance_norm_gives_all_tiles_one_tone():
+    layers = InstanceNorm(), keras.layers.Rescaling(0.5)
+    model = keras.Sequential([keras.Input([None, None, 1]), *layers])
+    for ramp in np.linspace(0, 255, 3000), np.linspace(200, 0, 2500):
+        image = np.tile(np.uint8(ramp)[:, None], [1, 40, 1, 1])
+        whole = 127.5 + 63.75 * (image - image.mean()) / image.std()
+        assert np.abs(recipes.translate(model, image) - whole).max() < 2
+    assert model(np.ones([1, 4, 4, 1])).numpy().max() == pytest.approx(0, abs=1e-4)
 
 
 class Tiny(recipes.Translation):
