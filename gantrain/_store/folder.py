@@ -165,6 +165,8 @@ class RunFolder:
         named = {int(name[1]) for name in map(_FILE.fullmatch, self._names()) if name}
         for step in named - set(self.steps()):
             self._remove(step)
+        if self.remote:  # A bucket that refuses writes stops the run before its first step.
+            self.remote.send_or_warn()
 
     @contextlib.contextmanager
     def saving(self, step: int, keep: int | None) -> Iterator[str]:

@@ -29,9 +29,18 @@ log = logging.getLogger("gantrain")
 
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs"}
 _SENDING = "sending"  # In place of a stamp: the object may be the old one or the new one.
+
+
+def _is_refusal(error: BaseException | None) -> bool:
+    """Whether a bucket denied access. gcsfs has a plain OSError for 403, and a code for 401."""
+    is_forbidden = isinstance(error, OSError) and str(error).startswith("Forbidden")
+    return is_forbidden or isinstance(error, PermissionError) or getattr(error, "code", 0) == 401
+
+
 _RETRYING = tenacity.Retrying(
     retry=tenacity.retry_if_exception_type(Exception)
-    & tenacity.retry_if_not_exception_type((FileExistsError, PermissionError)),
+    & tenacity.retry_if_not_exception_type(FileExistsError)
+    & tenacity.retry_if_exception(lambda error: not _is_refusal(error)),
     wait=tenacity.wait_exponential(1),
     stop=tenacity.stop_after_attempt(4),
     reraise=True,
@@ -99,8 +108,9 @@ class Remote:
             self._try(self._send, "write to")
         except ConnectionError as error:
             never_sent = all(last.remote == _SENDING for last in self._known.values())
-            if never_sent and isinstance(error.__cause__, FileNotFoundError | PermissionError):
-                raise  # No such bucket, or no right to it: a mistake, which will not pass.
+            cause = error.__cause__
+            if _is_refusal(cause) or (never_sent and isinstance(cause, FileNotFoundError)):
+                raise  # No right to the bucket, or no such bucket: a mistake, which will not pass.
             log.warning("%s. The run is safe in %s, and will be sent later.", error, self.path)
 
     @contextlib.contextmanager

@@ -11,7 +11,7 @@ from tests import test_docs
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="It needs bash.")
 # It ends by itself after a minute, so a script that loses the signal fails, and does not hang.
 TRAINING = (
-    "trap 'echo saved; exit 143' TERM; kill -TERM $PPID; for i in {1..600}; do sleep .1; done"
+    "trap 'echo saved; exit 143' TERM; kill -USR1 $PPID; for i in {1..600}; do sleep .1; done"
 )
 
 
@@ -34,6 +34,16 @@ def test_a_stopped_run_is_queued_again_once_it_has_saved(tmp_path):
     assert submit(tmp_path, TRAINING) == (143, "saved\nrequeue 7\n")
 
 
+def test_a_cancelled_run_saves_and_stays_cancelled(tmp_path):
+    assert submit(tmp_path, TRAINING.replace("USR1", "TERM")) == (143, "saved\n")
+
+
+def test_a_run_that_is_cancelled_while_it_saves_for_the_time_limit_stays_cancelled(tmp_path):
+    saving = "trap '' TERM; kill -TERM $PPID; sleep .5; echo saved"
+    training = TRAINING.replace("'echo saved; exit 143'", f'"{saving}; exit 143"')
+    assert submit(tmp_path, training) == (143, "saved\n")
+
+
 def test_a_signal_just_after_the_start_reaches_the_run(tmp_path):
     def slow(script):
         return script.replace("&\n", "&\nsleep 1\n")
@@ -43,6 +53,6 @@ def test_a_signal_just_after_the_start_reaches_the_run(tmp_path):
 
 def test_a_signal_just_before_the_start_starts_nothing(tmp_path):
     def signalled(script):
-        return script.replace("\ngantrain ", "\nkill -TERM $$\ngantrain ")
+        return script.replace("\ngantrain ", "\nkill -USR1 $$\ngantrain ")
 
     assert submit(tmp_path, "echo started", signalled) == (143, "requeue 7\n")

@@ -121,7 +121,7 @@ def test_a_failed_upload_is_retried_and_reported_and_loses_nothing(bucket, new_m
     bucket.faults = itertools.repeat(OSError("Gone"))
     with pytest.raises(ConnectionError, match=f"write to {URL}: Gone. The run is safe in"):
         save(2, 3)
-    assert caplog.text.count("will be sent later") == 2
+    assert caplog.text.count("will be sent later") == 3
     assert bucket.exists("bucket/run/model.ckpt-1.index")
     bucket.faults = iter(())
     save()
@@ -153,11 +153,17 @@ def test_a_copy_that_was_cleaned_away_comes_back(bucket):
     assert bucket.exists("bucket/run/model.ckpt-1.index")
 
 
-def test_a_bucket_that_takes_nothing_stops_a_new_run_at_once(bucket):
-    bucket.faults = itertools.repeat(PermissionError("Access Denied"))
-    with pytest.raises(ConnectionError, match=r"Access Denied$"):
-        save(1, 2)
-    assert stored() == 1
+@pytest.mark.parametrize("resumed", [False, True])
+@pytest.mark.parametrize("error", [PermissionError("Denied"), OSError("Forbidden: b/o\nDenied")])
+def test_a_bucket_that_refuses_a_write_stops_a_run_before_its_first_step(bucket, error, resumed):
+    """These are the errors of s3fs and of gcsfs."""
+    if resumed:
+        save(1)
+    bucket.faults = iter([error] * 9)
+    with pytest.raises(ConnectionError, match=r"Denied$"):
+        save(2)
+    assert RunFolder(URL).steps() == [1] * resumed
+    assert len(list(bucket.faults)) == 7  # One more try at the end, and no retries.
 
 
 def test_of_two_jobs_the_slower_is_stopped(bucket, new_machine):
