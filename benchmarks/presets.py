@@ -12,9 +12,13 @@ from gantrain import recipes
 PRESETS = [
     (recipes.StyleGAN2ADA1, 32, 10),
     (recipes.StyleGAN2ADA1, 256, 0),
+    (recipes.StyleGAN2ADA1, 512, 0),
     (recipes.StyleGAN2ADA1, 1024, 0),
     (recipes.R3GAN1, 32, 10),
+    (recipes.R3GAN1, 64, 0),
+    (recipes.R3GAN1, 256, 0),
     (recipes.SNGAN1, 32, 10),
+    (recipes.SNGAN1, 64, 1000),
     (recipes.SNGAN1, 128, 1000),
     (recipes.BigGAN1, 32, 10),
     (recipes.BigGAN1, 128, 1000),

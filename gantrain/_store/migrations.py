@@ -57,7 +57,23 @@ def upgrade_settings(fields: Values) -> Values:
     fields.setdefault("keeps_best", not fields["recipe"].startswith("dcgan"))
     if fields.get("loss") == "wasserstein":  # The loss chose these too.
         fields = {"critic_steps": 3, "penalty_kind": "wgan_gp"} | fields
+    if released := _released_layout(fields):
+        stored: Any = fields.get("layout") or {}
+        fields["layout"] = {player: x | stored.get(player, {}) for player, x in released.items()}
     return fields
+
+
+def _released_layout(fields: Values) -> Values:
+    """The networks' arguments with which a published recipe's presets began, where they differ."""
+    recipe = fields["recipe"].partition("+")[0]  # A subclass has its base's name first.
+    if fields.get("preset", "small") == "small":
+        return {}
+    if recipe == "stylegan2-ada-1":
+        return {"generator": {"clamp": False}, "discriminator": {"clamp": False, "group_size": 4}}
+    if recipe == "biggan-1":
+        both = {"variant": "biggan", "width": fields["width"]}
+        return {"generator": both, "discriminator": both}
+    return {"discriminator": {"logit_bias": True}} if recipe == "sngan-1" else {}
 
 
 def upgrade_checkpoint(saved: Values, entry: Values) -> tuple[Values, Values]:

@@ -16,8 +16,10 @@ from gantrain._base.outputs import output_folder
 from gantrain._base.roles import Role, role_of
 from gantrain._graph.network import Network
 from gantrain._keras.mirrors import outside_graph
+from gantrain._keras.saving import all_layers
 from gantrain._store.folder import check_written
 from gantrain._store.keras_files import portable
+from gantrain.features import SpectralNorm
 from gantrain.networks._mixture import without_training_state
 
 KIND = "export"
@@ -31,6 +33,9 @@ def write(generator: Callable[..., Any], inputs: Any, path: Path) -> None:
         if isinstance(generator, keras.Layer):
             stack.enter_context(portable(generator))
             archive.track(model := without_training_state(generator))
+            for layer in all_layers(model):
+                if isinstance(layer, SpectralNorm):
+                    stack.enter_context(layer._with_constant_norm())
             generator = functools.partial(model, training=False)
         else:
             _check_noise(generator, signature)

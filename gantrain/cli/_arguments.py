@@ -165,6 +165,8 @@ def _add_scoring(command: argparse.ArgumentParser, of_run: bool = True) -> None:
     add("--resize", choices=["bilinear", "bicubic"], help="for Inception (default: bilinear)")
     if of_run:
         add("--samples", **_number(10, 100_000), help="how many to score (default: to suit)")
+        add("--real-samples", **_number(10, 10**9), help="how many real images to score against")
+    add("--k", **_number(1, 100), help="the neighbours in precision and recall (default: 5)")
     add("--json", action="store_true", help="print JSON")
 
 

@@ -49,6 +49,8 @@ def scoring_options(args: Namespace, recipe: Any) -> dict[str, Any]:
     options = {
         "extractor": extractor_of(args),
         "num_samples": args.samples,
+        "num_real": args.real_samples,
+        "k": args.k,
         "real": getattr(args, "real", None),
         "save_statistics": getattr(args, "save_statistics", None),
     }
@@ -118,6 +120,7 @@ def score(args: Namespace) -> None:
         pixel_range=(0, 255),
         real_pixel_range=(0, 255),
         metrics=metrics,
+        k=args.k or 5,
         progress=sys.stderr.isatty(),
         save_statistics=saved,
     )

@@ -27,7 +27,8 @@ def train(args: Namespace) -> None:
     from gantrain.recipes import _machine, _training
 
     place, names = args.url or args.logdir, _machine.device_names()
-    each = f", each with a batch of {recipe.batch_size}" if len(names) > 1 else ""
+    how = "which share" if recipe.split_batch else "each with"
+    each = f", {how} a batch of {recipe.batch_size}" if len(names) > 1 else ""
     on_data, *notes = _described(recipe, data)
     for line in (
         f"training {place} with {recipe.name}{on_data}, using {', '.join(names)}{each}",

@@ -5,7 +5,7 @@ the images, and so has derivatives of any order.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -17,14 +17,22 @@ _CROSS = np.cross(np.eye(3), np.ones(3) / math.sqrt(3)).astype(np.float32)
 _EYE = np.eye(3, dtype=np.float32)
 
 
-def ada(images: tf.Tensor, seed: tf.Tensor, probability: Any = 1.0) -> tf.Tensor:
-    """Applies each of the twelve transforms to each image with the chance `probability`."""
-    if images.shape[3] not in (1, 3):
-        raise ValueError(f'"ada" needs images with 1 or 3 channels, not the shape {images.shape}.')
-    size = [known_size("images", images.shape, axis) for axis in (1, 2)]
-    draws = _Draws(seed, tf.shape(images)[0], tf.cast(probability, tf.float32))
-    moved = warp(tf.cast(images, tf.float32), _geometry(draws, *size))
-    return tf.cast(_recoloured(moved, draws), images.dtype)
+class Ada(NamedTuple):
+    """Applies each transform of the chosen kinds to each image with the chance `probability`."""
+
+    geometry: bool = True
+    color: bool = True
+
+    def __call__(self, images: tf.Tensor, seed: tf.Tensor, probability: Any = 1.0) -> tf.Tensor:
+        if images.shape[3] not in (1, 3):
+            raise ValueError(
+                f'"ada" needs images with 1 or 3 channels, not the shape {images.shape}.'
+            )
+        size = [known_size("images", images.shape, axis) for axis in (1, 2)]
+        draws = _Draws(seed, tf.shape(images)[0], tf.cast(probability, tf.float32))
+        x = tf.cast(images, tf.float32)
+        x = warp(x, _geometry(draws, *size)) if self.geometry else x
+        return tf.cast(_recoloured(x, draws) if self.color else x, images.dtype)
 
 
 class _Draws:

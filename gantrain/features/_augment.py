@@ -14,7 +14,7 @@ from gantrain._graph.counters import Counters
 from gantrain._graph.logits import Boundary, critics_logits
 from gantrain._graph.network import as_discriminator, judging_real_data
 from gantrain._keras.calls import current_call
-from gantrain.features._ada import ada
+from gantrain.features._ada import Ada
 from gantrain.features._checks import as_floats
 
 Transform = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
@@ -35,41 +35,49 @@ def augment(
     - `"translation"` shifts by whole pixels, up to an eighth of each side, and fills with 0.
     - `"cutout"` sets to 0 a box of half of each side, centred on any pixel.
     - `"ada"` is StyleGAN2-ADA's twelve geometric and colour transforms, each with its own chance.
+      `"ada_geometry"` is the first seven of them, and `"ada_color"` the other five.
 
     Args:
         images: Floats in about [-1, 1], `[batch, height, width, channels]`.
         transforms: Those names, or functions `(images, seed)` of your own, applied in order.
-        probability: The chance that each transform is applied to each image.
+        probability: The chance that each transform is applied to each image, or a list with a
+            chance for each transform.
         seed: An integer or an `int32[2]` that fixes the changes. By default they are new each
             time: from `gantrain.data.seed()` in a graph, else from TensorFlow's global seed.
     """
     functions = resolve(transforms)
-    check_range("probability", probability, 0, 1)
+    chances = probability if isinstance(probability, list) else [probability] * len(functions)
+    if len(chances) != len(functions):
+        raise ValueError(f"`probability` lists {len(chances)} chances for {transforms!r}.")
+    for chance in chances:
+        check_range("probability", chance, 0, 1)
     if isinstance(images, tuple | dict) or (images := as_floats("images", images)).shape.rank != 4:
         raise ValueError(
             "`images` must be one tensor, [batch, height, width, channels], not "
             f"{getattr(images, 'shape', type(images).__name__)}. Reshape it, or pick the images."
         )
     keys = tf.random.split(_key(seed), 2 * len(functions))
-    for position, transform in enumerate(functions):
-        if transform is ada:
-            images = tf.ensure_shape(ada(images, keys[2 * position], probability), images.shape)
+    for position, (transform, chance) in enumerate(zip(functions, chances, strict=True)):
+        if isinstance(transform, Ada):
+            images = tf.ensure_shape(transform(images, keys[2 * position], chance), images.shape)
             continue
         changed = transform(images, keys[2 * position])
-        if tf.is_tensor(probability) or probability < 1:
+        if tf.is_tensor(chance) or chance < 1:
             draws = tf.random.stateless_uniform(tf.shape(images)[:1], keys[2 * position + 1])
-            chosen = draws < tf.cast(probability, tf.float32)
+            chosen = draws < tf.cast(chance, tf.float32)
             changed = v1.where(chosen, changed, images)  # This form picks whole examples.
         images = tf.ensure_shape(changed, images.shape)
     return images
 
 
 def resolve(transforms: Sequence[str | Transform]) -> list[Transform]:
-    known: dict[str, Transform] = {
+    known: dict[str, Any] = {
         "color": _color,
         "translation": _translation,
         "cutout": _cutout,
-        "ada": ada,
+        "ada": Ada(),
+        "ada_geometry": Ada(color=False),
+        "ada_color": Ada(geometry=False),
     }
     if not isinstance(transforms, list | tuple) or not all(
         callable(transform) or transform in tuple(known) for transform in transforms

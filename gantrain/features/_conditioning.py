@@ -75,11 +75,14 @@ class ProjectionHead(keras.Layer):
 
     Args:
         spectral_norm: Whether w and V are under `SpectralNorm`.
+        use_bias: Whether there is a b.
     """
 
-    def __init__(self, *, spectral_norm: bool = False, **kwargs: Any) -> None:
+    def __init__(
+        self, *, spectral_norm: bool = False, use_bias: bool = True, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
-        self.spectral_norm = spectral_norm
+        self.spectral_norm, self.use_bias = spectral_norm, use_bias
 
     def build(self, input_shape: Any) -> None:
         shape, size = _shapes(self, input_shape)
@@ -87,7 +90,7 @@ class ProjectionHead(keras.Layer):
             raise ValueError(
                 f"ProjectionHead's features must be [batch, width], not {shape}. Pool or flatten."
             )
-        self.score = self._dense("score", shape[-1], 1, use_bias=True)
+        self.score = self._dense("score", shape[-1], 1, use_bias=self.use_bias)
         self.embed = self._dense("embed", size, shape[-1], use_bias=False)
 
     def _dense(self, name: str, inputs: int, outputs: int, use_bias: bool) -> keras.Layer:
@@ -106,7 +109,8 @@ class ProjectionHead(keras.Layer):
         return input_shape[0][0], 1
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "spectral_norm": self.spectral_norm}
+        settings = {"spectral_norm": self.spectral_norm, "use_bias": self.use_bias}
+        return {**super().get_config(), **settings}
 
 
 def _shapes(layer: keras.Layer, input_shape: Any) -> tuple[tuple[Any, ...], int]:

@@ -1,8 +1,9 @@
 """Spectral normalization, of a kernel that is viewed as a matrix W of shape `[-1, last axis]`."""
 
+import contextlib
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import keras
@@ -94,6 +95,8 @@ class SpectralNorm(keras.layers.Wrapper):
         power_iteration_rounds: Rounds on each call. More follow a fast-moving kernel more closely.
     """
 
+    _fixed_norm: Any = None
+
     def __init__(
         self, layer: keras.Layer, *, power_iteration_rounds: int = 1, **kwargs: Any
     ) -> None:
@@ -114,10 +117,22 @@ class SpectralNorm(keras.layers.Wrapper):
     def call(self, inputs: Any, training: bool | None = None) -> Any:
         kernel = self._wrapped_kernel()
         value = tf.convert_to_tensor(kernel)
+        if self._fixed_norm is not None:
+            return self._call_with(kernel, divided(value, tf.constant(self._fixed_norm)), inputs)
         norm, vector = power_iteration(value, self.vector, self.power_iteration_rounds, refit=True)
         if training and self.trainable and self.layer.trainable:
             self.vector.assign(tf.cast(vector, self.vector.dtype))
         return self._call_with(kernel, divided(value, norm), inputs)
+
+    @contextlib.contextmanager
+    def _with_constant_norm(self) -> Iterator[None]:
+        """For an export. TFLite and ONNX have no op for the exact norm's eigendecomposition."""
+        kernel, rounds = self._wrapped_kernel().value, self.power_iteration_rounds
+        self._fixed_norm = power_iteration(kernel, self.vector, rounds, refit=True)[0].numpy()
+        try:
+            yield
+        finally:
+            self._fixed_norm = None
 
     def _call_with(self, kernel: keras.Variable, value: tf.Tensor, inputs: Any) -> Any:
         """Calls the layer as if its kernel held `value`."""

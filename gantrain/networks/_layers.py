@@ -1,10 +1,14 @@
 """Layers that several architectures share: changes of size, and noise."""
 
+import contextlib
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+
+from gantrain._keras.saving import all_layers
 
 # Each of three taps meets two copies of a pixel. A transposed convolution reads them backward.
 _SPREAD = np.fliplr(np.eye(4, 3) + np.eye(4, 3, -1))
@@ -65,8 +69,10 @@ class NoisePlane(keras.Layer):
     """Adds one plane of normal noise, times a learned strength, to all channels.
 
     In training each example gets a fresh plane. Otherwise all get the stored one, so that a latent
-    always gives the same image.
+    always gives the same image, except under `fresh_noise`.
     """
+
+    scoring_noise: Any = None
 
     def __init__(
         self, strength: float = 0.0, per_channel: bool = False, gain: float = 1.0, **kwargs: Any
@@ -85,6 +91,8 @@ class NoisePlane(keras.Layer):
         plane = tf.convert_to_tensor(self.plane)
         if training:
             plane = keras.random.normal([tf.shape(x)[0], *plane.shape], seed=self.seeds)
+        elif self.scoring_noise is not None:
+            plane = self.scoring_noise.standard_normal([len(x), *plane.shape], np.float32)
         return x + tf.cast(tf.expand_dims(plane, -1), x.dtype) * (self.gain * self.scale)
 
     def compute_output_shape(self, shape: Any) -> Any:
@@ -95,8 +103,21 @@ class NoisePlane(keras.Layer):
         return {**super().get_config(), **settings}
 
 
-def _for_each_channel(x: tf.Tensor, gain: float = 1) -> tf.Tensor:
-    return tf.cast(np.tile(gain * _FILTER[..., None, None], [1, 1, x.shape[-1], 1]), x.dtype)
+@contextlib.contextmanager
+def fresh_noise(generator: Any, seed: Sequence[int]) -> Iterator[None]:
+    """Gives each image of a StyleGAN2 its own noise planes, as in its authors' metrics."""
+    layers = all_layers(generator) if isinstance(generator, keras.Layer) else []
+    planes = [x for x in layers if isinstance(x, NoisePlane) and x.name.startswith("synthesis.")]
+    random = np.random.default_rng(seed)
+    with contextlib.ExitStack() as stack:
+        for layer in planes:
+            layer.scoring_noise = random
+            stack.callback(setattr, layer, "scoring_noise", None)
+        yield
+
+
+def _for_each_channel(x: tf.Tensor, taps: Any = _FILTER) -> tf.Tensor:
+    return tf.cast(np.tile(taps[..., None, None], [1, 1, x.shape[-1], 1]), x.dtype)
 
 
 def blur(x: tf.Tensor, edge: int) -> tf.Tensor:
@@ -120,10 +141,14 @@ class Down(keras.Layer):
 class Up(keras.Layer):
     """Puts a zero after each pixel, and filters. That is four times the transpose of `Down`."""
 
-    def call(self, x: tf.Tensor) -> tf.Tensor:
+    def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        if not training:  # The same values, from ops that TFLite and ONNX have.
+            doubled = keras.ops.repeat(keras.ops.repeat(x, 2, 1), 2, 2)
+            kernel = _for_each_channel(x, np.outer([1, 2, 1], [1, 2, 1]) / 16)
+            return tf.nn.depthwise_conv2d(doubled, kernel, [1, 1, 1, 1], "SAME")
         sizes = self.compute_output_shape(x.shape)[1:]
         doubled = tf.nn.depthwise_conv2d_backprop_input(
-            [tf.shape(x)[0], *sizes], _for_each_channel(x, 4), x, [1, 2, 2, 1], "SAME"
+            [tf.shape(x)[0], *sizes], _for_each_channel(x, 4 * _FILTER), x, [1, 2, 2, 1], "SAME"
         )
         doubled.set_shape([x.shape[0], *sizes])
         return doubled

@@ -26,7 +26,7 @@ _MULTIPLES = {
     6: [16, 16, 8, 8, 4, 2, 1],
     7: [16, 16, 8, 8, 4, 2, 1, 1],
 }
-_VARIANTS = "sngan", "sagan", "biggan"
+_VARIANTS = "sngan", "sagan", "biggan", "biggan_cifar10"
 
 
 def residual_generator(
@@ -43,7 +43,8 @@ def residual_generator(
     Args:
         image_shape: `(height, width, 1 or 3)`, with sides from 16 to 512.
         variant: `"sngan"` (Miyato and Koyama 2018), `"sagan"` (Zhang et al. 2019) or `"biggan"`
-            (Brock et al. 2019).
+            (Brock et al. 2019). `"biggan_cifar10"` is the network of BigGAN-PyTorch's script for
+            CIFAR-10: SAGAN's without attention, and with initial weights of deviation 0.02.
         latent_size: The length of the noise: 128, or for BigGAN 20 for each size.
         classes: If not 0, the model takes `[noise, labels]`, with integer labels below this.
         width: Channels at the full size. They grow to 16 times that at the smallest. Images under
@@ -83,15 +84,17 @@ def residual_discriminator(
     *,
     classes: int = 0,
     width: int | Sequence[int] = 64,
+    logit_bias: bool = True,
     dtype: str | None = None,
 ) -> keras.Model:
     """Returns a model from images in [-1, 1] to `[n, 1]` logits, all under spectral norm.
 
     Args:
         image_shape: `(height, width, 1 or 3)`, with sides from 16 to 512.
-        variant: `"sngan"`, `"sagan"` or `"biggan"`, whose papers `residual_generator` gives.
+        variant: As in `residual_generator`.
         classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
         width: As in `residual_generator`, whose channels these mirror.
+        logit_bias: Whether the last layer has a bias. In SNGAN for CIFAR-10 it has none.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
     widths = _widths(image_shape, variant, width, classes)
@@ -108,10 +111,10 @@ def residual_discriminator(
             x = SelfAttention(dtype=dtype)(x)
     x = keras.ops.sum(layers.ReLU(dtype="float32")(x), [1, 2])
     if not classes:
-        score = SpectralNorm(layers.Dense(1, kernel_initializer=parts.start(), dtype="float32"))
-        return keras.Model(images, score(x), name="discriminator")
+        score = layers.Dense(1, None, logit_bias, parts.start(), dtype="float32")
+        return keras.Model(images, SpectralNorm(score)(x), name="discriminator")
     labels = _shapes.label_input()
-    head = ProjectionHead(spectral_norm=True, dtype="float32")
+    head = ProjectionHead(spectral_norm=True, use_bias=logit_bias, dtype="float32")
     logits = head([x, _shapes.OneHot(classes)(labels)])
     return keras.Model([images, labels], logits, name="discriminator")
 
@@ -137,17 +140,20 @@ class _Parts(NamedTuple):
     spectral: bool
     dtype: str | None
 
-    def start(self) -> str:
+    def start(self, in_branch: bool = False) -> Any:
+        if self.variant == "biggan_cifar10":
+            return keras.initializers.RandomNormal(stddev=0.02)
+        if self.variant == "sngan" and in_branch:  # Glorot's, times √2.
+            return keras.initializers.VarianceScaling(2, "fan_avg", "uniform")
         return "orthogonal" if self.variant == "biggan" else "glorot_uniform"
 
-    def weighted(self, kind: type, *args: Any, **kwargs: Any) -> Any:
-        layer = kind(
-            *args, use_bias=True, kernel_initializer=self.start(), dtype=self.dtype, **kwargs
-        )
+    def weighted(self, kind: type, *args: Any, in_branch: bool = False, **kwargs: Any) -> Any:
+        start = self.start(in_branch)
+        layer = kind(*args, use_bias=True, kernel_initializer=start, dtype=self.dtype, **kwargs)
         return SpectralNorm(layer) if self.spectral else layer
 
-    def conv(self, filters: int, size: int) -> Any:
-        return self.weighted(layers.Conv2D, filters, size, padding="same")
+    def conv(self, filters: int, size: int, in_branch: bool = False) -> Any:
+        return self.weighted(layers.Conv2D, filters, size, padding="same", in_branch=in_branch)
 
     def normalized(self, x: Any, condition: Any) -> Any:
         options: dict[str, Any] = {"momentum": 0.9, "epsilon": 1e-5, "dtype": self.dtype}
@@ -159,15 +165,15 @@ class _Parts(NamedTuple):
         return layers.ReLU(dtype=self.dtype)(x)
 
     def up_block(self, x: Any, filters: int, condition: Any) -> Any:
-        y = self.weighted(DoublingConv, filters)(self.normalized(x, condition))
-        y = self.conv(filters, 3)(self.normalized(y, condition))
+        y = self.weighted(DoublingConv, filters, in_branch=True)(self.normalized(x, condition))
+        y = self.conv(filters, 3, in_branch=True)(self.normalized(y, condition))
         x = layers.UpSampling2D(dtype=self.dtype)(self.conv(filters, 1)(x))
         return layers.Add(dtype=self.dtype)([x, y])
 
     def down_block(self, x: Any, filters: int, halves: bool, is_first: bool) -> Any:
         inner = x.shape[-1] if self.variant == "sngan" and not is_first else filters
-        y = self.conv(inner, 3)(x if is_first else self.relu(x))
-        y = self.conv(filters, 3)(self.relu(y))
+        y = self.conv(inner, 3, in_branch=True)(x if is_first else self.relu(x))
+        y = self.conv(filters, 3, in_branch=True)(self.relu(y))
         if halves:
             x, y = (layers.AveragePooling2D(2, dtype=self.dtype)(part) for part in (x, y))
         if halves or x.shape[-1] != filters:

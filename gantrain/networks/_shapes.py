@@ -21,8 +21,16 @@ def check_arguments(image_shape: Sequence[int], most: int, width: int, classes: 
         )
 
 
-def smallest_grid(image_shape: Sequence[int]) -> tuple[int, int, int]:
-    """Rows and columns, from 4 to 8 on the longer side, and the doublings that cover the image."""
+def smallest_grid(image_shape: Sequence[int], grid: Any = None) -> tuple[int, int, int]:
+    """Rows and columns, and the doublings that cover the image.
+
+    Unless a `grid` gives them, the longer side has from 4 to 8.
+    """
+    if grid is not None:
+        rows, columns = grid
+        check_count("grid", min(rows, columns))
+        factor = max(-(-image_shape[0] // rows), -(-image_shape[1] // columns))
+        return rows, columns, int(factor - 1).bit_length()
     doublings = int(max(image_shape[:2])).bit_length() - 3
     rows, columns = (-(-side // 2**doublings) for side in image_shape[:2])
     return rows, columns, doublings
@@ -44,9 +52,9 @@ def cropped(x: Any, image_shape: Sequence[int], dtype: str | None = None) -> Any
     return x if spare == [(0, 0)] * 2 else keras.layers.Cropping2D(spare, dtype=dtype)(x)
 
 
-def padded(x: Any) -> Any:
+def padded(x: Any, grid: Any = None) -> Any:
     """Images with zeros added, so that they can be halved to their smallest grid."""
-    rows, columns, doublings = smallest_grid(x.shape[1:])
+    rows, columns, doublings = smallest_grid(x.shape[1:], grid)
     lack = [
         (0, n * 2**doublings - have) for n, have in zip((rows, columns), x.shape[1:3], strict=True)
     ]

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,6 +28,14 @@ _RENAMES = {
     r"noise_const$": "noise.plane",
 }
 _FILTERS = "resample_filter", "Resampler.Kernel"  # Constants, which each layer has a copy of.
+# Other programs' StyleGANs, each by a name that only its weights have.
+_OTHER_PORTS = {
+    r"input\.input|convs\.1\.conv1\.0\.weight": "rosinality's stylegan2-pytorch",
+    r"constant_input\.weight": "BasicSR or MMGeneration",
+    r"early_layer\.const": "GenForce",
+    r"synthesis\.input\.freqs": "StyleGAN3",
+    r"4x4/(Const|Conv)/\w+": "NVIDIA's TensorFlow program",
+}
 _PICKLES = ".pkl", ".pickle", ".pt", ".pth", ".ckpt"
 
 
@@ -45,7 +53,9 @@ class Layout(NamedTuple):
         return {_name(weight): tuple(weight.shape) for weight in model.weights}
 
 
-def from_state_dict(path: str | os.PathLike[str], *, dtype: str | None = None) -> keras.Model:
+def from_state_dict(
+    path: str | os.PathLike[str], *, size: Sequence[int] | None = None, dtype: str | None = None
+) -> keras.Model:
     """Returns the StyleGAN2-ADA or R3GAN generator or discriminator in a safetensors file.
 
     Its size, depth and classes follow from the names and shapes there. It is called on noise or on
@@ -54,24 +64,32 @@ def from_state_dict(path: str | os.PathLike[str], *, dtype: str | None = None) -
 
     Args:
         path: A state dict with the authors' names. A pickle is refused, since it can run code.
+        size: The images' height and width, for a StyleGAN2 discriminator whose smallest map is not
+            4x4. Its weights do not say which side is the longer.
         dtype: A Keras policy for the hidden layers, such as `"mixed_float16"`.
     """
-    weights, layout = read(path)
+    weights, layout = read(path, size)
     model = layout.make(layout.image_shape, **layout.options, dtype=dtype)
     fill(model, weights)
     return model
 
 
-def read(path: str | os.PathLike[str]) -> tuple[Weights, Layout]:
+def read(path: str | os.PathLike[str], size: Any = None) -> tuple[Weights, Layout]:
     """A file's checked weights, under the names and with the shapes that they have in Keras."""
-    weights = _renamed(_arrays(Path(path).expanduser()))
+    weights = _renamed(arrays := _arrays(Path(path).expanduser()))
     if not (signs := [sign for sign in _KINDS if sign in weights]):
+        for pattern, port in _OTHER_PORTS.items():
+            if any(re.search(f"({pattern})$", name) for name in arrays):
+                raise ValueError(
+                    f"{path} has the weight names of {port}. gantrain reads those of NVIDIA's "
+                    "stylegan2-ada-pytorch and of R3GAN, so use that program's copy of the network."
+                )
         raise ValueError(
             f"{path} is no generator or discriminator of StyleGAN2-ADA or R3GAN. Its names start "
             f"with {', '.join(sorted({name.split('.')[0] for name in weights})[:5]) or 'nothing'}."
         )
     try:
-        layout = _KINDS[signs[0]]({name: value.shape for name, value in weights.items()})
+        layout = _KINDS[signs[0]]({name: value.shape for name, value in weights.items()}, size)
         shapes = layout.shapes()
     except (LookupError, ValueError, ZeroDivisionError) as error:
         raise ValueError(f"{path} is incomplete, or has odd shapes: {error!r}") from error
@@ -127,7 +145,7 @@ def _count(shapes: Any, pattern: str) -> int:
     return sum(bool(re.fullmatch(pattern, name)) for name in shapes)
 
 
-def _stylegan2_generator(shapes: Any) -> Layout:
+def _stylegan2_generator(shapes: Any, size: Any) -> Layout:
     side = 2 * 2 ** _count(shapes, r".*torgb\.kernel")
     *_, last, colours = shapes[f"synthesis.b{side}.torgb.kernel"]
     classes, embedding = shapes.get("mapping.embed.kernel", (0, 0))
@@ -138,20 +156,31 @@ def _stylegan2_generator(shapes: Any) -> Layout:
         "channel_base": last * side,
         "style_size": shapes["mapping.w_avg"][0],
         "mapping_layers": _count(shapes, r"mapping\.fc\d+\.kernel"),
+        "grid": list(shapes["synthesis.b4.grid"][:2]),
     }
-    return Layout(_stylegan2.stylegan2_generator, (side, side, colours), options)
+    size = [cells * side // 4 for cells in options["grid"]]
+    return Layout(_stylegan2.stylegan2_generator, (*size, colours), options)
 
 
-def _stylegan2_discriminator(shapes: Any) -> Layout:
+def _stylegan2_discriminator(shapes: Any, size: Any) -> Layout:
     side = 4 * 2 ** _count(shapes, r"b\d+\.conv0\.kernel")
     *_, colours, first = shapes[f"b{side}.fromrgb.kernel"]
+    inputs, width = shapes["b4.fc.kernel"]
+    grid = [4 * pixels // side for pixels in size or (side, side)]
+    if not size and inputs != 16 * width:
+        raise ValueError(
+            f"its smallest map has {inputs // width} cells, so give the images' `size`"
+        )
     options = {
+        "grid": grid,
+        "mapping_layers": _count(shapes, r"mapping\.fc\d+\.kernel"),
         "classes": shapes.get("mapping.embed.kernel", [0])[0],
-        "width": shapes["b4.fc.kernel"][1],
+        "width": width,
         "channel_base": first * side,
         "skips": f"b{side}.skip.kernel" in shapes,
     }
-    return Layout(_stylegan2.stylegan2_discriminator, (side, side, colours), options)
+    size = [cells * side // 4 for cells in grid]
+    return Layout(_stylegan2.stylegan2_discriminator, (*size, colours), options)
 
 
 def _r3gan_stages(shapes: Any, is_generator: bool) -> tuple[int, dict[str, Any]]:
@@ -171,7 +200,7 @@ def _r3gan_stages(shapes: Any, is_generator: bool) -> tuple[int, dict[str, Any]]
     }
 
 
-def _r3gan_generator(shapes: Any) -> Layout:
+def _r3gan_generator(shapes: Any, size: Any) -> Layout:
     side, options = _r3gan_stages(shapes, is_generator=True)
     inputs = shapes["MainLayers.0.Layers.0.LinearLayer.kernel"][0]
     options["latent_size"] = inputs - options.get("embedding_size", 0)
@@ -180,7 +209,7 @@ def _r3gan_generator(shapes: Any) -> Layout:
     )
 
 
-def _r3gan_discriminator(shapes: Any) -> Layout:
+def _r3gan_discriminator(shapes: Any, size: Any) -> Layout:
     side, options = _r3gan_stages(shapes, is_generator=False)
     colours = shapes["ExtractionLayer.kernel"][2]
     return Layout(_r3gan.r3gan_discriminator, (side, side, colours), options)

@@ -30,6 +30,8 @@ def stylegan2_generator(
     style_size: int = 512,
     mapping_layers: int = 8,
     mixing: float = 0.9,
+    grid: Sequence[int] | None = None,
+    clamp: bool = True,
     dtype: str | None = None,
 ) -> keras.Model:
     """Returns a model from `[n, latent_size]` normal noise to float32 images in about [-1, 1].
@@ -47,9 +49,11 @@ def stylegan2_generator(
         style_size: The length of a style.
         mapping_layers: The depth of the mapping.
         mixing: The chance that a training batch mixes two latents' styles.
+        grid: The smallest map's rows and columns. By default its longer side is from 4 to 8.
+        clamp: Whether activations stay within ±256, as in StyleGAN2-ADA. In float16 they always do.
         dtype: A Keras policy for the four largest sizes, such as `"mixed_float16"`.
     """
-    levels = _levels(image_shape, classes, width, channel_base, dtype)
+    grid, levels = _levels(image_shape, classes, width, channel_base, grid, dtype)
     check_count("latent_size", latent_size)
     check_count("style_size", style_size)
     check_count("mapping_layers", mapping_layers)
@@ -62,17 +66,19 @@ def stylegan2_generator(
 
     def layer(x: Any, index: int, name: str, filters: int, doubles: bool, dtype: str) -> Any:
         x = modulated(x, index, name, filters, 3, doubles, dtype=dtype)
-        return _activated(NoisePlane(gain=GAIN, dtype=dtype, name=f"{name}.noise")(x), dtype)
+        return _activated(NoisePlane(gain=GAIN, dtype=dtype, name=f"{name}.noise")(x), dtype, clamp)
 
-    grid = (*_shapes.smallest_grid(image_shape)[:2], levels[0][1])
-    x, image = _shapes.LearnedGrid(grid, dtype="float32", name="synthesis.b4")(styles), None
+    x = _shapes.LearnedGrid([*grid, levels[0][1]], dtype="float32", name="synthesis.b4")(styles)
+    image = None
     for i, (block, filters, policy) in enumerate(levels):
         name = f"synthesis.{block}"
         if i:
             x = layer(x, 2 * i - 1, f"{name}.conv0", filters, True, policy)
         x = layer(x, 2 * i, f"{name}.conv1", filters, False, policy)
         colours = modulated(x, 2 * i + 1, f"{name}.torgb", image_shape[2], 1, dtype=policy)
-        colours = (Clamped if _is_narrow(policy) else layers.Identity)(dtype="float32")(colours)
+        colours = (Clamped if clamp or _is_narrow(policy) else layers.Identity)(dtype="float32")(
+            colours
+        )
         image = layers.Add(dtype="float32")([Up(dtype="float32")(image), colours]) if i else colours
     synthesis = keras.Model(
         styles, _shapes.cropped(image, image_shape, "float32"), name="synthesis"
@@ -91,6 +97,10 @@ def stylegan2_discriminator(
     width: int = 512,
     channel_base: int = 32_768,
     skips: bool = True,
+    group_size: int = 4,
+    mapping_layers: int = 8,
+    grid: Sequence[int] | None = None,
+    clamp: bool = True,
     dtype: str | None = None,
 ) -> keras.Model:
     """Returns a model from images in [-1, 1] to `[n, 1]` logits. Karras et al. 2020.
@@ -101,9 +111,15 @@ def stylegan2_discriminator(
         width: The most channels at any size.
         channel_base: Maps of side r have `min(channel_base / r, width)` channels.
         skips: Whether each block has a second, direct path.
+        group_size: How many images share a minibatch standard deviation.
+        mapping_layers: The dense layers after the labels' embedding. The authors' PyTorch program
+            has 8, and their TensorFlow program 0.
+        grid: The smallest map's rows and columns. By default its longer side is from 4 to 8.
+        clamp: Whether activations stay within ±256, as in StyleGAN2-ADA. In float16 they always do.
         dtype: A Keras policy for the four largest sizes, such as `"mixed_float16"`.
     """
-    levels = _levels(image_shape, classes, width, channel_base, dtype)
+    grid, levels = _levels(image_shape, classes, width, channel_base, grid, dtype)
+    check_count("mapping_layers", mapping_layers, minimum=0)
 
     def activated(
         x: Any,
@@ -113,13 +129,14 @@ def stylegan2_discriminator(
         halves: bool = False,
         dtype: str = "float32",
         gain: float = 1,
+        clamp: bool = clamp,
     ) -> Any:
         x = Equalized(units, size, halves, gain=gain * GAIN, dtype=dtype, name=name)(x)
-        return _activated(x, dtype, gain)
+        return _activated(x, dtype, clamp, gain)
 
     images = keras.Input(image_shape, name="images")
     block, filters, policy = levels[-1]
-    x = activated(_shapes.padded(images), f"{block}.fromrgb", filters, 1, dtype=policy)
+    x = activated(_shapes.padded(images, grid), f"{block}.fromrgb", filters, 1, dtype=policy)
     share = 0.5**0.5 if skips else 1
     for (block, filters, policy), (_, after, _) in zip(levels[:0:-1], levels[-2::-1], strict=True):
         y = activated(x, f"{block}.conv0", filters, 3, dtype=policy)
@@ -130,30 +147,30 @@ def stylegan2_discriminator(
         x = y
 
     size = levels[0][1]
-    x = activated(MinibatchStdDev(dtype="float32")(x), "b4.conv", size, 3)
-    x = activated(
-        layers.Flatten("channels_last", dtype="float32")(_channels_first(x)), "b4.fc", size
-    )
+    x = activated(MinibatchStdDev(group_size, dtype="float32")(x), "b4.conv", size, 3)
+    x = layers.Flatten("channels_last", dtype="float32")(_channels_first(x))
+    x = activated(x, "b4.fc", size, clamp=False)
     out = Equalized(
         size if classes else 1, gain=size**-0.5 if classes else 1, dtype="float32", name="b4.out"
     )
     if not classes:
         return keras.Model(images, out(x), name="discriminator")
     labels = _shapes.label_input()
-    embedded = Mapping(size, 8, classes, 0, name="mapping")(labels)
+    embedded = Mapping(size, mapping_layers, classes, 0, name="mapping")(labels)
     logits = layers.Dot(1, dtype="float32")([out(x), embedded])
     return keras.Model([images, labels], logits, name="discriminator")
 
 
 def _levels(
-    image_shape: Sequence[int], classes: int, width: int, channel_base: int, dtype: str | None
-) -> list[tuple[str, int, str]]:
-    """Each size's name, channels and policy, from the smallest up."""
+    image_shape: Sequence[int], classes: int, width: int, channel_base: int, grid: Any, dtype: Any
+) -> tuple[Sequence[int], list[tuple[str, int, str]]]:
+    """The smallest grid, and each size's name, channels and policy, from that grid up."""
     _shapes.check_arguments(image_shape, 1024, width, classes)
     check_count("channel_base", channel_base)
-    sides = [4 * 2**level for level in range(_shapes.smallest_grid(image_shape)[2] + 1)]
+    rows, columns, doublings = _shapes.smallest_grid(image_shape, grid)
+    sides = [4 * 2**level for level in range(doublings + 1)]
     halved = sides[1:][-4:] if dtype else ()
-    return [
+    return (rows, columns), [
         (
             f"b{side}",
             max(1, min(channel_base // side, width)),
@@ -167,9 +184,9 @@ def _channels_first(x: Any) -> Any:
     return layers.Permute([3, 1, 2], dtype="float32")(x)
 
 
-def _activated(x: Any, dtype: str, gain: float = 1) -> Any:
+def _activated(x: Any, dtype: str, clamp: bool, gain: float = 1) -> Any:
     """The leaky ReLU. It is one layer in any precision, so that the weights keep their order."""
-    if _is_narrow(dtype):
+    if clamp or _is_narrow(dtype):
         return Clamped(256 * gain, 0.2, dtype=dtype)(x)
     return layers.LeakyReLU(0.2, dtype=dtype)(x)
 
@@ -311,7 +328,7 @@ class Mapping(keras.Layer):
         noise = (shapes[0] if self.classes else shapes)[-1] if self.copies else 0
         sizes = [noise + self.size * bool(self.classes)] + [self.size] * (self.depth - 1)
         self.embed = dense("embed", self.classes) if self.classes else None
-        self.dense = [dense(f"fc{i}", size, gain=GAIN, rate=0.01) for i, size in enumerate(sizes)]
+        self.dense = [dense(f"fc{i}", sizes[i], gain=GAIN, rate=0.01) for i in range(self.depth)]
         if self.copies:
             self.w_avg = self.add_weight([self.size], "zeros", trainable=False, name="w_avg")
 

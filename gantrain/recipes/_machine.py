@@ -1,10 +1,12 @@
 """How a recipe's run uses the devices that it finds."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import tensorflow as tf
 from tensorflow.python.framework import config
@@ -20,6 +22,20 @@ def strategy() -> tf.distribute.Strategy | None:
     if os.environ.get("TF_CONFIG"):
         return _cluster()
     return tf.distribute.MirroredStrategy() if devices.gpu_count() > 1 else None
+
+
+def for_each_device(recipe: Any) -> Any:
+    """The recipe with the `batch_size` that one device gets."""
+    if not recipe.split_batch:
+        return recipe
+    with tf.Graph().as_default():
+        count = replicas.num_replicas_in_sync if (replicas := strategy()) else 1
+    if recipe.batch_size % count or (count > 1 and recipe.batch_size < 2 * count):
+        raise ValueError(
+            f"a batch of {recipe.batch_size} cannot be divided evenly among {count} devices, with "
+            "2 or more for each; use fewer devices, or give a new run a `batch_size` per device"
+        )
+    return dataclasses.replace(recipe, batch_size=recipe.batch_size // count, split_batch=False)
 
 
 @functools.cache

@@ -2,44 +2,73 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import gantrain
 from gantrain import losses
 from gantrain.recipes import Recipe, option
 
+
+class Preset(NamedTuple):
+    side: int  # The images' size that `penalty` is for.
+    batch_size: int
+    penalty: float
+    probability: float  # Of augmentation, at the end of the ramp.
+    half_life: float  # Of the EMA at the end of the ramp, as a share of the ramp.
+    images: int  # The length of a run.
+    width: int = 768
+    learning_rate: float = 2e-4
+    ramp: int = 20_000_000
+
+
 PRESETS = {
-    "cifar10": {"width": 768, "batch_size": 512, "learning_rate": 2e-4, "ramp": 20_000_000},
-    "small": {"width": 32, "batch_size": 8, "learning_rate": 2e-3, "ramp": 200_000},
+    "cifar10": Preset(32, 512, 0.05, 0.55, 1 / 4, 250_000_000),
+    "ffhq64": Preset(64, 256, 2, 0.3, 1 / 40, 100_000_000),
+    "ffhq256": Preset(256, 256, 150, 0.3, 1 / 40, 200_000_000),
+    "small": Preset(10, 8, 1, 0.55, 0, 3_200_000, width=32, learning_rate=2e-3, ramp=200_000),
 }
 
 
 class R3GAN1(Recipe):
-    """R3GAN at its published settings for CIFAR-10. Huang et al. 2024."""
+    """R3GAN at its published settings. Huang et al. 2024."""
 
     name = "r3gan-1"
-    default_steps = 400_000
+    default_steps = None
 
     loss = "paired_relativistic"
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
     preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=PRESETS)
-    batch_size: Any = option(None, int, "on each replica", 2, 4096)
+    batch_size: Any = option(None, int, "images in a batch, per device", 2, 4096)
     width: Any = option(None, int, "the networks' channels", 1, 4096)
     learning_rate: Any = option(None, float, "before any decay")
     penalty: Any = option(None, float, "the gradient penalty's first weight")
     augment: bool | None = option(None, bool, "augmentation")
     ramp: Any = option(None, int, "the images over which the schedules run", low=1)
-    layout: dict[str, Any] | None = None  # Each network's arguments, where a file has set them.
+    layout: dict[str, Any] | None = None
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
-        preset = self.preset or "cifar10"
-        chosen = PRESETS[preset] | {"preset": preset, "augment": preset != "small"}
-        if preset != "small":
-            return chosen | {"penalty": 0.05}
-        if shape[2] == 1:
-            return chosen | {"penalty": shape[0] * shape[1] / 100}
-        # With the settings for digits, all photographs come out in the same few colours.
-        return chosen | {"penalty": shape[0] * shape[1] / 1000, "learning_rate": 5e-4}
+        if self.precision == "float16" and self.fingerprint is None:  # A stored run may go on.
+            raise ValueError(
+                "R3GAN's authors found that float16 ruins it; give `precision` bfloat16"
+            )
+        side = max(shape[:2])
+        name = self.preset or ("cifar10" if side <= 32 else "ffhq64" if side < 128 else "ffhq256")
+        preset = PRESETS[name]
+        chosen: dict[str, Any] = {
+            "preset": name,
+            "steps": math.ceil(preset.images / preset.batch_size) if self.seconds is None else None,
+            "batch_size": preset.batch_size,
+            "split_batch": self.batch_size is None and name != "small",
+            "width": preset.width,
+            "learning_rate": preset.learning_rate,
+            "penalty": preset.penalty * shape[0] * shape[1] / preset.side**2,
+            "augment": name != "small",
+            "ramp": preset.ramp,
+        }
+        if name == "small" and shape[2] == 3:
+            # With the settings for digits, all photographs come out in the same few colours.
+            chosen |= {"penalty": chosen["penalty"] / 10, "learning_rate": 5e-4}
+        return chosen
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
         return gantrain.networks.r3gan_generator(
@@ -55,6 +84,8 @@ class R3GAN1(Recipe):
         small = self.preset == "small"
         if self.width < 768:  # The largest sizes cost most, so a narrower network tapers.
             widths[-2:] = max(1, self.width // 2), max(1, self.width // (8 if small else 4))
+        if self.preset in ("ffhq64", "ffhq256"):  # Each size over 32 halves the channels.
+            widths = [max(1, min(x, 8 * self.width >> level)) for level, x in enumerate(widths)]
         groups = [math.gcd(2 * width, max(1, width // 8)) for width in widths]  # Of 16 channels.
         options = {
             "width": widths,
@@ -77,8 +108,14 @@ class R3GAN1(Recipe):
     def augmentation(self) -> Any:
         if not self.augment:
             return None
-        now = gantrain.follow_global_step(self._on_cosine(0, 0.55))
-        return lambda images: gantrain.features.augment(images, ["ada"], probability=now())
+        now = gantrain.follow_global_step(self._on_cosine(0, PRESETS[self.preset].probability))
+
+        def augmented(images: Any) -> Any:
+            shares = {"ada_geometry": 1.0, "ada_color": 0.5, "cutout": 1.0}
+            chances = [share * now() for share in shares.values()]
+            return gantrain.features.augment(images, list(shares), probability=chances)
+
+        return augmented
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
         both = super().gan_loss(model)
@@ -106,7 +143,7 @@ class R3GAN1(Recipe):
     def average_decay(self, step: Any) -> Any:
         if self.preset == "small":
             return super().average_decay(step)
-        half_life = self._on_cosine(1e-8, self.ramp / 4)(step)
+        half_life = self._on_cosine(1e-8, self.ramp * PRESETS[self.preset].half_life)(step)
         return 0.5 ** (self.images_per_step / half_life)
 
 

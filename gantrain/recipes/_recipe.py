@@ -24,7 +24,7 @@ _FOUND = {
     "split": "the rows of the data that are held out, which the run fills in",
     "channels": "those of the inputs and of the targets, which the run fills in",
     "input_range": "black and white in inputs of over 8 bits, which the run fills in",
-    "layout": "each network's arguments, where a file given as `warm_start` has set them",
+    "layout": "each network's arguments, where a `warm_start` or an earlier release has set them",
 }
 
 
@@ -46,7 +46,10 @@ class BaseRecipe:
     steps: int | None = option(None, int, "the last global step (default: the recipe's)")
     seconds: float | None = option(None, float, "training time in all, start-up aside")
     seed: int = option(0, int, "for weights, batches and noise", high=2**31 - 1)
-    batch_size: int = option(64, int, "on each replica", 2, 4096)
+    batch_size: int = option(64, int, "examples in a batch, per device", 2, 4096)
+    split_batch: bool | None = option(
+        None, bool, "divide the batch among the devices (default: if it is a paper's batch)"
+    )
     precision: str = option(
         "float32", str, "of the hidden layers", choices=("float32", "bfloat16", "float16")
     )

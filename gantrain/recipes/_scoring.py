@@ -68,8 +68,11 @@ class Samples:
         return len(self._latents)
 
     def __getitem__(self, part: slice) -> NDArray[np.uint8]:
+        from gantrain.networks._layers import fresh_noise
+
         labels = None if self._labels is None else self._labels[part]
-        return np.concatenate(list(generate(self._generator, self._latents[part], labels)))
+        with fresh_noise(self._generator, [0, part.start or 0]):
+            return np.concatenate(list(generate(self._generator, self._latents[part], labels)))
 
 
 def fixed_samples(generator: Any, count: int, labels: NDArray[Any] | None) -> NDArray[np.uint8]:
@@ -100,12 +103,14 @@ def scores(
     dataset: Dataset,
     extractor: Any = None,
     num_samples: int | None = None,
+    num_real: int | None = None,
     **options: Any,
 ) -> "gantrain.eval.Scores":
     """`extractor` is a name, an `Extractor` or None. The `options` are those of `eval.score`."""
     extractor = extractor or _default_extractor(dataset)
     name = getattr(extractor, "name", extractor)
     most_real, fewest, most = _COUNTS[name]
+    most_real = num_real or most_real
     held_out = dataset.held_out(num_samples or most)
     # As many samples as held-out images, where there are enough, so that the two scores compare.
     count = num_samples or max(len(held_out), fewest)

@@ -2,18 +2,31 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import gantrain
 from gantrain.recipes import Recipe, option
 
-PUBLISHED = {"width": 64, "batch_size": 64, "critic_steps": 5, "learning_rate": 2e-4}
-SMALL = {"width": 8, "batch_size": 16, "critic_steps": 1, "learning_rate": 3e-3}
-# The steps between which the rate falls in a straight line.
-DECAYS = {"cifar10": (0, 50_000), "imagenet": (400_000, 450_000), "small": (0, 20_000)}
-PRESETS = {
-    "cifar10": {"width": 64, "batch_size": 50, "critic_steps": 4},
-    "imagenet": {"width": 96, "batch_size": 2048, "critic_steps": 2},
+
+class Preset(NamedTuple):
+    steps: int
+    decay: tuple[int, int] = (0, 0)  # The steps between which the learning rate falls linearly.
+    width: int = 64
+    batch_size: int = 64
+    critic_steps: int = 5
+    learning_rate: float = 2e-4
+
+
+SNGAN = {
+    "cifar10": Preset(50_000, (0, 50_000)),
+    "imagenet64": Preset(250_000, (200_000, 250_000)),
+    "imagenet": Preset(450_000, (400_000, 450_000)),
+    "small": Preset(50_000, (0, 20_000), 8, 16, 1, 3e-3),
+}
+BIGGAN = {
+    "cifar10": Preset(125_000, batch_size=50, critic_steps=4),
+    "imagenet": Preset(150_000, width=96, batch_size=2048, critic_steps=2),
+    "small": SNGAN["small"]._replace(steps=150_000),
 }
 
 
@@ -21,43 +34,67 @@ class SNGAN1(Recipe):
     """SNGAN with projection, at its published settings. Miyato and Koyama 2018."""
 
     name = "sngan-1"
-    default_steps = 50_000
+    default_steps = None
     variant: ClassVar[str] = "sngan"
 
     loss = "hinge"
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 512)
-    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=DECAYS)
-    batch_size: Any = option(None, int, "on each replica", 2, 4096)
+    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=SNGAN)
+    batch_size: Any = option(None, int, "images in a batch, per device", 2, 4096)
     width: Any = option(None, int, "the networks' channels", 1, 512)
     learning_rate: Any = option(None, float, "before any decay")
     critic_steps: Any = option(None, int, "the discriminator's steps in a round", 1, 100)
+    layout: dict[str, Any] | None = None
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
-        preset = self.preset or ("cifar10" if max(shape[:2]) < 64 else "imagenet")
-        return {"preset": preset} | (SMALL if preset == "small" else PUBLISHED)
+        side, presets = max(shape[:2]), BIGGAN if self.variant == "biggan" else SNGAN
+        larger = "imagenet64" if side < 128 and "imagenet64" in presets else "imagenet"
+        preset = presets[name := self.preset or ("cifar10" if side < 64 else larger)]
+        return {
+            "preset": name,
+            "steps": preset.steps if self.seconds is None else None,
+            "batch_size": preset.batch_size,
+            "split_batch": self.batch_size is None and name != "small",
+            "width": preset.width,
+            "learning_rate": preset.learning_rate,
+            "critic_steps": preset.critic_steps,
+        }
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:
-        return gantrain.networks.residual_generator(
-            shape, self.variant, classes=classes, width=self._widths(shape, 4), dtype=self.dtype
-        )
+        options = self._arguments("generator", shape)
+        return gantrain.networks.residual_generator(shape, classes=classes, **options)
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
-        return gantrain.networks.residual_discriminator(
-            shape, self.variant, classes=classes, width=self._widths(shape, 8), dtype=self.dtype
-        )
+        options = self._arguments("discriminator", shape)
+        return gantrain.networks.residual_discriminator(shape, classes=classes, **options)
 
-    def _widths(self, shape: Sequence[int], multiple: int) -> Any:
-        """The largest sizes cost most, so the small preset has its `multiple` below them only."""
-        if self.preset != "small":
-            return self.width
-        below = int(math.log2(max(shape[:2]))) - 3
-        return [multiple * self.width] * below + [2 * self.width, self.width]
+    def _arguments(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
+        variant, sizes = self.variant, int(math.log2(max(shape[:2]))) - 1
+        options = {"variant": variant, "width": self.width, "dtype": self.dtype}
+        if self.preset == "small":  # The two largest sizes cost most, so they stay narrow.
+            multiples = [4 if player == "generator" else 8] * (sizes - 2) + [2, 1]
+            options["width"] = [self.width * multiple for multiple in multiples]
+        elif (variant, self.preset) == ("biggan", "cifar10"):
+            options["variant"] = "biggan_cifar10"
+        elif (variant, player, sizes) == ("biggan", "generator", 5):
+            options["width"] = [self.width * multiple for multiple in (16, 16, 8, 4, 2)]
+        elif (variant, player, self.preset) == ("sngan", "discriminator", "cifar10"):
+            options["logit_bias"] = False
+        return options | dict((self.layout or {}).get(player, {}))
+
+    def inputs(self, data: Any) -> tuple[Any, Any]:
+        """SNGAN's authors spread each real pixel evenly over one of 256 levels in [-1, 1]."""
+        given, real = super().inputs(data)
+        if self.variant != "sngan" or self.preset == "small":
+            return given, real
+        noise = gantrain.data.noise(real.shape, seed=self.seed, distribution="uniform")
+        return given, (255 * real + noise) / 256
 
     def optimizer(self, player: str) -> Any:
         import keras
         import tensorflow as tf
 
-        start, end = DECAYS[self.preset]
+        start, end = SNGAN[self.preset].decay
         first = self.learning_rate / (2 if (player, self.preset) == ("generator", "small") else 1)
 
         def rate(step: Any) -> Any:
@@ -78,14 +115,15 @@ class BigGAN1(SNGAN1):
     """BigGAN at its published settings. Brock et al. 2019."""
 
     name = "biggan-1"
-    default_steps = 150_000
     variant = "biggan"
+
+    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=BIGGAN)
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         chosen = super().defaults(shape, count)
         if chosen["preset"] == "small" and shape[2] == 3:
-            return chosen | {"learning_rate": 1e-3}  # At the rate for digits, photographs collapse.
-        return chosen | PRESETS.get(chosen["preset"], {})
+            chosen["learning_rate"] = 1e-3  # At the rate for digits, photographs collapse.
+        return chosen
 
     def optimizer(self, player: str) -> Any:
         import keras

@@ -14,19 +14,22 @@ class Preset(NamedTuple):
     channel_base: int
     mapping_layers: int
     batch_size: int
+    group_size: int  # Of the minibatch standard deviation.
     learning_rate: float
     penalty: float
-    half_life: int  # Of the average, in images.
+    half_life: int  # Of the EMA, in images.
+    images: int = 25_000_000  # The length of a run.
     width: int = 512
     full: bool = True  # With style mixing, the path-length penalty and the critic's skips.
 
 
 PRESETS = {
-    "cifar10": Preset(32, 32_768, 2, 64, 0.0025, 0.01, 500_000, full=False),
-    "256": Preset(256, 16_384, 8, 64, 0.0025, 1, 20_000),
-    "1024": Preset(1024, 32_768, 8, 32, 0.002, 2, 10_000),
+    "cifar10": Preset(32, 32_768, 2, 64, 32, 0.0025, 0.01, 500_000, 100_000_000, full=False),
+    "256": Preset(256, 16_384, 8, 64, 8, 0.0025, 1, 20_000),
+    "512": Preset(512, 32_768, 8, 64, 8, 0.0025, 0.5, 20_000),
+    "1024": Preset(1024, 32_768, 8, 32, 4, 0.002, 2, 10_000),
     # The R1 weight is computed from the image size, and the EMA decay from the step.
-    "small": Preset(0, 32_768, 2, 16, 0.02, 0, 0, width=32, full=False),
+    "small": Preset(0, 32_768, 2, 16, 4, 0.02, 0, 0, 6_250_000, width=32, full=False),
 }
 R1_EVERY, PATH_LENGTH_EVERY = 16, 4
 
@@ -35,30 +38,30 @@ class StyleGAN2ADA1(Recipe):
     """StyleGAN2 with adaptive augmentation, at its published settings. Karras et al. 2020."""
 
     name = "stylegan2-ada-1"
-    default_steps = 390_625  # 25 million images, at a batch of 64.
+    default_steps = None
 
     loss = "modified"
     size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
     preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=PRESETS)
-    batch_size: Any = option(None, int, "on each replica", 2, 4096)
+    batch_size: Any = option(None, int, "images in a batch, per device", 2, 4096)
     width: Any = option(None, int, "the networks' channels", 1, 4096)
     learning_rate: Any = option(None, float, "before any decay")
-    penalty: Any = option(None, float, "the gradient penalty's weight")
+    penalty: Any = option(None, float, "R1's gamma (default: from the size and the batch)")
     augment: bool | None = option(None, bool, "augmentation")
-    layout: dict[str, Any] | None = None  # Each network's arguments, where a file has set them.
+    layout: dict[str, Any] | None = None
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         side = max(shape[:2])
-        name = self.preset or ("cifar10" if side <= 32 else "256" if side < 512 else "1024")
-        preset = PRESETS[name]
-        batch_size = self.batch_size or preset.batch_size
-        usual = (0.2 if name == "small" else 0.0002) * shape[0] * shape[1] / batch_size
+        name = "cifar10" if side <= 32 else str(max(256, 2 ** int(math.log2(side))))
+        preset = PRESETS[name := self.preset or name]
         return {
             "preset": name,
-            "batch_size": batch_size,
+            "steps": preset.images // preset.batch_size if self.seconds is None else None,
+            "batch_size": preset.batch_size,
+            "split_batch": self.batch_size is None and name != "small",
             "width": preset.width,
             "learning_rate": preset.learning_rate,
-            "penalty": preset.penalty if side == preset.side else usual,
+            "penalty": preset.penalty if side == preset.side else None,
             "augment": name != "small",
         }
 
@@ -75,7 +78,8 @@ class StyleGAN2ADA1(Recipe):
         )
 
     def discriminator(self, shape: Sequence[int], classes: int) -> Any:
-        options: dict[str, Any] = {"skips": PRESETS[self.preset].full}
+        preset = PRESETS[self.preset]
+        options: dict[str, Any] = {"skips": preset.full, "group_size": preset.group_size}
         options |= self._sizes("discriminator", shape)
         return gantrain.networks.stylegan2_discriminator(shape, classes=classes, **options)
 
@@ -84,16 +88,23 @@ class StyleGAN2ADA1(Recipe):
         if self.width < 512:  # The full size costs most, so it gets at most a quarter of the width.
             base = min(base, max(1, self.width // 4) * 2 ** int(math.log2(max(shape[:2]))))
         options = {"width": self.width, "channel_base": base, "dtype": self.dtype}
+        options["clamp"] = self.preset != "small"
         return options | dict((self.layout or {}).get(player, {}))
 
     def augmentation(self) -> Any:
-        return gantrain.features.AdaptiveAugment(["ada"]) if self.augment else None
+        if not self.augment:
+            return None
+        ramp = 100_000 if self.warm_start else 500_000  # A trained critic overfits sooner.
+        return gantrain.features.AdaptiveAugment(["ada"], ramp_examples=ramp)
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
-        both = super().gan_loss(model)
-        if not self.penalty:
+        both, gamma = super().gan_loss(model), self.penalty
+        if gamma == 0:
             return both
-        r1 = self.penalty / 2 * losses.lazy(losses.r1_penalty, R1_EVERY)(model)
+        if gamma is None:  # The authors' rule for sizes that they did not tune.
+            pixels = math.prod(model.real_data.shape[1:3])
+            gamma = (0.2 if self.preset == "small" else 0.0002) * pixels / self.images_per_step
+        r1 = gamma / 2 * losses.lazy(losses.r1_penalty, R1_EVERY)(model)
         return both._replace(discriminator_loss=both.discriminator_loss + r1)
 
     def generator_term(self, generator: Any) -> Any:
@@ -108,10 +119,14 @@ class StyleGAN2ADA1(Recipe):
         if self.preset == "small":
             rate = self.decaying(self.learning_rate, 1000)
             return keras.optimizers.Adam(rate, 0.0, 0.9, epsilon=1e-8)
+        # The authors give a lazy penalty an optimizer step of its own, and make up for that by this
+        # ratio, even where the penalty is off. Here the penalty joins the main step. Adam then
+        # moves as far, and remembers as many batches, with the ratio's root and no change to beta.
         every = R1_EVERY if player == "discriminator" else PATH_LENGTH_EVERY
-        is_lazy = self.penalty if player == "discriminator" else PRESETS[self.preset].full
-        ratio = every / (every + 1) if is_lazy else 1
-        return keras.optimizers.Adam(ratio * self.learning_rate, 0.0, 0.99**ratio, epsilon=1e-8)
+        ratio = every / (every + 1)
+        is_on = self.penalty != 0 if player == "discriminator" else PRESETS[self.preset].full
+        factor, beta_2 = (math.sqrt(ratio), 0.99) if is_on else (ratio, 0.99**ratio)
+        return keras.optimizers.Adam(factor * self.learning_rate, 0.0, beta_2, epsilon=1e-8)
 
     def schedule(self) -> Any:
         return gantrain.get_sequential_train_hooks()
@@ -122,6 +137,6 @@ class StyleGAN2ADA1(Recipe):
         if self.preset == "small":
             return super().average_decay(step)
         steps = PRESETS[self.preset].half_life / self.images_per_step
-        return 0.5 ** (
-            1 / tf.minimum(steps, 0.05 * step + 1e-8 if self.preset == "cifar10" else steps)
-        )
+        if self.preset == "cifar10" and not self.warm_start:
+            steps = tf.minimum(steps, 0.05 * step + 1e-8)
+        return 0.5 ** (1 / steps)

@@ -39,6 +39,7 @@ def fit(
     recipe: BaseRecipe, data: Any, logdir: Any, more_hooks: Sequence[Any] = ()
 ) -> tuple[int, keras.Model]:
     """Trains what `plan` returned. Returns the last step and the averaged generator."""
+    save_settings, recipe = _SaveSettings(recipe, data), _machine.for_each_device(recipe)
     keras.utils.set_random_seed(recipe.seed)
     with devices.on_host():  # Only the graph's copy of a trained network needs a GPU's memory.
         generator = recipe.network("generator", data)
@@ -82,7 +83,7 @@ def fit(
             logdir,
             recipe.schedule(),
             hooks=all_hooks,
-            chief_only_hooks=[_SaveSettings(recipe, data)],
+            chief_only_hooks=[save_settings],
             save_checkpoint_secs=60,
             save_checkpoint_steps=recipe.checkpoint_steps,
             keep_checkpoints=recipe.keep_checkpoints or None,

@@ -18,7 +18,7 @@ from gantrain._store.frozen import FrozenWeights
 from gantrain.networks import _state_dicts
 
 _RECIPES = {"stylegan2_generator": "stylegan2-ada", "r3gan_generator": "r3gan"}
-_OF_BOTH = "width", "channel_base", "blocks", "groups"
+_OF_BOTH = "width", "channel_base", "blocks", "groups", "grid"
 
 
 def recipe_for(file: Path) -> str:
@@ -26,10 +26,10 @@ def recipe_for(file: Path) -> str:
     return _recipe(file, _layout(file))
 
 
-def _layout(file: Path) -> _state_dicts.Layout:
+def _layout(file: Path, size: Any = None) -> _state_dicts.Layout:
     if file.suffix.lower() == ".keras":
         raise ValueError(f"`warm_start` takes no .keras file; give the run that {file} is from")
-    return _state_dicts.read(file)[1]
+    return _state_dicts.read(file, size)[1]
 
 
 def _recipe(file: Path, layout: _state_dicts.Layout) -> str:
@@ -55,11 +55,13 @@ def shaped_by(recipe: Any, file: Path) -> Any:
         "discriminator": {k: x for k, x in layout.options.items() if k in _OF_BOTH},
     }
     if partner := _partner(file):
-        other = _layout(partner)
+        other = _layout(partner, layout.image_shape[:2])
         wanted = layout.make.__name__.replace("generator", "discriminator"), layout.image_shape
         if (other.make.__name__, other.image_shape) != wanted:
             raise ValueError(f"{partner} is not the discriminator of {file}")
-        options["discriminator"] = other.options
+        options["discriminator"] = dict(other.options)
+        if not other.options["classes"]:  # A file without labels says nothing of their layers.
+            options["discriminator"].pop("mapping_layers", None)
     fixed: dict[str, Any] = {
         "size": list(layout.image_shape[:2]),
         "width": int(np.max(layout.options["width"])),
@@ -128,7 +130,7 @@ def _differences(recipe: Any, source: Path) -> str:
 
 def _from_file(file: Path, model: keras.Model, classes: int, shape: Sequence[int]) -> None:
     """Other classes or colours change the shapes of a few weights. Only those start afresh."""
-    weights, layout = _state_dicts.read(file)
+    weights, layout = _state_dicts.read(file, shape[:2])
     rest = ""
     if unfilled := _state_dicts.fill(model, weights):
         options = layout.options | {"classes": classes}

@@ -86,3 +86,13 @@ def test_it_has_a_second_derivative():
     assert_allclose(
         tape.gradient(along, images), slope(images + direction) - slope(images), atol=1e-3
     )
+
+
+def test_each_kind_has_its_own_chance():
+    ramp = np.tile(np.linspace(-1, 1, 8, dtype="float32")[:, None, None], [4000, 1, 8, 1])
+    for chances, untouched in ([0, 0.5], 0.5**2 * 0.75), ([0, 0], 1):  # Grey has three of the five.
+        found = features.augment(ramp, ["ada_geometry", "ada_color"], probability=chances, seed=0)
+        same = np.abs(found - ramp).max((1, 2, 3)) < 1e-5
+        assert same.mean() == pytest.approx(untouched, abs=0.02)
+    flat = features.augment(np.ones_like(ramp[:9]), ["ada_geometry"], seed=0)
+    assert_allclose(flat, 1, atol=1e-5)

@@ -1,5 +1,6 @@
 """StyleGAN2 and R3GAN against their authors' programs, and files of other shapes and kinds."""
 
+import dataclasses
 import pickle
 import re
 from pathlib import Path
@@ -11,7 +12,9 @@ import safetensors.numpy
 import tensorflow as tf
 from keras.src.backend.common.global_state import GLOBAL_STATE_TRACKER
 
-from gantrain import networks
+import gantrain
+from gantrain import networks, recipes
+from gantrain.recipes import _warm_start
 
 REFERENCE = Path(__file__).with_name("reference")
 GENERATOR = "stylegan2_generator"
@@ -87,6 +90,66 @@ def test_a_larger_size_loads(tmp_path):
     assert changed("stylegan2_generator", tmp_path, more=more).output_shape == (None, 32, 32, 3)
 
 
+@pytest.mark.parametrize("grid", [(4, 5), (4, 8)])
+def test_wide_images_load_and_warm_start(grid, tmp_path):
+    rows, columns = grid
+    planes = {k: x for k, x in stored(GENERATOR).items() if k.endswith("const")}
+    wide = {k: np.resize(x, (*x.shape[:-1], x.shape[-1] * columns // 4)) for k, x in planes.items()}
+    shape = 4 * rows, 4 * columns, 3
+    assert changed(GENERATOR, tmp_path, more=wide).output_shape[1:] == shape
+    file = (tmp_path / "net.safetensors").rename(tmp_path / "generator.safetensors")
+    kernel = stored("stylegan2_discriminator")["b4.fc.weight"]
+    wide = {"b4.fc.weight": np.resize(kernel, (len(kernel), kernel.shape[1] * columns // 4))}
+    with pytest.raises(ValueError, match=f"{rows * columns} cells, so give the images' `size`"):
+        changed("stylegan2_discriminator", tmp_path, more=wide)
+    other = (tmp_path / "net.safetensors").rename(tmp_path / "discriminator.safetensors")
+    assert networks.from_state_dict(other, size=shape[:2]).inputs[0].shape[1:] == shape
+    recipe = _warm_start.shaped_by(recipes.StyleGAN2ADA1(warm_start=file, conditional=True), file)
+    recipe = dataclasses.replace(recipe, classes=list("abc")).fitted(shape, 9)
+    models = recipe.generator(shape, 3), recipe.discriminator(shape, 3)
+    _warm_start._fill(recipe, *models)
+    np.testing.assert_equal(models[0].get_weights(), networks.from_state_dict(file).get_weights())
+
+
+def test_a_discriminator_from_the_tensorflow_program_has_no_layers_after_its_embedding(tmp_path):
+    critic = changed("stylegan2_discriminator", tmp_path, r"mapping\.fc")
+    weights = stored("stylegan2_discriminator")
+    embedded = weights["mapping.embed.weight"].T / 3**0.5 + weights["mapping.embed.bias"]
+    expected = embedded / np.sqrt(np.mean(embedded**2, 1, keepdims=True))
+    assert_close(critic.get_layer("mapping")(tf.range(3)), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "port"),
+    [
+        ("g_ema.input.input", "rosinality"),
+        ("convs.1.conv1.0.weight", "rosinality"),
+        ("constant_input.weight", "BasicSR"),
+        ("synthesis.early_layer.const", "GenForce"),
+        ("synthesis.input.freqs", "StyleGAN3"),
+        ("G_synthesis/4x4/Const/const", "TensorFlow"),
+    ],
+)
+def test_another_ports_file_is_refused_with_its_name(name, port, tmp_path):
+    with pytest.raises(ValueError, match=f"has the weight names of .*{port}"):
+        changed(GENERATOR, tmp_path, ".", more={name: np.zeros(1)})
+
+
+def test_scores_give_each_image_fresh_noise_and_samples_do_not():
+    def features(images):
+        seen.append(np.reshape(images, [len(images), -1]))
+        return seen[-1][:, :2]
+
+    generator, seen = networks.from_state_dict(REFERENCE / f"{GENERATOR}.safetensors"), []
+    inputs = [np.ones([4, 8], "float32"), np.zeros(4, "int32")]
+    before = generator(inputs).numpy()
+    options = {"extractor": features, "metrics": ["kernel"], "cache": False, "inputs": inputs}
+    scores = [gantrain.eval.score(generator, real=before, **options) for _ in range(2)]
+    assert scores[0] == scores[1]
+    assert max(len(np.unique(batch.round(4), axis=0)) for batch in seen) == 4
+    assert_close(generator(inputs), before[[0] * 4])
+
+
 def test_other_files_are_refused_by_name(tmp_path):
     with pytest.raises(
         ValueError, match=r"net.safetensors is not quite .* lacks synthesis.b8.conv1"
@@ -133,7 +196,7 @@ def test_any_type_of_float_loads(dtype, tmp_path):
 def test_shapes_are_checked_before_they_take_memory(tmp_path):
     """A network of this width would take 9 TB for each kernel."""
     wide = {
-        "synthesis.b4.const": np.zeros([500_000, 1, 1], np.float16),
+        "synthesis.b4.const": np.zeros([500_000, 4, 4], np.float16),
         "synthesis.b16.torgb.weight": np.zeros([3, 500_000, 1, 1], np.float16),
     }
     with pytest.raises(ValueError, match=r"net\.safetensors is not quite .* has shape"):

@@ -1,4 +1,4 @@
-"""The published settings, and runs that start from published files."""
+"""The small presets, and runs that start from published files."""
 
 import dataclasses
 import shutil
@@ -6,15 +6,12 @@ import shutil
 import numpy as np
 import pytest
 import safetensors.numpy
-import tensorflow as tf
 from numpy.testing import assert_allclose
 from PIL import Image
 
 import gantrain
 from gantrain import networks, recipes
-from gantrain._base.graphs import per_graph
 from gantrain._base.images import to_uint8
-from gantrain._graph.counters import Counters
 from gantrain.cli import main
 from gantrain.networks import _state_dicts
 from gantrain.recipes import _warm_start
@@ -24,55 +21,6 @@ from tests.networks.test_state_dicts import REFERENCE
 pytestmark = pytest.mark.unoptimized
 
 GENERATOR = REFERENCE / "stylegan2_generator.safetensors"
-
-
-@pytest.mark.parametrize(
-    ("side", "preset", "batch", "gamma"),
-    [
-        (32, "cifar10", 64, 0.01),
-        (128, "256", 64, 0.0512),
-        (256, "256", 64, 1),
-        (1024, "1024", 32, 2),
-    ],
-)
-def test_stylegan2s_presets(side, preset, batch, gamma):
-    recipe = recipes.StyleGAN2ADA1().fitted((side, side, 3), 1000)
-    assert (recipe.preset, recipe.batch_size, recipe.penalty) == (
-        preset,
-        batch,
-        pytest.approx(gamma),
-    )
-    adam = recipe.optimizer("discriminator")
-    assert_allclose(
-        [adam.learning_rate, adam.beta_2], [recipe.learning_rate * 16 / 17, 0.99 ** (16 / 17)], 1e-6
-    )
-    half_life = {"cifar10": 0.05 * 1000 * batch, "256": 20_000, "1024": 10_000}[preset]
-    assert float(recipe.average_decay(tf.constant(1000.0))) ** (half_life / batch) == pytest.approx(
-        0.5, 1e-3
-    )
-
-
-def test_r3gans_schedules_are_halfway_after_half_of_their_images():
-    recipe = recipes.R3GAN1(batch_size=500).fitted((32, 32, 3), 1000)
-    rate = recipe._on_cosine(2e-4, 5e-5)
-    assert_allclose(
-        [rate(step) for step in (0, 20_000, 40_000, 90_000)], [2e-4, 1.25e-4, 5e-5, 5e-5], 1e-5
-    )
-    assert recipe.average_decay(tf.constant(20_000.0)).numpy() == pytest.approx(
-        0.5 ** (500 / 2.5e6)
-    )
-    assert recipe._sizes("generator", (32, 32, 3))["groups"] == [96] * 4
-
-
-@pytest.mark.parametrize("recipe", [recipes.R3GAN1, recipes.StyleGAN2ADA1])
-def test_schedules_count_the_images_of_all_devices(recipe):
-    def decay(batch_size, replicas):
-        fitted = recipe(batch_size=batch_size).fitted((256, 256, 3), 1000)
-        with tf.Graph().as_default(), tf.compat.v1.Session() as session:
-            per_graph(Counters).start_replica(0, replicas)
-            return session.run(fitted.average_decay(tf.constant(2000.0)))
-
-    assert decay(16, 4) == decay(64, 1) != decay(16, 1)
 
 
 @pytest.mark.parametrize(

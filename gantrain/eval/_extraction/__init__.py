@@ -10,6 +10,7 @@ import tensorflow as tf
 from gantrain._base.checks import check_count
 from gantrain._base.images import to_uint8
 from gantrain.eval._features import Array, feature_arrays, slices
+from gantrain.networks._layers import fresh_noise
 
 PixelRange = tuple[float, float]
 DEFAULT_SAMPLES = 10_000
@@ -124,7 +125,8 @@ def from_generator(
     generate = in_inference_mode(generator)
 
     def rows(rows: slice) -> Any:
-        return generate(tf.nest.map_structure(lambda x: tf.convert_to_tensor(x[rows]), inputs))
+        with fresh_noise(generator, [seed, rows.start or 0]):
+            return generate(tf.nest.map_structure(lambda x: tf.convert_to_tensor(x[rows]), inputs))
 
     return Source(
         shapes[0][0], rows, as_range("pixel_range", pixel_range), "samples", "pixel_range"
