@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import functools
 import math
 import re
 from collections.abc import Callable, Iterable, Sequence
@@ -149,6 +150,10 @@ def _add_settings(
             text += f"; for {', '.join(recipe.name for recipe in recipes)}"
         if kind is bool:
             add(_flag(name), action=argparse.BooleanOptionalAction, help=text)
+        elif any(set(option.choices) != set(choices) for option in options):
+            # Only the chosen recipe knows which of these it has.
+            parsed = functools.partial(value_of, Option(kind, choices=choices))
+            add(_flag(name), type=parsed, metavar=_METAVARS[kind], help=text)
         else:
             add(_flag(name), type=_parsed(*options), metavar=_METAVARS[kind], help=text)
 

@@ -12,9 +12,10 @@ from tqdm import tqdm
 from gantrain._base.cache import ENTRY, FILES
 from gantrain._base.files import user_cache
 from gantrain.cli._console import plain, say, show
-from gantrain.cli._runs import before_loading, check_outside, write_array
+from gantrain.cli._runs import before_loading, write_array
 from gantrain.data._cache import describe
 from gantrain.recipes._dataset import load, reading_options
+from gantrain.recipes._settings import check_outside
 
 
 def data(args: Namespace) -> None:

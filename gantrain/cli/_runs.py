@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import logging
-import os
 import re
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -146,6 +145,7 @@ def own_task(args: Namespace) -> tuple[Any, Any, Any, int] | None:
     if task_of(args.logdir) in (None, "images"):
         return None
     recipe = _settings.stored(args.logdir, args.own_recipe)
+    start_tensorflow()
     from gantrain._store.export import load
 
     data = data_of(recipe, args.logdir)
@@ -202,21 +202,6 @@ def class_number(args: Namespace, settings: Recipe | None) -> int | None:
     if args.label not in numbers:
         raise ValueError(f"--label {args.label} is not a class; there are {', '.join(classes)}")
     return numbers[args.label]
-
-
-def check_outside(out: Path, data: str | Path | None, flag: str = "--out") -> None:
-    """Refuses output that would replace the data, or be read as part of it next time."""
-    if data is None or is_named(data):
-        return
-    source, target = Path(data).expanduser(), Path(os.path.realpath(out))
-    # Of the files in a folder, the loader reads only pictures.
-    places = [target] if out.suffix.lower() in (".npy", ".npz") else [target, *target.parents]
-    for place in places if source.exists() else ():
-        if place.exists() and place.samefile(source):
-            # The loader passes over hidden folders.
-            if any(part.startswith(".") for part in target.relative_to(place).parts):
-                return
-            raise ValueError(f"{flag} {out} would overwrite or add to the data in {source}")
 
 
 def write_array(

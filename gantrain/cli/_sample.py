@@ -18,7 +18,6 @@ from gantrain._base.outputs import check_output, is_own, mark, output, output_fo
 from gantrain.cli._console import plain, say, show, start_tensorflow
 from gantrain.cli._runs import (
     TRANSLATES,
-    check_outside,
     class_number,
     image_generator,
     npy_header,
@@ -34,6 +33,7 @@ from gantrain.data._named import is_named
 from gantrain.recipes._dataset import reading_options
 from gantrain.recipes._images import Recipe
 from gantrain.recipes._scoring import RANGE, generate, images_at_once
+from gantrain.recipes._settings import check_outside, read
 
 _MAX_GRID_PIXELS = 100_000_000
 _KIND = "sample"
@@ -255,10 +255,15 @@ def apply(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     require_run(args.logdir)
-    settings = None
-    with suppress(ValueError):  # Damaged settings need not keep the generator in.
-        settings = settings_of(args.logdir)
-    check_outside(args.out, settings.data if settings else None)
+    if args.out.suffix.lower() in (".onnx", ".tflite"):
+        raise ValueError(
+            "an export is a .keras file or a SavedModel folder; export a folder, and convert that "
+            "with tf2onnx or tf.lite.TFLiteConverter"
+        )
+    data = None
+    with suppress(ValueError, FileNotFoundError):  # An export needs no intact settings.
+        data = read(args.logdir).get("data")
+    check_outside(args.out, data)
     start_tensorflow()
     gantrain.export(args.logdir, args.out, step=args.step)
     show(plain(f"Wrote {args.out}{', a SavedModel folder' if args.out.is_dir() else ''}"))

@@ -11,12 +11,12 @@ from typing import Any
 import gantrain
 from gantrain._base.outputs import is_own
 from gantrain.cli._console import plain, say, show, start_tensorflow
-from gantrain.cli._runs import before_loading, check_outside, data_of, load_generator, own_task
+from gantrain.cli._runs import before_loading, data_of, load_generator, own_task
 from gantrain.data._image_set import ImageSet, Loaded, NeedsSizeError
 from gantrain.data._load import load_source
 from gantrain.recipes._dataset import reading_options
 from gantrain.recipes._scoring import as_json, as_scores
-from gantrain.recipes._settings import stored, stored_basics
+from gantrain.recipes._settings import check_outside, stored, stored_basics
 
 _METRICS = "frechet", "kernel", "classes", "precision_recall"
 
@@ -55,12 +55,15 @@ def scoring_options(args: Namespace, recipe: Any) -> dict[str, Any]:
         "save_statistics": getattr(args, "save_statistics", None),
     }
     given = {name: value for name, value in options.items() if value is not None}
-    try:
-        inspect.signature(recipe.score).bind(None, None, **given)
-    except TypeError as error:
-        raise ValueError(
-            f"the `score` of {type(recipe).__name__} {error}; leave that flag out"
-        ) from None
+    for name in given:
+        try:
+            inspect.signature(recipe.score).bind_partial(**{name: None})
+        except TypeError:
+            flag = {"num_samples": "samples", "num_real": "real_samples"}.get(name, name)
+            raise ValueError(
+                f"the `score` of {type(recipe).__name__} takes no argument {name!r}; leave out "
+                f"--{flag.replace('_', '-')}"
+            ) from None
     return given
 
 

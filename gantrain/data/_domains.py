@@ -150,7 +150,7 @@ def _load(source: str, files: list[File], layout: str, reverse: bool, options: O
 def _require(pictures: Any, skipped: dict[str, str]) -> None:
     if not pictures:
         example = "".join(f", such as {name!r} ({why})" for name, why in list(skipped.items())[-1:])
-        raise ValueError(f"a side has no pictures to train on; {len(skipped)} skipped{example}")
+        raise ValueError(f"no pictures are left to train on; {len(skipped)} skipped{example}")
 
 
 def _in_two_folders(

@@ -62,7 +62,9 @@ def listed(path: Path, options: Options) -> Iterator[list[File]]:
         with ZipFile(path) as archive:
             yield list_zip(archive, options)
     else:
-        raise ValueError(f"{path} {'is no folder or whole zip' if path.exists() else 'is missing'}")
+        raise ValueError(
+            f"{path} {'is no folder or whole zip' if path.exists() else 'does not exist'}"
+        )
 
 
 def list_folder(folder: Path, options: Options) -> list[File]:

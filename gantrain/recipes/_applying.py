@@ -152,11 +152,12 @@ def apply(
             f"{logdir} is not a recipe's run, so give its generator's black and white as "
             "`value_range`, such as -1,1"
         )
+    _settings.check_outside(out, stored.get("data"), "the output")
     reading = {"bands": stored.get("bands"), "frames": stored.get("frames")}
     is_file = source.is_file() and not is_zipfile(source)
     alone = nullcontext([File(source.name, partial(open_file, source))])
     with alone if is_file else listed(source, checked_options()) as files:
-        pictures, skipped = inspected(files, checked_options(**reading))
+        pictures, skipped = inspected(files, checked_options(**reading, lenient=True))
         names = _destinations(list(pictures), source, out, is_file)
         generator = gantrain.load_generator(logdir, step=step)
         translator, written = _Translator(generator, value_range or (-1, 1)), []
@@ -169,8 +170,8 @@ def apply(
                 continue
             _save(grid(translator(pixels)[None]), names[name])
             written.append(names[name])
-    for name, why in skipped.items():
-        log.warning("skipped %s: %s", name, why)
+    for name, why in skipped.items():  # The loader's advice is about the settings of training.
+        log.warning("skipped %s: %s", name, why.partition("; set `")[0])
     if not written:
         raise ValueError(f"{source} holds no picture that can be read")
     return written

@@ -100,8 +100,10 @@ class Upscale1(_Projected):
     scale: int = option(4, int, "how many times longer the result's sides are", 2, 8)
 
     def defaults(self, data: "gantrain.data.Domains") -> dict[str, Any]:
-        if self.reverse or (self.crop or 0) % self.scale:
-            raise ValueError(f"{self.name} needs a `crop` that `scale` divides, and no `reverse`")
+        if self.reverse:
+            raise ValueError(f"{self.name} has one set of pictures, and so takes no `reverse`")
+        if (self.crop or 0) % self.scale:
+            raise ValueError(f"`crop` {self.crop} must be a multiple of `scale` {self.scale}")
         return {"crop": -(-super().defaults(data)["crop"] // self.scale) * self.scale}
 
     def test_input(self, given: Any) -> Any:

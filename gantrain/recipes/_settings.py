@@ -175,6 +175,21 @@ def _check_apart(logdir: Path, data: Any) -> None:
             )
 
 
+def check_outside(out: Path, data: str | Path | None, flag: str = "--out") -> None:
+    """Refuses output that would replace the data, or be read as part of it next time."""
+    if data is None or is_named(data):
+        return
+    source, target = Path(data).expanduser(), Path(os.path.realpath(out))
+    # Of the files in a folder, the loader reads only pictures.
+    places = [target] if out.suffix.lower() in (".npy", ".npz") else [target, *target.parents]
+    for place in places if source.exists() else ():
+        if place.exists() and place.samefile(source):
+            # The loader passes over hidden folders.
+            if any(part.startswith(".") for part in target.relative_to(place).parts):
+                return
+            raise ValueError(f"{flag} {out} would overwrite or add to the data in {source}")
+
+
 def plan(recipe: AnyRecipe, logdir: Path) -> tuple[Any, AnyRecipe]:
     """Returns the data, and the recipe with all its settings decided."""
     if not isinstance(recipe, BaseRecipe):

@@ -117,10 +117,18 @@ class Translation(BaseRecipe):
 
         return [gantrain.hooks.SampleGrid(drawn, rows, columns=len(rows), value_range=(0, 255))]
 
-    def score(self, generator: Any, data: Domains, **options: Any) -> Mapping[str, float]:
-        """As `gantrain evaluate` scores. The `options` are `extractor` and `num_samples`."""
-        is_paired = self.layout != "unpaired"
-        return _translation_scores.scores(generator, data, is_paired, self.test_input, **options)
+    def score(
+        self,
+        generator: Any,
+        data: Domains,
+        *,
+        extractor: Any = "dinov2",
+        num_samples: int = 1000,
+        num_real: int = 500,
+    ) -> Mapping[str, float]:
+        """As `gantrain evaluate` scores, with at most so many test inputs and training targets."""
+        protocol = self.layout != "unpaired", self.test_input, extractor, num_samples, num_real
+        return _translation_scores.scores(generator, data, *protocol)
 
     def quick_score(self, generator: Any, data: Domains) -> Mapping[str, float]:
         """The metrics in pixels, on a few test inputs."""
@@ -180,7 +188,8 @@ def _with_test_pictures(data: Domains, count: int | None, is_paired: bool) -> Do
     for train, test in sides:
         if count is not None or not test.names:
             ids = data.inputs.ids if is_paired else train.ids
-            wanted = min(len(ids) // 10, _MOST_HELD_OUT) if count is None else count
+            fewest = 2 if len(ids) > 5 else 0  # A score needs two.
+            wanted = min(max(len(ids) // 10, fewest), _MOST_HELD_OUT) if count is None else count
             is_held_out = np.isin(ids, np.unique(ids)[:wanted])  # Copies go together.
             if is_held_out.all():
                 raise ValueError(f"`held_out` {wanted} leaves no pictures to train on")

@@ -12,27 +12,25 @@ from gantrain.data._domains import Domains
 from gantrain.data._image_set import Pixels, Rows
 from gantrain.recipes._applying import translate
 
-_MOST_REAL, _MOST_TESTS = 500, 1000
-
 
 def scores(
     generator: Any,
     data: Domains,
     is_paired: bool,
     test_input: Callable[[Pixels], Pixels],
-    extractor: Any = None,
-    num_samples: int | None = None,
+    extractor: Any,
+    most_tests: int,
+    most_real: int,
 ) -> "gantrain.eval.Scores":
     """The distances of the translated test inputs to the training targets, and `in_pixels`.
 
     The untouched inputs and the real test targets get them too, as baselines.
     """
     check_test_inputs(data)
-    most = num_samples or _MOST_TESTS
-    given = np.stack([test_input(x) for x in _some(data.test_inputs.images, most)[:]])
+    given = np.stack([test_input(x) for x in _some(data.test_inputs.images, most_tests)[:]])
     # A Fréchet distance falls with the count, so there are no more real pictures than outputs.
     unseen = _some(data.test_targets.images, len(given))[:]
-    made, real = translate(generator, given), _some(data.targets.images, _MOST_REAL)
+    made, real = translate(generator, given), _some(data.targets.images, most_real)
     metrics = ["kernel"] if extractor == "raw" else ["frechet", "kernel"]
     if extractor == "raw":
         extractor = gantrain.eval.Extractor.raw(pixel_range=(-1, 1))
@@ -41,9 +39,7 @@ def scores(
         options: Any = {"pixel_range": (0, 255), "metrics": metrics, "progress": False}
         with warnings.catch_warnings():  # The baselines beside a distance show its bias.
             warnings.filterwarnings("ignore", ".*covariance is singular")
-            return gantrain.eval.score(
-                images, real=real, extractor=extractor or "dinov2", **options
-            )
+            return gantrain.eval.score(images, real=real, extractor=extractor, **options)
 
     result, truth = distances(made), unseen if is_paired else None
     result |= in_pixels(made, given, truth)

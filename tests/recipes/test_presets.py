@@ -14,6 +14,7 @@ import gantrain
 from gantrain import losses, networks, recipes
 from gantrain._base.graphs import per_graph
 from gantrain._graph.counters import Counters
+from gantrain.cli import main
 from gantrain.recipes import _machine
 
 pytestmark = pytest.mark.unoptimized
@@ -194,3 +195,8 @@ def test_the_residual_blocks_first_weights(variant, deviation):
 def test_r3gan_refuses_float16():
     with pytest.raises(ValueError, match="give `precision` bfloat16"):
         recipes.R3GAN1(precision="float16").fitted((32, 32, 3), 1000)
+
+
+def test_a_mistyped_preset_lists_the_recipes_own(tmp_path, capsys):
+    assert main(["train", "--recipe", "biggan", "--preset", "256", "--logdir", str(tmp_path)]) == 1
+    assert "choose from cifar10, imagenet, small" in capsys.readouterr().err

@@ -13,6 +13,8 @@ from PIL import Image
 import gantrain
 from gantrain import networks, recipes
 from gantrain.cli import main
+from gantrain.cli._arguments import parser
+from gantrain.cli._score import scoring_options
 from gantrain.data import load_domains
 from gantrain.networks._pix2pix import InstanceNorm
 from gantrain.recipes._translation_scores import in_pixels
@@ -148,9 +150,13 @@ def test_apply_keeps_names_and_sizes_and_goes_on_past_a_bad_file(inverter, tmp_p
     save(tmp_path / "in/deep", [A[0, :5, :31], A[1, ..., 0]])
     Image.fromarray(A[2]).save(tmp_path / "in/photo.JPG")
     (tmp_path / "in/broken.png").write_bytes(b"\x89PNG\r\n\x1a\n")
+    first, *others = map(Image.fromarray, A)
+    first.save(tmp_path / "in/film.gif", save_all=True, append_images=others)
     line = ["apply", str(inverter), str(tmp_path / "in"), "--out", str(tmp_path / "out")]
     assert main(line) == main(line) == 0
-    assert "broken.png" in capsys.readouterr().err
+    errors = capsys.readouterr().err
+    assert "broken.png" in errors
+    assert "film.gif: it is a stack or animation of 6 frames\n" in errors
     for name, given in ("deep/0.png", A[0, :5, :31]), ("deep/1.png", A[1, ..., :1]):
         made = np.asarray(Image.open(tmp_path / "out" / name), float)
         assert made.shape == (*given.shape[:2], 3)
@@ -166,6 +172,28 @@ def test_apply_replaces_neither_its_input_nor_a_users_file(inverter, tmp_path):
         with pytest.raises((ValueError, FileExistsError)):
             recipes.apply(inverter, tmp_path / source, tmp_path / out)
     assert [file.read_bytes() for file in tmp_path.glob("*/*")] == [before] * 2
+
+
+def test_nothing_is_written_into_the_runs_data(inverter, capsys):
+    data = inverter.parent / "data"
+    assert main(["apply", str(inverter), str(data / "testA"), "--out", str(data / "trainB/x")]) == 1
+    assert main(["export", str(inverter), "--out", str(data / "x.keras")]) == 1
+    assert capsys.readouterr().err.count("add to the data") == 2
+    assert not list(data.rglob("x*"))
+
+
+def test_a_score_takes_its_flags_or_names_one_that_it_lacks(inverter):
+    recipe = recipes.stored(inverter, Tiny)
+    args = parser().parse_args(["evaluate", "run", "--extractor", "raw", "--real-samples", "10"])
+    assert scoring_options(args, recipe) == {"extractor": "raw", "num_real": 10}
+    with pytest.raises(ValueError, match="leave out --k"):
+        scoring_options(parser().parse_args(["evaluate", "run", "--k", "3"]), recipe)
+
+
+def test_twelve_pairs_leave_two_to_score(tmp_path):
+    save(tmp_path / "A", [*A, *B])
+    save(tmp_path / "B", [*B, *A])
+    assert len(Tiny(data=tmp_path, size=32)._prepare(None)[0].test_inputs.names) == 2
 
 
 def test_sample_points_to_apply(inverter, tmp_path, capsys):
