@@ -122,7 +122,7 @@ class Translation(BaseRecipe):
         generator: Any,
         data: Domains,
         *,
-        extractor: Any = "dinov2",
+        extractor: Any = None,
         num_samples: int = 1000,
         num_real: int = 500,
     ) -> Mapping[str, float]:

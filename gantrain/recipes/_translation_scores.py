@@ -39,7 +39,7 @@ def scores(
         options: Any = {"pixel_range": (0, 255), "metrics": metrics, "progress": False}
         with warnings.catch_warnings():  # The baselines beside a distance show its bias.
             warnings.filterwarnings("ignore", ".*covariance is singular")
-            return gantrain.eval.score(images, real=real, extractor=extractor, **options)
+            return gantrain.eval.score(images, real=real, extractor=extractor or "dinov2", **options)
 
     result, truth = distances(made), unseen if is_paired else None
     result |= in_pixels(made, given, truth)
