@@ -1,4 +1,4 @@
-"""Data sets in `.npy`, `.npz` and IDX files, which are mapped from disk and never unpickled."""
+"""Data sets in `.npy`, `.npz` and IDX files, which are memory-mapped and never unpickled."""
 
 import gzip
 import io
@@ -25,10 +25,10 @@ from gantrain.data._image_set import ImageSet, Loaded, Options, Skipped
 from gantrain.data._labels import LABEL_NAMES, Labels
 from gantrain.data._listing import HELD_OUT, Opener, is_split, mark, names_a_split
 
-_IN_MEMORY_BYTES = 256 * 10**6  # Past this, as stored or as loaded, the images are cached.
+_IN_MEMORY_BYTES = 256 * 10**6  # Data larger than this, as stored or as loaded, is cached on disk.
 _IDX_TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
 
-# The names of images in a .npz file, in order of preference, and of their labels and test split.
+# Names for a .npz file's images, in order of preference, each with its labels' and test set's.
 _NPZ_LAYOUTS = {
     "x_train": ("y_train", "x_test"),
     "train_images": ("train_labels", "test_images"),
@@ -44,7 +44,7 @@ class Arrays(NamedTuple):
     images: NDArray[Any]
     labels: NDArray[Any] | None = None
     held_out: NDArray[Any] | None = None
-    class_names: Sequence[str] = ()  # By label.
+    class_names: Sequence[str] = ()  # Indexed by label.
     skipped: Skipped = ()
 
 
@@ -73,7 +73,7 @@ def from_arrays(source: str, arrays: Arrays, options: Options) -> Loaded:
 
 
 def _channels_last(images: NDArray[Any]) -> NDArray[Any]:
-    """The channels are last if they can be, and otherwise on the shorter of two axes."""
+    """Returns NHWC. A 4-D array is read as NCHW if its last axis exceeds both 4 and axis 1."""
     if images.dtype.kind not in "buif":
         raise ValueError(f"it holds {images.dtype}, but pixels must be real numbers")
     is_one_image = images.ndim == 3 and images.shape[1] > 4 and images.shape[2] in (1, 3, 4)
@@ -102,11 +102,11 @@ def _write(
     measured = [[_pixels.measure(x[rows], bands) for rows in _pixels.pieces(x)] for x in parts]
     with options.bar(shape[0]) as bar:
         for part, own in zip(parts, measured, strict=True):
-            # The parts share one scale. The releases scaled each by itself.
+            # Training and held-out images share a scale. Earlier releases (`lenient`) used two.
             scale = _pixels.find_scale(own if options.lenient else [*chain(*measured)], options)
             needs_rendering = (*part.shape[1:3], len(bands)) != shape[1:]  # For alpha or size.
             for piece in (part[rows] for rows in _pixels.pieces(part)):
-                if needs_rendering or len(piece) == 1:  # A lone image may be a huge one.
+                if needs_rendering or len(piece) == 1:  # One image may be huge; `render` chunks it.
                     for image in piece:
                         pixels = _pixels.render(partial(_pixels.Decoded, image), scale, options)
                         out.write(np.broadcast_to(pixels, shape[1:]).tobytes())
@@ -138,9 +138,9 @@ def _labels(arrays: Arrays) -> Labels:
 
 
 def npz_arrays(archive: ZipFile, options: Options) -> Arrays | None:
-    """Goes by the usual names, or else takes the only array that could be images.
+    """Returns the arrays of a `.npz` file, or `None` if the zip holds anything but arrays.
 
-    It returns `None` for a zip of anything but arrays.
+    The images are the array with a name in `_NPZ_LAYOUTS`, or else the only possible candidate.
     """
     labels_from = options.labels_from
     members = {name[:-4].lower(): name for name in archive.namelist()}
@@ -190,19 +190,19 @@ def npz_arrays(archive: ZipFile, options: Options) -> Arrays | None:
 def _is_split(name: str, read: Callable[[str], NDArray[Any]]) -> bool:
     try:
         return is_split(name, set(np.unique(read(name)).astype(str).tolist()))
-    except (ValueError, TypeError):  # Text from pandas is pickled, so only its name can tell.
+    except (ValueError, TypeError):  # pandas pickles text arrays, so judge by the name alone.
         return names_a_split(name)
 
 
 def file_arrays(path: Path) -> Arrays:
-    """Takes a `.npy` or IDX file, and the labels beside it if it is named as MNIST's are."""
+    """Reads a `.npy` or IDX file, and the labels file beside it if both are named as in MNIST."""
     wanted = re.sub(r"idx\d", "idx1", "labels".join(_plain_name(path).rsplit("images", 1)))
     labels = _by_plain_name(path.parent).get(wanted) if "images" in _plain_name(path) else None
     return Arrays(_in_file(path), _in_file(labels) if labels else None)
 
 
 def idx_folder_arrays(folder: Path) -> Arrays | None:
-    """Returns `None` if no file directly in `folder` is named like IDX images."""
+    """Reads the IDX files directly in `folder`. Returns `None` if none is named like IDX images."""
     train, test = list[Path](), list[Path]()
     for name, path in _by_plain_name(folder).items():
         if re.search(r"images-idx\d?(-ubyte)?$", name) and path.is_file():
@@ -216,12 +216,12 @@ def idx_folder_arrays(folder: Path) -> Arrays | None:
 
 
 def _by_plain_name(folder: Path) -> dict[str, Path]:
-    """An unpacked copy beats its `.gz`."""
+    """Returns the folder's files by `_plain_name`, preferring an unpacked copy to its `.gz`."""
     return {_plain_name(path): path for path in sorted(folder.glob("[!.]*"), reverse=True)}
 
 
 def _plain_name(path: Path) -> str:
-    """Copies of MNIST differ in letter case, in separators and in being gzipped."""
+    """Normalizes a file name, since copies of MNIST differ in case, separators and `.gz`."""
     return re.sub(r"[._ ]", "-", path.name.lower().removesuffix(".gz"))
 
 
@@ -233,7 +233,7 @@ def _in_file(path: Path) -> NDArray[Any]:
 
 
 def _read(name: str, opener: Opener, header_only: bool = False) -> NDArray[Any]:
-    """Maps an array. A packed one is first unpacked into a nameless temporary file."""
+    """Memory-maps an array. A compressed one is first unpacked into a temporary file."""
     try:
         with opener() as file, tempfile.TemporaryFile() as copy:
             shape, is_fortran, dtype = _header(file)
@@ -252,7 +252,7 @@ def _read(name: str, opener: Opener, header_only: bool = False) -> NDArray[Any]:
             return np.asarray(
                 np.memmap(plain, dtype, "r", start, shape, "F" if is_fortran else "C")
             )
-    except Exception as error:  # Decompressors and the header's parser raise all kinds.
+    except Exception as error:  # Decompressors and the header parser raise many exception types.
         raise ValueError(f"cannot read {name}: {_image_set.reason(error)}") from error
 
 

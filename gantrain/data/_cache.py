@@ -1,7 +1,7 @@
-"""Decoded images on disk.
+"""The on-disk cache of decoded images.
 
-An entry is a folder with one file, `pixels`: the raw images, then notes on them in JSON, then the
-notes' length in 8 bytes.
+An entry is a folder with one file, `pixels`: the raw images, then their *notes* (metadata in JSON),
+then the notes' length in 8 bytes.
 """
 
 import json
@@ -20,7 +20,7 @@ from gantrain._base import cache
 from gantrain._base.files import digest
 from gantrain.data._image_set import Options, Pixels, reason
 
-_FORMAT = 7  # Goes up whenever the same files would give other pixels or notes.
+_FORMAT = 7  # Increment this whenever the same files would give different pixels or notes.
 _DECODERS = "pillow", "pillow-heif", "tifffile", "imagecodecs"
 
 Notes = dict[str, Any]
@@ -29,10 +29,10 @@ Notes = dict[str, Any]
 def cached(
     source: str, content: str, options: Options, write: Callable[[IO[bytes]], Notes]
 ) -> tuple[Pixels, Notes]:
-    """Returns the images of `source`, mapped from disk, and the notes on them.
+    """Returns the memory-mapped images of `source`, and their notes.
 
-    If the digest `content` differs from the entry's, `write(file)` replaces it, so old versions
-    never pile up. `write` returns the notes, which must hold the `"shape"` of the images.
+    If the digest `content` has changed, `write(file)` overwrites the entry, so old versions never
+    pile up. `write` returns the notes, which must hold the `"shape"` of the images.
     """
     reading = options.value_range, options.bands, options.frames, options.ignore_splits
     path = options.cache_dir / digest(source, options.size, reading, options.lenient) / "pixels"
@@ -59,7 +59,7 @@ def _read(path: Path, key: str | None = None) -> tuple[Pixels, Notes]:
 
 
 def describe(entry: Path) -> str:
-    """Says what an entry holds and where that came from."""
+    """Returns a one-line description of a cache entry: its images' count, shape and source."""
     with suppress(OSError, ValueError, LookupError, TypeError):
         images, notes = _read(entry / "pixels")
         count, *shape = images.shape

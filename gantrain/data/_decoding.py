@@ -1,4 +1,4 @@
-"""The frames of an image file, by way of Pillow, tifffile and pillow-heif."""
+"""Reads the frames of an image file with Pillow, tifffile or pillow-heif."""
 
 import re
 import threading
@@ -14,10 +14,10 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from gantrain.data._image_set import MAX_PIXELS, Options, RefusalError, check_image_size
 from gantrain.data._pixels import Decoded
 
-# Not all that Pillow knows: it would hand a PostScript file to Ghostscript to run.
+# Only these of Pillow's formats are allowed: it would run a PostScript file through Ghostscript.
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "GIF", "BMP", "PPM", "JPEG2000", "TGA")
-_ANIMATED = ("PNG", "WEBP", "AVIF", "GIF")  # Further pictures in JPEG and HEIC are no frames.
-# These decoders hold more copies of a picture. So do animations, `bands` and `value_range`.
+_ANIMATED = ("PNG", "WEBP", "AVIF", "GIF")  # Extra pictures in JPEG and HEIC are not frames.
+# A lower pixel limit, as these formats, animations, `bands` and `value_range` need extra copies.
 _COSTLY, _MAX_COSTLY_PIXELS = ("WEBP", "AVIF", "HEIF", "JPEG2000"), 120_000_000
 _settings_lock = threading.Lock()
 
@@ -25,7 +25,7 @@ _settings_lock = threading.Lock()
 class Frame(NamedTuple):
     """One picture of a file, of which only the header has been read."""
 
-    pixels: int  # How many are decoded.
+    pixels: int  # How many pixels decoding produces.
     is_8_bit: bool
     decode: Callable[[], Decoded]
     sides: tuple[int, int]  # The height and width of the whole picture, once it is upright.
@@ -33,12 +33,12 @@ class Frame(NamedTuple):
 
 @contextmanager
 def pillow_settings() -> Iterator[None]:
-    """Sets Pillow up for `frames`. Its settings are the process's, so loads take turns."""
+    """Configures Pillow for `frames`. The settings are process-wide, so a lock serializes loads."""
     with _settings_lock, warnings.catch_warnings():
         Image.init()
         warnings.filterwarnings("ignore", module=r"(PIL|pillow_heif|numpy|zipfile|gantrain)\b")
         limit = Image.MAX_IMAGE_PIXELS
-        Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow refuses from twice this, at the header.
+        Image.MAX_IMAGE_PIXELS = MAX_PIXELS // 2  # Pillow raises above twice this, on opening.
         try:
             yield
         finally:
@@ -46,17 +46,17 @@ def pillow_settings() -> Iterator[None]:
 
 
 def frames(file: IO[bytes], options: Options) -> Iterator[Frame]:
-    """Yields the frames of a file, whose format is known by its content."""
+    """Yields the frames of a file, detecting its format from its content."""
     start = file.read(64)
     file.seek(0)
     formats = [name for name in _FORMATS if name in Image.OPEN]  # Not every build has AVIF.
-    # AVIF has the container of HEIC, and may name itself only among the file's later brands.
+    # AVIF uses the same container as HEIC, and may be named only among the compatible brands.
     is_avif = b"avi" in start[8 : int.from_bytes(start[:4])]
     try:
         if re.match(rb"II[*+]\0|MM\0[*+]", start):
             yield from _tiff_frames(file, options)
         elif re.match(b"ftyp(he[iv][cxms]|mif1|msf1)", start[4:]) and not is_avif:
-            from pillow_heif import HeifImageFile  # Not registered: that would change Pillow.
+            from pillow_heif import HeifImageFile  # Registering it would alter Pillow globally.
 
             yield from _pillow_frames(HeifImageFile(file), file, options)  # type: ignore[no-untyped-call]
         else:
@@ -80,7 +80,7 @@ def _pillow_frames(image: Any, file: IO[bytes], options: Options) -> Iterator[Fr
         )
     sides = _upright(image.height, image.width, _orientation(image))
     if options.size and image.format in ("JPEG", "MPO"):
-        # JPEG can skip detail as it decodes. Four times the size leaves plenty to filter.
+        # JPEG can downscale while decoding. Four times the size leaves enough for antialiasing.
         image.draft(None, (4 * max(options.size),) * 2)
     decode = partial(_decode_16_bit_png, image, file) if is_deep_png else None
     is_8_bit = not is_deep_png and image.mode[0] not in "IF"
@@ -94,7 +94,7 @@ def _upright(height: int, width: int, orientation: Any) -> tuple[int, int]:
 
 
 def _would_lose_depth(image: Any, file: IO[bytes]) -> bool:
-    """Whether Pillow would cut a PPM or JPEG 2000 file to 8 bits, as it does all but grey ones."""
+    """Whether Pillow would cut a PPM or JPEG 2000 file to 8 bits, which it does unless grey."""
     if image.format == "PPM" and image.mode == "RGB" and image.tile[0].codec_name != "raw":
         return bool(image.tile[0].args[-1] > 255)  # The value of white.
     if image.format == "JPEG2000" and image.mode[0] != "I":
@@ -115,7 +115,7 @@ def _decode(image: Any, index: int) -> Decoded:
 
 
 def _decode_16_bit_png(image: Image.Image, file: IO[bytes]) -> Decoded:
-    """Pillow would cut colour to its upper 8 bits, and so lose most of a 12-bit picture."""
+    """Decodes with imagecodecs. Pillow would keep colour's top 8 bits, ruining 12-bit data."""
     import imagecodecs
 
     file.seek(0)
@@ -147,7 +147,7 @@ def _tiff_frames(file: IO[bytes], options: Options) -> Iterator[Frame]:
             raise ValueError("its pages are volumes, or their samples are not real numbers")
         check_image_size(height, width, page.nbytes)
         sides = _upright(height, width, page.tags.valueof("Orientation"))
-        # tifffile gives stored values, and Pillow the colours of a palette, CMYK, YCbCr or Lab.
+        # tifffile returns raw values, so Pillow decodes palette, CMYK, YCbCr and Lab to colours.
         if page.photometric > tifffile.PHOTOMETRIC.RGB or np.max(page.bitspersample) < 8:
             yield Frame(
                 height * width, True, partial(_decode_tiff_colours, file, page.index), sides
@@ -159,9 +159,10 @@ def _tiff_frames(file: IO[bytes], options: Options) -> Iterator[Frame]:
 
 
 def _pages_as_bands(tiff: Any, options: Options) -> Frame | None:
-    """Unless told otherwise, tifffile writes any array of three axes but RGB as grey pages.
+    """Returns one frame whose bands are the TIFF's pages, or `None` if each page is a picture.
 
-    That is one picture if its pages are too narrow to be pictures, or if `bands` needs several.
+    By default, tifffile writes any 3-D array other than RGB as grey pages. Such a file is read as
+    one picture if its pages are too narrow to be pictures, or if `bands` has an index above 0.
     """
     if not tiff.is_shaped or len(tiff.series) > 1 or tiff.pages.first.ndim != 2:
         return None
@@ -181,7 +182,7 @@ def _pages_as_bands(tiff: Any, options: Options) -> Frame | None:
 
 
 def _decode_tiff_colours(file: IO[bytes], index: int) -> Decoded:
-    return _decode(Image.open(file, formats=["TIFF"]), index)  # Pillow turns it as it loads.
+    return _decode(Image.open(file, formats=["TIFF"]), index)  # Pillow applies the orientation.
 
 
 def _decode_tiff_values(page: Any) -> Decoded:

@@ -23,9 +23,9 @@ _FOLDERS = [
     re.compile(f"{folders}/(?P<name>.*)", re.IGNORECASE)
     for folders in (f"{_PART}[/_ -]?{_SIDE}", f"{_SIDE}/{_PART}", f"(?P<part>){_SIDE}")
 ]
-_NARROWEST = 1.8  # A pair's width over its height. A lone photograph has at most 16:9.
+_NARROWEST = 1.8  # Least width / height of a side-by-side pair. A single photo has at most 16:9.
 
-# For the inputs and then the targets, the training and the test pictures, by their own names.
+# Indexed as [side A or B][training or test]. In paired data, partners have the same dict key.
 _Found = list[list[dict[str, Picture]]]
 
 
@@ -43,7 +43,7 @@ class Pictures(NamedTuple):
     ids: NDArray[np.uint64]
 
     def take(self, rows: Any) -> "Pictures":
-        """Returns those with the given row numbers."""
+        """Returns the pictures with the given row numbers."""
         rows = np.asarray(rows, np.int64)
         return Pictures(Rows(self.images, rows), tuple(self.names[i] for i in rows), self.ids[rows])
 
@@ -53,9 +53,9 @@ class Domains(NamedTuple):
 
     Attributes:
         inputs: The `Pictures` to translate in training.
-        targets: Those that the results should look like.
-        test_inputs: The source's validation or test inputs, which may be none.
-        test_targets: Its validation or test targets.
+        targets: The `Pictures` that the translations should look like.
+        test_inputs: The source's validation or test inputs, which may be empty.
+        test_targets: The source's validation or test targets.
         skipped: A `(name, reason)` pair for each file that was not loaded.
         input_range: The stored values of black and white, if the inputs have over 8 bits.
     """
@@ -88,7 +88,7 @@ def load_domains(
             it and cropped to the centre.
         reverse: Whether B is the input, and A the target.
         **options: `cache_dir`, `progress`, `bands`, `frames="first"` and `value_range`, as for
-            `load`. The last applies only to a side that has files of over 8 bits.
+            `load`. `value_range` applies only to a side that has files of over 8 bits.
     """
     if layout not in ("paired", "unpaired", "single") or options.get("frames") == "all":
         raise ValueError("`layout` must be paired, unpaired or single, and `frames` not all.")
@@ -180,7 +180,7 @@ def _in_two_folders(
 
 
 def _keep_pairs(a: dict[str, Picture], b: dict[str, Picture], skipped: dict[str, str]) -> None:
-    """Leaves the pairs in `a` and `b`, in one order."""
+    """Keeps in `a` and `b` only the pictures with a partner of the same size, in the same order."""
     for key in sorted(a | b):
         first, second = a.pop(key, None), b.pop(key, None)
         if first and second and first.sides == second.sides:

@@ -24,7 +24,7 @@ from gantrain.data._labels import check_tables, label_files
 from gantrain.data._listing import File, find_split, open_file
 
 _THREADS = min(os.cpu_count() or 1, 16)
-_BATCH_FILES = 64  # At most so many results wait to be written.
+_BATCH_FILES = 64  # The most decoded files that wait in memory to be written.
 _LARGE_PIXELS = 2**24
 
 
@@ -33,14 +33,14 @@ class Picture(NamedTuple):
 
     file: File
     checksum: bytes
-    frames: int  # How many are loaded.
-    is_large: bool  # If so, it is decoded alone.
+    frames: int  # How many of its frames are loaded.
+    is_large: bool  # Large files are decoded one at a time, to limit memory.
     is_8_bit: bool
     sides: tuple[int, int]
 
 
 def from_files(source: str, files: list[File], options: Options) -> Loaded:
-    """Returns the images among `files`, a folder's or a zip's. `source` is the cache's key."""
+    """Loads the images among the `files` of a folder or zip. `source` is the cache key."""
     pictures, skipped = inspected(files, options)
     train, held_out, unused = find_split(list(pictures), list(skipped), options)
     _require_images(train, skipped)
@@ -65,7 +65,7 @@ def from_files(source: str, files: list[File], options: Options) -> Loaded:
 
 
 def inspected(files: list[File], options: Options) -> tuple[dict[str, Picture], dict[str, str]]:
-    """By name, the files that are pictures, and why each of the others is skipped."""
+    """Returns two dicts by file name: the pictures, and the reason for skipping each other file."""
     pictures, skipped = {}, {}
     with pillow_settings():
         for file in files:
@@ -77,27 +77,27 @@ def inspected(files: list[File], options: Options) -> tuple[dict[str, Picture], 
 
 
 def decoded(source: str, pictures: list[Picture], options: Options) -> tuple[Pixels, Notes]:
-    """The images in the cache, without those that the notes list as `"failed"`."""
+    """Returns the cached images and their notes. Files under the notes' `"failed"` are left out."""
     content = digest([(each.file.name, each.checksum) for each in pictures])
     with pillow_settings():
         return cached(source, content, options, partial(_write, pictures, options))
 
 
 def read_picture(file: Path | File, size: tuple[int, int] | None, **keywords: Any) -> Pixels:
-    """Returns one file, as `load` would with `value_range`, `bands` and `frames`."""
+    """Decodes one image file as `load` would. It accepts `value_range`, `bands` and `frames`."""
     options, out = Options(size, Path(), **{"frames": "first", **keywords}), io.BytesIO()
     file = file if isinstance(file, File) else File(str(file), partial(open_file, file))
     with pillow_settings():
         try:
             if failed := (notes := _write([_inspect(file, options)], options, out))["failed"]:
                 raise ValueError(failed[file.name])
-        except Exception as error:  # Decoders raise all kinds on a damaged file.
+        except Exception as error:  # Decoders raise many exception types on a damaged file.
             raise ValueError(f"cannot read the picture {file.name}: {reason(error)}") from error
     return np.frombuffer(out.getbuffer(), np.uint8).reshape(notes["shape"][1:])
 
 
 def is_deep(path: Path) -> bool:
-    """Whether a file is a readable picture whose values are not of 8 bits."""
+    """Whether a file is a readable picture of high bit depth, such as 16-bit or floating point."""
     with pillow_settings(), suppress(Exception), open_file(path) as stream:
         return not next(frames(stream, Options(None, Path()))).is_8_bit
     return False
@@ -130,10 +130,10 @@ def _inspect(file: File, options: Options) -> Picture:
 
 
 def _why_skipped(error: Exception, file: File, options: Options) -> str:
-    """Decoders raise all kinds on a damaged file. What is not damage stops the whole load."""
+    """Returns why a file is skipped. Raises if the error should stop the whole load instead."""
     if isinstance(error, MemoryError):
         raise MemoryError(f"out of memory while reading {file.name}") from error
-    # A passing fault of the machine must not leave a gap in the cache.
+    # A transient I/O error must not be cached as a skipped file.
     is_passing = getattr(error, "errno", 0) in (errno.EIO, errno.ESTALE, errno.EMFILE, errno.ENOSPC)
     if is_passing or (isinstance(error, RefusalError) and not options.lenient):
         raise ValueError(f"{file.name}: {reason(error)}") from error
@@ -141,17 +141,17 @@ def _why_skipped(error: Exception, file: File, options: Options) -> str:
 
 
 def _write(pictures: list[Picture], options: Options, out: IO[bytes]) -> Notes:
-    """Writes the pictures as uint8 images of one shape, and notes those that `"failed"`."""
+    """Writes the pictures as uint8 images of one shape, and returns the notes for the cache."""
     failed: dict[str, str] = {}
     each_frame = partial(_each_frame, options, failed)
-    # These are decoded twice. The values of all deep files decide the scale of each, and no frame
-    # of a stack is written unless all its frames can be read.
+    # High-bit-depth files are decoded twice, since they share a scale found from all their values.
+    # So are stacks, since no frame is written unless all of the stack's frames can be read.
     twice = [each for each in pictures if each.frames > 1 or not each.is_8_bit]
     measured = [found for _, found in each_frame(twice, partial(_measure, options)) if found]
     scale = _pixels.find_scale(measured, options) if measured and not options.lenient else None
 
     def write(channels: int, bar: Any) -> Notes | None:
-        """Returns `None` at the first image that needs more channels."""
+        """Writes all images. Returns the notes, or `None` once an image needs more `channels`."""
         out.seek(0)
         count, first_name, size = 0, "", (0, 0)
         for name, pixels in each_frame(pictures, partial(_render, scale, options)):
@@ -187,10 +187,10 @@ def _measure(options: Options, frame: Frame) -> _pixels.Measured | None:
 
 
 def _render(deep_scale: _pixels.Range | None, options: Options, frame: Frame) -> Pixels:
-    """`deep_scale` is that of the source's files of over 8 bits, if it has any."""
+    """Returns a frame as uint8. `deep_scale` is black and white for high-bit-depth files."""
     if deep_scale:
         scale = _pixels.BYTES if frame.is_8_bit else deep_scale
-    elif not frame.is_8_bit and (own := _measure(options, frame)):  # The releases scaled each file.
+    elif not frame.is_8_bit and (own := _measure(options, frame)):  # Lenient mode scales each file.
         scale = (0, 65535) if own[0].name == "uint16" else _pixels.find_scale([own], options)
     else:
         scale = options.value_range or _pixels.BYTES

@@ -12,7 +12,7 @@ from tqdm import tqdm
 from gantrain._base.files import digest
 
 MAX_PIXELS = 250_000_000  # In one image. The largest phone cameras take 200 million.
-MAX_IMAGE_BYTES = 10**9  # In one image's stored values. Converting it takes up to four times that.
+MAX_IMAGE_BYTES = 10**9  # In one decoded image. Converting it needs up to four times as much.
 MAX_BYTES = 10**12  # In one zip or array, unpacked.
 
 # The keywords of `load` that say how a source is to be read.
@@ -41,30 +41,30 @@ class ImageSet(NamedTuple):
 
 
 class Loaded(NamedTuple):
-    """A data set, with a hash of each image's source bytes, which no decoder or size changes."""
+    """A data set, with `ids`: a hash of each image's source bytes, whatever the decoder or size."""
 
     data: ImageSet
     ids: NDArray[np.uint64]
     held_out_ids: NDArray[np.uint64]
-    digest: str  # Of the ids and the labels.
-    deep_scale: Sequence[float] | None = None  # Black and white, unless all values had 8 bits.
+    digest: str  # A hash of the ids and the labels.
+    deep_scale: Sequence[float] | None = None  # Stored black and white; None for 8-bit data.
 
 
 def identified(data: ImageSet, ids: NDArray[np.uint64]) -> Loaded:
-    """`ids` are those of the training images, and then those of the held-out images."""
+    """Attaches `ids` to `data`. The training images' ids come first, then the held-out images'."""
     parts = ids[: len(data.images)], ids[len(data.images) :]
     labels = None if data.labels is None else np.asarray(data.labels, np.int64)
     return Loaded(data, *parts, f"3:{digest(*parts, labels)}")
 
 
 def in_memory(data: ImageSet) -> Loaded:
-    """Identifies images that have no source but their pixels."""
+    """Returns `data` with ids hashed from its pixels, for images that have no source file."""
     parts = [part for part in (data.images, data.held_out) if part is not None]
     return identified(data, hashes(image for part in parts for image in part))
 
 
 def hashes(contents: Iterable[bytes | NDArray[Any]]) -> NDArray[np.uint64]:
-    """Returns 64 bits of the SHA-256 of each."""
+    """Returns the first 64 bits of each item's SHA-256."""
     buffers = (x if isinstance(x, bytes) else np.ravel(x).view(np.uint8).data for x in contents)
     return np.frombuffer(b"".join(hashlib.sha256(x).digest()[:8] for x in buffers), "<u8")
 
@@ -74,7 +74,7 @@ class NeedsSizeError(ValueError):
 
 
 class RefusalError(ValueError):
-    """A sound file needs an option, so its source is refused, and the file is not skipped."""
+    """A valid file needs an option or a conversion. The load fails instead of skipping the file."""
 
 
 class Options(NamedTuple):
@@ -90,8 +90,8 @@ class Options(NamedTuple):
     labels_from: str | None = None
     ignore_splits: bool = False
     half: int | None = None  # 0 for the left half of each picture, and 1 for the right.
-    # These two serve `_store/migrations.py` alone.
-    lenient: bool = False  # Whether to guess, as the releases did, where `load` refuses.
+    # Only `_store/migrations.py` sets these two, to reload the data of earlier releases' runs.
+    lenient: bool = False  # Whether to guess, as those releases did, where `load` raises.
     leave_out: Callable[[list[str]], set[str]] | None = None  # Replaces `own_outputs`.
 
     def check_sides(self, name: str, height: int, width: int) -> None:
@@ -104,7 +104,7 @@ class Options(NamedTuple):
 
 
 def check_image_size(height: int, width: int, stored_bytes: int, most: int = MAX_PIXELS) -> None:
-    """Refuses an image that would take over 4 GB to load. Each row and column takes memory too."""
+    """Raises if an image would take over 4 GB to load. Very long sides cost extra memory too."""
     if height * width > most or stored_bytes > MAX_IMAGE_BYTES or max(height, width) > 10**6:
         raise ValueError(
             f"{height}x{width} is over the limit of {most:,} pixels, 1 GB, or a million pixels a "
@@ -119,7 +119,7 @@ def reason(error: BaseException) -> str:
 
 
 class Rows:
-    """Stands for `array[rows]`. They are read only when sliced, since all may not fit in memory."""
+    """A lazy `array[rows]`. Rows are read only when indexed, as they may not all fit in memory."""
 
     def __init__(self, array: NDArray[Any], rows: NDArray[Any]) -> None:
         self._array, self._rows = array, rows

@@ -1,4 +1,4 @@
-"""Batches and noise that go on exactly where they were when a run resumes."""
+"""Batches and noise whose sequences continue exactly when a run resumes."""
 
 import contextlib
 import functools
@@ -34,13 +34,13 @@ def batches(
 
     Args:
         arrays: An array, anything else with `__len__` and `__getitem__`, or a tuple or dict of
-            those with one length. They are read where they lie, and may be larger than memory.
-        batch_size: Examples in a batch, on each replica.
+            those with equal lengths. They are read in place, and may be larger than memory.
+        batch_size: Examples in a batch, per replica (device).
         seed: Picks the order, and the seeds of `fn`.
         fn: Called as `fn(example, seed)`, it returns the arrays to use in its place. That seed is
             a whole number below 2³², which is new on each visit, and the same after a resume.
-        threads: How many read examples and call `fn` ahead of training. Give 1 for a source that
-            cannot be read from several at once. Plain arrays without an `fn` need none.
+        threads: How many threads read examples and call `fn` ahead of training. Give 1 for a source
+            that is not thread-safe. Plain arrays without an `fn` use no threads.
     """
     check_count("batch_size", batch_size)
     check_count("seed", seed, minimum=0)
@@ -120,7 +120,8 @@ def noise(
 ) -> tf.Tensor:
     """Returns noise that is new each time a train op has run.
 
-    Two calls give independent noise, even with one seed. Outside a graph it gives the first step's.
+    Two calls give independent noise, even with the same seed. Outside a graph, the result is the
+    noise of the first step.
 
     Args:
         shape: The shape on each replica, batch first.
@@ -161,9 +162,9 @@ class _Elements(dict[int, list[Any]]):
 def from_dataset(dataset: tf.data.Dataset) -> Any:
     """Returns the next element of a batched data set, made eagerly or inside the graph.
 
-    Training stops when it ends. A resumed run first reads past the elements that the run has
-    had, or starts a new pass if none is left. Replicas take its elements in turn, and stop together
-    when one would get none.
+    Training stops when the data set ends. A resumed run skips the elements that it has already
+    used, or starts a new epoch if none is left. Replicas take elements in turn, and all stop when
+    one would get none.
 
     Args:
         dataset: A `tf.data.Dataset` of batches. The result has the structure of its elements.

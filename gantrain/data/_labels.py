@@ -26,7 +26,7 @@ _NO_LABELS = "it has no labels for these images; `labels_from` can name a column
 
 Labels = tuple[NDArray[np.int64] | None, tuple[str, ...]]
 Pairs = list[tuple[str, Any]]  # An image's name and its label.
-Find = Callable[[str], str | None]  # Gives the image that a table's cell names.
+Find = Callable[[str], str | None]  # Maps a table cell to the image that it names.
 
 
 def label_files(
@@ -45,7 +45,7 @@ def label_files(
             if any(given.setdefault(name, label) != label for name, label in pairs or ()):
                 raise ValueError("it gives an image two labels")
             notes[table.name] = _NO_LABELS if pairs is None else ""
-        except Exception as error:  # The parsers, and a zip's decompressors, raise all kinds.
+        except Exception as error:  # Parsers and decompressors raise many exception types.
             raise ValueError(f"{table.name}: {reason(error)}; {way_on}") from error
     used = [name for name, why in notes.items() if not why]
     if choice and not used:
@@ -60,7 +60,7 @@ def label_files(
 
 
 def check_tables(train: list[str], pictures: list[str], others: list[File]) -> None:
-    """Refuses to train on pictures that any table, used for labels or not, keeps for testing."""
+    """Raises if any table, used for labels or not, marks training pictures as held-out data."""
     trained, finder = set(train), cache(partial(_finder, pictures))
     for table in others:
         is_leak = False
@@ -77,7 +77,7 @@ def check_tables(train: list[str], pictures: list[str], others: list[File]) -> N
 def _holds_out_some(table: File, train: set[str], finder: Callable[[str], Find]) -> bool:
     last = posixpath.basename(table.name)
     is_test_list = mark(last) in HELD_OUT
-    if last.lower().endswith(".txt") and not is_test_list:  # Each image may have a caption.
+    if last.lower().endswith(".txt") and not is_test_list:  # Skip per-image caption files.
         return False
     with table.open() as stream:
         content = stream.read()
@@ -93,7 +93,7 @@ def _holds_out_some(table: File, train: set[str], finder: Callable[[str], Find])
 
 
 def check_distinct(classes: Sequence[str]) -> None:
-    """Refuses what is likely one class, typed in two ways. "A" and "a" are likely two."""
+    """Raises if two class names look like spellings of one. Single letters may differ in case."""
     seen: dict[str, str] = {}
     for name in classes:
         key = unicodedata.normalize("NFKC", name).strip().rstrip(".")
@@ -105,7 +105,7 @@ def check_distinct(classes: Sequence[str]) -> None:
 
 
 def _by_folder(names: list[str]) -> Labels:
-    """Labels images by the first folder that tells them apart, if each is in one."""
+    """Labels each image by its first folder below the shared ones, if every image is in one."""
     start = wrapper_length(names)
     if not all("/" in name[start:] for name in names):
         return None, ()
@@ -115,7 +115,7 @@ def _by_folder(names: list[str]) -> Labels:
 
 
 def _are_shards(names: list[str]) -> bool:
-    """Whether the folders only count thousands, as in `00001/img00001234.png` or `01000/01234`."""
+    """Whether the folders are shards of 1,000, as in `00001/img00001234.png` or `01000/01234`."""
     start = wrapper_length(names)
     found = (re.fullmatch(r"(\d{5})/(?:img)?(\d{2,9})\d{3}\.\w+", name[start:]) for name in names)
     return all(each and int(each[1]) in (int(each[2]), 1000 * int(each[2])) for each in found)
@@ -136,7 +136,10 @@ def _tables(names: list[str], others: list[File], options: Options) -> list[File
 
 
 def _finder(names: list[str], folder: str) -> Find:
-    """A table in `folder` may add leading folders, or leave out those and extensions if unique."""
+    """Returns a function that finds the image named by a cell of a table in `folder`.
+
+    A cell may have extra leading folders, or omit folders and the extension if that is unambiguous.
+    """
     paths = {name[len(folder) :]: name for name in names if name.startswith(folder)}
     whole = {key for x in map(str.casefold, paths) for key in (x, posixpath.splitext(x)[0])}
     short: dict[str, str | None] = {}
@@ -157,7 +160,7 @@ def _finder(names: list[str], folder: str) -> Find:
 
 
 def _read(table: File, names: list[str], options: Options, are_in_folders: bool) -> Pairs | None:
-    """Returns `None` if the table is sound, but is not one of these images' classes."""
+    """Returns a table's (image, label) pairs, or `None` if it is valid but has none for `names`."""
     find = _finder(names, table.name[: table.name.rfind("/") + 1])
     with table.open() as stream:
         content = stream.read()
@@ -167,12 +170,12 @@ def _read(table: File, names: list[str], options: Options, are_in_folders: bool)
     if not any(images):
         return None
     headed = dict(columns)
-    if len(columns) == 2 and images[0]:  # It has no header.
+    if len(columns) == 2 and images[0]:  # The table has no header row.
         headed = {"label": columns[columns[0][1] is files][1]}
     for heading in [_heading(options.labels_from)] if options.labels_from else LABEL_NAMES:
         if heading in headed:
             return _typed([pair for pair in zip(images, headed[heading], strict=True) if all(pair)])
-    if are_in_folders and not options.labels_from:  # They may be classes, or parts of a download.
+    if are_in_folders and not options.labels_from:  # The folders may be classes or mere shards.
         raise ValueError("it has no column called label")
     return None
 
@@ -186,14 +189,14 @@ def _columns(
         records = [json.loads(line) for line in text.split("\n") if line.strip()]
         keys = list(dict.fromkeys(key for record in records for key in record))
         rows = [keys, *(["" if x.get(k) is None else str(x[k]) for k in keys] for x in records)]
-    else:  # The separator is the one that sets most images' names apart.
+    else:  # Pick the separator that gives the most rows with an image's name in a cell.
         rows = max(
             (_csv_rows(text, separator) for separator in ",;\t|"),
             key=lambda rows: sum(any(map(find, row)) for row in rows if len(row) > 1),
         )
     columns = list(itertools.zip_longest(*rows, fillvalue=""))
-    # The files are the column that names most images. Of equals, the longest cells win, since a
-    # column of row numbers can pass for names.
+    # The file column is the one that names the most images. Ties go to the longest cells, since a
+    # column of row numbers can also match file names.
     files = max(columns, key=lambda x: (len({*map(find, x), None}), len("".join(x))), default=())
     images = list(map(find, files))
     top = next((index for index, image in enumerate(images) if image), 0)
@@ -208,7 +211,7 @@ def _csv_rows(text: str, separator: str) -> list[list[str]]:
 
 
 def _typed(pairs: list[tuple[Any, str]]) -> Pairs:
-    """Makes whole numbers of the labels, if they all are."""
+    """Converts the labels to integers if all are. Raises if all are other numbers, or lists."""
     if all(re.fullmatch(r"[-+]?\d+(\.0+)?", cell) for _, cell in pairs) and pairs:
         return [(name, int(cell.partition(".")[0])) for name, cell in pairs]
     if all(re.fullmatch(r"[-+]?[\d.,]+(e[-+]?\d+)?|\[.*\]", cell) for _, cell in pairs):

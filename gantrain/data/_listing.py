@@ -1,4 +1,4 @@
-"""The files of a folder or a zip, named and ordered alike on any system, and their split."""
+"""Lists a folder or zip with the same names and order on any system, and finds its data split."""
 
 import os
 import posixpath
@@ -19,11 +19,11 @@ from gantrain.data._image_set import MAX_BYTES, Options, reason
 
 _MAX_FILE_BYTES = 2 * 10**9
 
-# What systems leave in folders and hide from the user, besides names that start with a dot.
+# Hidden files and folders that operating systems create, besides names that start with a dot.
 _HIDDEN = {"__macosx", "icon\r", "thumbs.db", "desktop.ini", "$recycle.bin", "@eadir"}
 
-# What gantrain writes beside each of these files. No pattern takes in a whole folder, since a
-# class of the user's may be called `samples` or `damaged`.
+# Patterns of the outputs that gantrain writes beside each of these marker files. None matches a
+# whole folder, since the user may have a class called `samples` or `damaged`.
 OUTPUTS = {
     "gantrain.json": r"(gantrain|settings)\.json|checkpoint|events\.out\.[^/]*|graph\.pbtxt"
     r"|not_finite_\d+/inputs\.npz"
@@ -33,16 +33,16 @@ OUTPUTS = {
     "compare.json": r"compare\.(json|md|png)",
 }
 
-# The words in a folder's name that mark it as a part of a split.
+# The words that mark a folder, file or column name as training, validation or test data.
 _MARKS = {
     "train": "train(ing|val)?",
     "valid": "val(id|idate|idation)?|eval(uation)?|h[eo]ld ?out|^dev(?=( ?set)?$)",
     "test": "test(s|ing)?",
 }
-_ENDINGS = "(data)?sets?|data|images?|imgs?|split|dir|folder|a|b"  # These may be joined to a word.
+_ENDINGS = "(data)?sets?|data|images?|imgs?|split|dir|folder|a|b"  # As in `testset` or `trainA`.
 HELD_OUT = {"valid", "test"}
 
-# The names of columns and arrays that may say which part each image is in, such as `is_valid`.
+# Names of columns and arrays that may assign each image to a split, such as `is_valid`.
 _SPLIT_NAME = re.compile(r"(.*_)?(split|partition)|(?P<part>is_.*|[^_]*(_mask)?)")
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]
@@ -50,12 +50,12 @@ Opener = Callable[[], AbstractContextManager[IO[bytes]]]
 
 class File(NamedTuple):
     name: str  # With "/" between folders.
-    open: Opener  # It raises if the file is not worth reading.
+    open: Opener  # Raises if the file is empty, too large or not a regular file.
 
 
 @contextmanager
 def listed(path: Path, options: Options) -> Iterator[list[File]]:
-    """The files of a folder, or of a zip, which stays open meanwhile."""
+    """Yields the files of a folder or a zip. A zip stays open until the block ends."""
     if path.is_dir():
         yield list_folder(path, options)
     elif is_zipfile(path):
@@ -68,7 +68,7 @@ def listed(path: Path, options: Options) -> Iterator[list[File]]:
 
 
 def list_folder(folder: Path, options: Options) -> list[File]:
-    """Lists all below `folder`, following links, but for gantrain's own caches and outputs."""
+    """Lists `folder` recursively, following links, without gantrain's own caches and outputs."""
     return _arranged(list(_walk(folder)), options)
 
 
@@ -101,7 +101,7 @@ def wrapper_length(names: Sequence[str]) -> int:
 
 
 def _walk(root: Path) -> Iterator[File]:
-    """Reads each folder once. Links wait their turn, so a folder keeps its own name if it can."""
+    """Yields the files under `root`. Each folder is read once, by its real name before any link."""
     waiting, seen = deque([("", root)]), set[Path]()
     while waiting:
         prefix, folder = waiting.popleft()
@@ -137,7 +137,7 @@ def open_file(path: Path) -> IO[bytes]:
 
 @contextmanager
 def _open_member(archive: ZipFile, member: ZipInfo) -> Iterator[IO[bytes]]:
-    """Yields a nameless copy. Decoders seek, and a member unpacks again for each step back."""
+    """Yields a temporary copy, as decoders seek and a zip decompresses anew on each seek back."""
     _check_length(member.file_size)
     with tempfile.SpooledTemporaryFile(2**26) as copy:
         with archive.open(member) as stream:
@@ -164,7 +164,7 @@ def own_outputs(names: list[str], patterns: dict[str, str] = OUTPUTS) -> set[str
 
 
 def _arranged(files: list[File], options: Options) -> list[File]:
-    """Drops gantrain's outputs and a wrapping folder, composes macOS's split accents, and sorts."""
+    """Sorts the files, without gantrain's outputs or a shared leading folder, under NFC names."""
     left_out = (options.leave_out or own_outputs)([file.name for file in files])
     files = [file for file in files if file.name not in left_out]
     start = wrapper_length([file.name for file in files])
@@ -174,7 +174,7 @@ def _arranged(files: list[File], options: Options) -> list[File]:
 
 @lru_cache(4096)
 def mark(name: str) -> str | None:
-    """Returns the part that a word in `name` marks, as in `seg_test`, `val2017` or `trainA`."""
+    """Returns "train", "valid" or "test" for a name like `trainA`, `val2017` or `seg_test`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W\d_]+", " ", name).lower()
     for part, pattern in _MARKS.items():
         if re.search(rf"\b({pattern})({_ENDINGS})?\b", words):
@@ -188,7 +188,7 @@ def names_a_split(heading: str) -> bool:
 
 
 def is_split(heading: str, values: set[str]) -> bool:
-    """Whether a column or an array, with these values for the training images, parts them."""
+    """Whether a column or array, with these `values` for the training images, defines a split."""
     parts = {mark(value) for value in values if value}
     has_both = "train" in parts and bool(parts & HELD_OUT)
     if len(values) > 5:  # Among captions, or many classes, a "train" and a "test" mean nothing.
@@ -199,12 +199,12 @@ def is_split(heading: str, values: set[str]) -> bool:
 def find_split(
     pictures: list[str], unread: list[str], options: Options
 ) -> tuple[list[str], list[str], dict[str, str]]:
-    """Returns the pictures to train on, those to hold out, and why anything is in neither.
+    """Returns the pictures to train on, those to hold out, and the reason for each unused name.
 
-    A picture belongs to the first marked folder in its path. Folders that wrap all the pictures do
-    not count, so that test images can be loaded by themselves.
+    A picture's split is that of the first folder in its path that `mark` recognizes. Leading
+    folders that all pictures share do not count, so that test images can be loaded by themselves.
     """
-    # An unreadable train/ still counts, or the test images would pass for the data.
+    # An unreadable train/ still counts, or the test images would be taken for training data.
     start = wrapper_length(pictures + [x for x in unread if mark(posixpath.dirname(x)) == "train"])
     marked = {name: list(filter(mark, name[start:].split("/")[:-1])) for name in pictures}
     if options.ignore_splits or not any(mark(x) in HELD_OUT for y in marked.values() for x in y):

@@ -31,10 +31,10 @@ def load(
 ) -> ImageSet:
     """Loads a data set of images as uint8 `[n, height, width, 1 or 3]`, always in one order.
 
-    Folders, zips and arrays over 256 MB are decoded once into a cache and mapped from there, so
-    they may be larger than memory. Images are turned upright and converted to sRGB, and
-    transparency becomes white. A source that can be read in several ways is refused, with the
-    keyword that settles it.
+    Folders and zips of images, and any array over 256 MB, are decoded once into a cache and
+    memory-mapped, so they may be larger than memory. Images are turned upright and converted to
+    sRGB, and transparency becomes white. An ambiguous source raises an error that names the keyword
+    argument to set.
 
     Args:
         source: The string `"mnist"` (the 10,000 shipped digits), `"mnist-full"`,
@@ -73,7 +73,7 @@ def load(
 
 
 def load_source(source: str | os.PathLike[str], **keywords: Any) -> Loaded:
-    """As `load`, with the identities of the images. It takes any field of `Options`."""
+    """Like `load`, but also returns the images' hashes, and accepts any field of `Options`."""
     options = checked_options(**keywords)
     path = Path(source).expanduser()
     if not (is_named(source) or (source and (path.is_file() or path.is_dir()))):
@@ -86,7 +86,7 @@ def load_source(source: str | os.PathLike[str], **keywords: Any) -> Loaded:
         loaded = _from_path(path, options)
         if not options.lenient:
             check_distinct(loaded.data.classes)
-    except ValueError as error:  # Messages call the source "it", and get its name here.
+    except ValueError as error:  # Replace a message's leading "it" with the source's name.
         kind = NeedsSizeError if isinstance(error, NeedsSizeError) else ValueError
         text = reason(error)
         raise kind(f"{source} {text[3:]}" if text[:3] == "it " else f"{source}: {text}") from error
@@ -94,7 +94,7 @@ def load_source(source: str | os.PathLike[str], **keywords: Any) -> Loaded:
 
 
 def _from_path(path: Path, options: Options) -> Loaded:
-    """Tells the kinds of source apart by their content."""
+    """Loads a file or folder, detecting its format from its content."""
     name = str(path.resolve())
     if path.is_dir():
         if arrays := cifar_arrays(path) or idx_folder_arrays(path):
@@ -120,7 +120,7 @@ def checked_options(
     bands: Any = None,
     **others: Any,
 ) -> Options:
-    """Returns the keywords of `load` in one form, whether they came from Python or from JSON."""
+    """Validates and normalizes the keywords of `load`, which may come from Python or JSON."""
     if size is not None:
         size = _numbers(size if isinstance(size, tuple | list) else (size, size), "iu")
         if len(size) != 2 or min(size) < 1 or size[0] * size[1] > MAX_PIXELS:
@@ -140,6 +140,6 @@ def checked_options(
 
 
 def _numbers(given: Any, kinds: str) -> tuple[Any, ...]:
-    """Returns Python's numbers, or none unless `given` is a row of one of NumPy's `kinds`."""
+    """Returns `given` as a tuple, or () unless it is a scalar or 1-D with a dtype in `kinds`."""
     row = np.atleast_1d(given)
     return tuple(row.tolist()) if row.ndim == 1 and row.dtype.kind in kinds else ()

@@ -80,7 +80,7 @@ def _from_keras(name: str, keras_name: str, progress: bool) -> Arrays:
     return Arrays(images, labels, test)
 
 
-# Each takes whether to show the progress of a download.
+# Each loader's argument says whether to show the progress of a download.
 NAMED: dict[str, Callable[[bool], Arrays]] = {
     "mnist": lambda _: Arrays(*mnist()),
     "mnist-full": partial(_from_keras, "mnist-full", "mnist"),
@@ -98,7 +98,7 @@ def is_named(source: object) -> bool:
 
 
 def cifar_arrays(path: Path) -> Arrays | None:
-    """Returns `None` if `path` is neither a tar file nor a folder that has CIFAR's files."""
+    """Reads CIFAR from a tar file or a folder. Returns `None` if `path` lacks CIFAR's files."""
     parts: dict[str, dict[str, bytes]] = {"train": {}, "test": {}, "names": {}}
     try:
         for name, length, read in _members(path):
@@ -115,7 +115,7 @@ def cifar_arrays(path: Path) -> Arrays | None:
         if not 0 <= labels.min() <= labels.max() < len(names):
             raise ValueError("some of its labels have no name")
         held_out = _batch(*parts["test"].popitem())[0] if parts["test"] else None
-    except Exception as error:  # A damaged archive or pickle raises all kinds.
+    except Exception as error:  # A damaged archive or pickle can raise many exception types.
         if isinstance(error, MemoryError) or getattr(error, "errno", None):
             raise
         raise ValueError(f"cannot read it as CIFAR: {reason(error)}") from error
@@ -125,7 +125,7 @@ def cifar_arrays(path: Path) -> Arrays | None:
 def _members(path: Path) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
     """Yields the name, the length and a reader of each file in a folder or a tar file."""
     if path.is_dir():
-        # The folder that the archive was unpacked in holds one folder, perhaps beside the archive.
+        # `path` may be where the archive was unpacked, with the files in its only sub-folder.
         inner = [entry for entry in path.glob("[!._]*") if entry.is_dir()]
         is_wrapped = len(inner) == 1 and inner[0].name.lower().startswith("cifar-10")
         for entry in filter(Path.is_file, (inner[0] if is_wrapped else path).iterdir()):
@@ -142,7 +142,7 @@ def _members(path: Path) -> Iterator[tuple[str, int, Callable[[], bytes]]]:
 
 
 def _batch(name: str, content: bytes) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    if name.endswith(".bin"):  # A row has its label, in CIFAR-100 after a coarse one, and pixels.
+    if name.endswith(".bin"):  # A row is: coarse label (CIFAR-100 only), label, pixels.
         rows = np.frombuffer(content, np.uint8).reshape(-1, 3073 + ("batch" not in name))
         pixels, labels = rows[:, -3072:], rows[:, -3073]
     else:

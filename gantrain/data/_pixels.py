@@ -1,4 +1,4 @@
-"""From stored values to 8-bit sRGB: the bands, black and white, transparency and the size."""
+"""Converts stored values to 8-bit sRGB: selects bands, rescales, removes alpha and resizes."""
 
 import functools
 import io
@@ -15,7 +15,7 @@ from gantrain.data._image_set import Options, Pixels, RefusalError
 Range = tuple[float, float]  # The values of black and white.
 BYTES: Range = (0, 255)
 Measured = tuple[np.dtype[Any], NDArray[np.float64]]  # What `measure` returns.
-_SLACK = 1e-3  # For rounding in floats.
+_SLACK = 1e-3  # Tolerance for floating-point rounding.
 _PIECE_BYTES = 2**22
 
 
@@ -31,7 +31,7 @@ class Decoded(NamedTuple):
 
 
 def pieces(array: NDArray[Any]) -> list[slice]:
-    """Cuts the first axis into a few megabytes each, since arithmetic copies an array."""
+    """Returns slices of the first axis of a few megabytes each, to keep temporary copies small."""
     step = max(1, _PIECE_BYTES // array[:1].nbytes)
     return [slice(start, start + step) for start in range(0, len(array), step)]
 
@@ -49,7 +49,7 @@ def picked_bands(count: int, options: Options, may_have_alpha: bool = True) -> l
 
 
 def measure(images: NDArray[Any], bands: list[int]) -> Measured:
-    """Returns the type, and each image's lowest value, its highest, and its highest but alpha."""
+    """Returns the dtype, and a row for each image: minimum, maximum, and maximum without alpha."""
     lows = np.array([images[..., band].min(axis=(1, 2)) for band in bands], float)
     highs = np.array([images[..., band].max(axis=(1, 2)) for band in bands], float)
     colours = highs[: 1 if len(bands) < 3 else 3]
@@ -59,7 +59,7 @@ def measure(images: NDArray[Any], bands: list[int]) -> Measured:
 def find_scale(measured: list[Measured], options: Options) -> Range:
     """Returns the values of black and white, given the extremes of all a source's images.
 
-    The values must fill a good part of a scale to be taken for it, or they would load black.
+    A standard range is chosen only if the values span enough of it, or the images would load dark.
     """
     types, rows = zip(*measured, strict=True)
     lows, highs, peaks = np.concatenate(rows).T
@@ -85,7 +85,7 @@ def find_scale(measured: list[Measured], options: Options) -> Range:
         if high >= 32 or dtype == np.uint8 or not (strict or is_float):
             return BYTES
     elif dtype.name == "uint16":
-        # The median, since one hot pixel says nothing of the depth.
+        # Use the median of the images' maxima, since one hot pixel says nothing of the bit depth.
         if not (strict and peaks.any()) or (peak := np.median(peaks[peaks > 0])) >= 2**14:
             return 0, 65535
         problem = f"half of its 16-bit images stay under {peak + 1:.0f}, so they would load dark"
@@ -95,7 +95,7 @@ def find_scale(measured: list[Measured], options: Options) -> Range:
 
 
 def to_8_bits(values: NDArray[Any], scale: Range) -> Pixels:
-    """Scales `[..., channels]`. A channel of transparency in bytes has its own scale already."""
+    """Maps `[..., channels]` from `scale` to uint8. A uint8 alpha above 1 is left unscaled."""
     if values.dtype == np.uint8 and scale == BYTES:
         return values
     black, white = scale
@@ -107,9 +107,9 @@ def to_8_bits(values: NDArray[Any], scale: Range) -> Pixels:
 
 
 def render(decode: Callable[[], Decoded], scale: Range, options: Options) -> Pixels:
-    """Returns a picture upright, on white and at its size, with one channel if it is grey.
+    """Returns a picture upright, composited on white and resized, with one channel if it is grey.
 
-    It calls `decode` itself, and keeps no copy longer than it must: each may take a gigabyte.
+    It calls `decode` itself so that it can free each copy early: one may take a gigabyte.
     """
     decoded = decode()
     image, orientation = _as_8_bit_image(decoded, scale, options), decoded.orientation
@@ -156,7 +156,7 @@ def _as_8_bit_image(decoded: Decoded, scale: Range, options: Options) -> Image.I
 
 
 def _in_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
-    """Returns a grey or RGB copy. Viewers, too, show the stored colours if a profile is unfit."""
+    """Returns a grey or sRGB copy. An unusable ICC profile is ignored, as image viewers do."""
     stored = image.convert("L" if image.mode in ("1", "L", "LA") else "RGB")
     transform = _transform(profile, image.mode == "CMYK") if profile else None
     if not transform or image.mode in ("1", "LAB"):  # Pillow converts Lab itself.
@@ -174,11 +174,11 @@ def _transform(content: bytes, is_cmyk: bool) -> ImageCms.ImageCmsTransform | No
     with suppress(OSError, UnicodeError, ImageCms.PyCMSError):
         profile = ImageCms.ImageCmsProfile(io.BytesIO(content))
         mode = "CMYK" if is_cmyk else "L" if profile.profile.xcolor_space == "GRAY" else "RGB"
-        # Threads share it, so it keeps no cache. The optimized form for grey loses dark shades.
+        # NOCACHE lets threads share the transform. Optimizing a grey transform loses dark shades.
         flags = ImageCms.Flags.NOCACHE | (ImageCms.Flags.NOOPTIMIZE if mode == "L" else 0)
         srgb = ImageCms.createProfile("sRGB")
         found = ImageCms.buildTransform(profile, srgb, mode, "RGB", flags=ImageCms.Flags(flags))
-        # The many profiles of sRGB itself differ by rounding, so they leave the pixels alone.
+        # sRGB profiles differ only by rounding, so skip a transform that moves no value by over 1.
         colours = np.mgrid[0:256:15, 0:256:15, 0:256:15].reshape(3, 1, -1).T.astype(np.uint8)
         probe = Image.fromarray(colours).convert(mode)
         if is_cmyk or np.abs(np.asarray(found.apply(probe), int) - probe.convert("RGB")).max() > 1:
@@ -192,7 +192,7 @@ def _is_grey(image: Image.Image) -> bool:
 
 
 def _check_alpha(on_white: Image.Image, histogram: NDArray[Any]) -> None:
-    """Refuses a picture whose last channel, of which this is the histogram, is not a cut-out."""
+    """Raises if the last channel, whose `histogram` is given, does not look like an alpha mask."""
     if histogram[:255].any() and np.min(on_white.getextrema()) >= 250:
         cause = "makes it blank on a white background"
     elif np.count_nonzero(histogram) > 1 and histogram[1:255].sum() > 0.9 * histogram.sum():

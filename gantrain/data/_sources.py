@@ -1,4 +1,4 @@
-"""Batches from anything that has a length and gives examples by number, read ahead on threads."""
+"""Batches from a *source*, an object with `__len__` and `__getitem__`, prefetched on threads."""
 
 import math
 import numbers
@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 from gantrain._base.graphs import eagerly
 from gantrain.data._image_set import Rows
 
-_CHUNK = 8  # Examples in a task. Fewer would spend more time on handing out tasks.
+_CHUNK = 8  # Examples per thread-pool task. Smaller tasks add scheduling overhead.
 
 
 def is_source(value: Any) -> bool:
-    """Whether it is read example by example. A data frame's `[]` picks a column instead."""
+    """Whether `value` is read one example at a time. A data frame is not: `[]` picks a column."""
     whole = isinstance(value, np.ndarray | np.generic | Rows | str | bytes) or tf.is_tensor(value)
     indexed = hasattr(value, "__len__") and hasattr(value, "__getitem__")
     return indexed and not whole and not hasattr(value, "iloc")
@@ -33,7 +33,7 @@ def map_parts(fn: Callable[[Any], Any], value: Any) -> Any:
 
 
 class Reader:
-    """`places(count)` gives the rows of batch number `count`, and their positions in the stream."""
+    """Prefetches batches. `places(n)` returns batch n's rows and their positions in the stream."""
 
     def __init__(
         self,
@@ -87,7 +87,7 @@ class Reader:
         try:
             example = map_parts(lambda source: source[row], self._sources)
             if self._fn is not None:
-                # An odd factor gives each of 2³² positions another seed.
+                # The multiplier is odd, so each of 2³² positions gets a different seed.
                 example = self._fn(example, (self._seed + position * 0x9E3779B1) % 2**32)
             return map_parts(_as_array, example)
         except Exception as error:
@@ -97,13 +97,13 @@ class Reader:
 
 def _as_array(part: Any) -> Any:
     if isinstance(part, list) and any(np.ndim(item) for item in part if not isinstance(item, list)):
-        return tuple(map(_as_array, part))  # The parts of an example, as PyTorch allows them.
+        return tuple(map(_as_array, part))  # As in PyTorch, an example may be a list of arrays.
     array = plain_array(part)
     return array.astype(object) if array.dtype.kind in "SU" else array
 
 
 def plain_array(values: Any) -> NDArray[Any]:
-    """The same values, as numbers or text of a type that TensorFlow has."""
+    """Returns `values` as a NumPy array of numbers or text, in a dtype that TensorFlow supports."""
     if np.ma.is_masked(values):
         raise ValueError("The data has masked values. Fill them first, with `array.filled(value)`.")
     array = np.asarray(values)

@@ -1,6 +1,6 @@
-"""Seeing inside a run: recorded tensors, the embedding projector and diagnosis.
+"""Tools for inspecting a run: tensor recording, the embedding projector and diagnosis.
 
-None of these hooks changes the weights that training reaches.
+None of these hooks changes the trained weights.
 """
 
 import lazy_loader

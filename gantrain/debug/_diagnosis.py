@@ -1,4 +1,4 @@
-"""The rules of `diagnose`. Each compares one kind of `health/` curve with a limit."""
+"""The rules of `diagnose`. Each compares one kind of `health/` scalar curve with a threshold."""
 
 import dataclasses
 import html
@@ -19,9 +19,9 @@ Limits = Mapping[str, float | None]
 
 class Rule(NamedTuple):
     curve: str
-    breaks: Callable[[float, float], bool]  # Of a value and the limit.
+    breaks: Callable[[float, float], bool]  # Whether `(value, limit)` shows the fault.
     limit: float
-    saw: str  # A template for the player, the value and the part of the player.
+    saw: str  # The message, a template with {player}, {value} and {part} (a layer's number).
     advice: str
     needs: str = ""  # What a run must have for the curve to exist.
     sudden: bool = False  # Whether one measurement is enough.
@@ -55,7 +55,7 @@ RULES = {
         "discriminator with `losses.r1_penalty`, a lower learning rate or fewer steps a round.",
         "at least 8 logits a batch",
     ),
-    "collapse": Rule(
+    "collapse": Rule(  # Mode collapse.
         "diversity",
         operator.lt,
         0.15,
@@ -108,7 +108,7 @@ RULES = {
 
 @dataclasses.dataclass(frozen=True)
 class Finding:
-    """A fault that several measurements in a row have shown.
+    """A training fault, such as mode collapse, that the latest measurements in a row have shown.
 
     Attributes:
         rule: The rule that fired, such as `"collapse"`.
@@ -132,7 +132,7 @@ class Finding:
 
 @dataclasses.dataclass(frozen=True)
 class Diagnosis:
-    """What the rules make of a run. Each rule is in one of the three fields.
+    """The result of applying the rules to a run. Each rule is in one of the three fields.
 
     Attributes:
         findings: The faults that the run has at its latest measurement.
@@ -164,8 +164,8 @@ def diagnose(
 
     Args:
         logdir: The run folder.
-        patience: How many measurements in a row must show a fault. One shows an explosion.
-        limits: Other limits, by the name of the rule. None turns a rule off.
+        patience: How many measurements in a row must show a fault. Exploding gradients need one.
+        limits: Thresholds that replace the defaults, by rule name. None turns a rule off.
     """
     curves = Curves(patience, limits)
     path = local(logdir)
@@ -183,7 +183,7 @@ def check_rules(argument: str, names: Iterable[str]) -> None:
 
 
 class Curves:
-    """The curves so far, and the settings that they are judged by."""
+    """A run's `health/` measurements so far, with the patience and thresholds for judging them."""
 
     def __init__(self, patience: int, limits: Limits | None) -> None:
         check_count("patience", patience)
@@ -193,7 +193,7 @@ class Curves:
         self._curves: dict[str, Curve] = {}
 
     def read(self, logdir: Path | None) -> None:
-        """Starts again, from the measurements in a folder."""
+        """Replaces the curves with the measurements in a run folder's event files."""
         self._curves = {}
         for event in events.read(logdir, events.is_health) if logdir else ():
             self.add(event.step, {value.tag: value.simple_value for value in event.summary.value})
@@ -228,7 +228,7 @@ class Curves:
 def _apply(
     name: str, rule: Rule, limit: float, curves: dict[str, Curve], needed: int
 ) -> list[Finding]:
-    """A finding for each player at fault, about the first of its parts that is."""
+    """Returns a finding for each player that breaks the rule, from its first curve that does."""
     findings: dict[str, Finding] = {}
     for tag, curve in curves.items():
         _, player, part = f"{tag}/".split("/")[:3]

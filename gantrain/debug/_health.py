@@ -1,4 +1,4 @@
-"""Measures a round for the rules, and logs the results as the `health/` curves."""
+"""Computes the statistics that the rules of `diagnose` judge, and logs them as `health/` curves."""
 
 import re
 from collections.abc import Callable
@@ -18,8 +18,8 @@ from gantrain._steps.train_op import Player
 from gantrain._store.events import HEALTH, scalar_summary, scalars_in
 from gantrain.debug._tensors import Side, sides
 
-_EXAMPLES, _COLUMNS = 32, 4096  # Enough of a batch, and of an example or a variable, to judge by.
-# What says nothing before the adversarial loss has started.
+_EXAMPLES, _COLUMNS = 32, 4096  # Subsampling: examples per batch, and values per example or weight.
+# Measurements that are meaningless until the adversarial loss is switched on.
 _NEEDS_THE_GAME = re.compile("discriminator|diversity")
 _RELUS = {"Relu", "Relu6"}
 # The ops that may follow a generator's last activation.
@@ -29,7 +29,7 @@ FEWEST = 8  # Fewer examples or logits than this say nothing about their spread.
 
 
 class Health:
-    """One for each run, so that hooks that ask for the same round share its measurement."""
+    """Takes the measurements. A run has one instance, so its hooks share a round's measurement."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -48,7 +48,7 @@ class Health:
                 self._add_side(side)
 
     def add(self, tag: str, formula: Callable[..., float | None], *tensors: Any) -> None:
-        """Has each measurement include `formula` of the tensors' values, unless one is None."""
+        """Adds the curve `tag`, which is `formula` of the tensors' values, unless one is None."""
         if all(tensor is not None for tensor in tensors):
             self._formulas[tag], self._probes[tag] = formula, tensors
 
@@ -108,13 +108,13 @@ class Health:
 
 
 def flat(nest: Any) -> tf.Tensor | None:
-    """All of a nest's floating-point values, as one float32 vector."""
+    """Returns all of a nest's floating-point values as one float32 vector, or None if none."""
     parts = [tf.reshape(tf.cast(part, tf.float32), [-1]) for part in _floats(nest)]
     return tf.concat(parts, 0) if parts else None
 
 
 def logits_in(outputs: Any) -> tf.Tensor | None:
-    """As `flat`, but without the feature maps that may follow the logits, at a higher rank."""
+    """Returns a discriminator's logits as one vector, without any higher-rank feature maps."""
     parts = [before_activation(part, "Sigmoid", "Softmax") for part in _floats(outputs)]
     ranks = [part.shape.rank or 0 for part in parts]
     return flat([part for part, rank in zip(parts, ranks, strict=True) if rank <= max(ranks[0], 2)])
@@ -125,7 +125,7 @@ def _floats(nest: Any) -> list[tf.Tensor]:
 
 
 def _rows(data: Any) -> tf.Tensor | None:
-    """A row for each of the first examples, from the data's first floating-point part."""
+    """Returns the first examples of the data's first float tensor, as flat, subsampled rows."""
     part = next((part for part in _floats(data) if part.shape.rank != 0), None)
     if part is None:
         return None
@@ -140,7 +140,7 @@ def _thinned(rows: tf.Tensor) -> tf.Tensor:
 
 
 def _squashed(data: Any) -> tf.Tensor | None:
-    """The tanh or sigmoid that the generator ends in, on the scale of a tanh."""
+    """Returns the generator's final tanh or sigmoid output in [-1, 1], or None if it has none."""
     tensor = next(iter(_floats(data)), None)
     while tensor is not None and tensor.op.type in _RESCALING:
         tensor = next((t for t in tensor.op.inputs if t.op.type != "Const"), None)
@@ -150,7 +150,7 @@ def _squashed(data: Any) -> tf.Tensor | None:
 
 
 def _relus(outputs: Any, scope: str | None) -> list[tf.Tensor]:
-    """The outputs of a network's ReLUs in one pass, from first to last."""
+    """Returns the outputs of a network's ReLUs in one forward pass, from first to last."""
     needed = upstream(_floats(outputs))
     ops = [op for op in root_graph().get_operations() if op in needed and op.type in _RELUS]
     inside = [op.outputs[0] for op in ops if op.name.startswith(f"{scope}/")]
@@ -158,14 +158,14 @@ def _relus(outputs: Any, scope: str | None) -> list[tf.Tensor]:
 
 
 def _dead_share(outputs: tuple[tf.Tensor, ...]) -> tf.Tensor:
-    """The share of channels that are zero for every example and position of every pass."""
+    """Returns the share of channels that are zero for every example and position of every pass."""
     peaks = [tf.reduce_max(x, axis=range(x.shape.rank - 1)) for x in outputs]
     peak = tf.reduce_max([tf.cast(peak, tf.float32) for peak in peaks], axis=0)
     return tf.reduce_mean(tf.cast(peak <= 0, tf.float32))
 
 
 def separation(higher: Array, lower: Array) -> float | None:
-    """How far the mean of one set of logits lies above the other's, in standard deviations."""
+    """Returns how far `higher`'s mean lies above `lower`'s, in pooled standard deviations."""
     if min(higher.size, lower.size) < FEWEST:
         return None
     spread = np.sqrt((higher.var(dtype=float) + lower.var(dtype=float)) / 2)
@@ -173,10 +173,10 @@ def separation(higher: Array, lower: Array) -> float | None:
 
 
 def diversity(real: Array, generated: Array) -> float | None:
-    """Distances among generated rows as a share of those among real ones.
+    """Returns the ratio of distances among generated rows to those among real rows.
 
-    It is the lower of two ratios. The mean distance falls when all samples are alike, and the
-    median distance to the nearest neighbour when they are copies of a few.
+    A low value shows mode collapse. It is the lower of two ratios: the mean distance falls when all
+    samples are alike, and the median nearest-neighbour distance when they are copies of a few.
     """
     count = min(len(real), len(generated))
     if count < FEWEST:
@@ -187,7 +187,7 @@ def diversity(real: Array, generated: Array) -> float | None:
 
 def _distances(rows: Array) -> tuple[float, float]:
     rows = rows.astype(np.float64)
-    # Not a matrix product, whose threads would go on spinning beside TensorFlow's.
+    # Avoid a matrix product: its BLAS threads would keep spinning and compete with TensorFlow's.
     apart = np.array(
         [np.linalg.norm(np.delete(rows, i, 0) - row, axis=1) for i, row in enumerate(rows)]
     )
@@ -195,10 +195,10 @@ def _distances(rows: Array) -> tuple[float, float]:
 
 
 def saturation(real: Array, squashed: Array) -> float | None:
-    """1 - g / r, for the shares of generated and of real values that are off their range's ends.
+    """Returns 1 - g / r, where g and r are the unsaturated shares of generated and real values.
 
-    `squashed` is on the scale of a tanh. Real data that lies at the ends, as the background of a
-    digit does, is thus no fault.
+    `squashed` is in [-1, 1]. Dividing by r means that data which really lies at the ends of its
+    range, as a digit's background does, is not reported as a fault.
     """
     low, high = real.min(), real.max()
     wanted = np.mean(np.abs(2 * real - (low + high)) < 0.99 * (high - low))
@@ -206,6 +206,6 @@ def saturation(real: Array, squashed: Array) -> float | None:
 
 
 def relative_change(before: Array, after: Array, rounds: int) -> float:
-    """How far the weights moved in a round, relative to their size."""
+    """Returns the norm of the weights' change per round, relative to the weights' norm."""
     moved, size = (np.sqrt(np.square(x, dtype=float).sum()) for x in (after - before, before))
     return float(moved / max(size, 1e-12) / rounds)

@@ -28,7 +28,7 @@ from gantrain.debug._tensors import Side, activations, sides
 from gantrain.eval._extractor import as_extractor
 
 _SOURCES = "real", "generated"
-_SPRITE_SIDE = 8192  # The most that the viewer loads.
+_SPRITE_SIDE = 8192  # The largest sprite sheet that TensorBoard loads, in pixels.
 _THUMBNAIL_SIDE = 64
 _KIND = "projector entry"
 
@@ -36,12 +36,12 @@ _KIND = "projector entry"
 class Projector(RoundHook):
     """Shows real and generated samples together in TensorBoard's projector.
 
-    The samples are those that the discriminator meets in the last rounds before each entry. Give
-    `layer` or `extractor`; with neither, the features are the data's own values.
+    Each *entry* is one embedding, of the batches that the discriminator saw in the preceding
+    rounds. Give `layer` or `extractor`; with neither, the features are the data's own values.
 
     Args:
         layer: A Keras layer of the discriminator, or its name. Its output is flattened.
-        extractor: Anything that `gantrain.eval.score` takes as one, such as "mnist", or a
+        extractor: Any `extractor` that `gantrain.eval.score` takes, such as "mnist", or a
             function from a batch to features.
         labels: A tensor with a label for each real example: numbers, text or one-hot rows. Or a
             function that finds it in the model tuple.
@@ -120,7 +120,7 @@ class Projector(RoundHook):
         for entries in self._entries.values():
             entries.remove_after(self.step)
         self._rounds: list[tuple[int, Any]] = []
-        self._batch_size = 0  # The first round tells.
+        self._batch_size = 0  # Unknown until the first round has run.
 
     def before_round(self) -> None:
         entry = (self.step // self._steps + 1) * self._steps
@@ -189,7 +189,7 @@ def _as_labels(argument: str, labels: Any, data: tf.Tensor) -> tf.Tensor:
 
 
 class Embeddings:
-    """The entries of one name, and their lines in the list that the viewer reads."""
+    """Writes one projector's entries, and lists them in `projector_config.pbtxt`."""
 
     def __init__(self, logdir: Path, name: str) -> None:
         self._name, self._folder = name, logdir / "projector" / name
@@ -204,7 +204,7 @@ class Embeddings:
     ) -> None:
         rows = [list(columns), *zip(*columns.values(), strict=True)]
         table = "".join("\t".join(map(_cell, row)) + "\n" for row in rows)
-        # An earlier session's entry of this step is still there if the user has changed it.
+        # Find a free name: an earlier session's entry for this step is kept if the user edited it.
         names = (f"{step:09}" + (f"-{again}" if again else "") for again in itertools.count())
         folder = next(self._folder / name for name in names if not (self._folder / name).exists())
         path = folder.relative_to(self._config.parent).as_posix()
@@ -222,12 +222,12 @@ class Embeddings:
                 picture.save(new / "sprite.png")
                 sheet = {"image_path": f"{path}/sprite.png", "single_image_dim": [side, side]}
                 entry["sprite"] = sheet
-        # The entry is listed after its files are written, so that the viewer never meets half of
-        # one. It goes at the top, since the viewer opens the first.
+        # List the entry only after its files are written, so that TensorBoard never reads half of
+        # one. It goes at the top, since TensorBoard opens the first entry.
         self._write(_as_text(entry) + self._read())
 
     def remove_after(self, step: int) -> None:
-        """Takes later entries off the list, and removes those that the user has not changed."""
+        """Unlists the entries after `step`, and deletes those that the user has not changed."""
         stale = [path for path in self._folder.glob("[0-9]" * 9 + "*") if int(path.name[:9]) > step]
         if stale:
             text = self._read()
@@ -240,7 +240,7 @@ class Embeddings:
                 remove_folder(path, _KIND)
 
     def _read(self) -> bytes:
-        """The list is edited as text, so that the user's own lines and comments stay."""
+        """Returns the config as text. Editing it as text keeps the user's lines and comments."""
         text = self._config.read_bytes() if self._config.exists() else b""
         try:
             text_format.Parse(text, ProjectorConfig())
@@ -258,7 +258,7 @@ def _as_text(entry: Any) -> bytes:
 
 
 def sprite(pixels: NDArray[np.uint8]) -> tuple[Image.Image, int]:
-    """A square sheet of square thumbnails, and the side of one."""
+    """Returns a square sprite sheet of square thumbnails, and a thumbnail's side in pixels."""
     columns = math.ceil(math.sqrt(len(pixels)))
     side = min(max(pixels.shape[1:3]), _THUMBNAIL_SIDE, _SPRITE_SIDE // columns)
     thumbnails = [ImageOps.pad(grid(image[None]).convert("RGB"), (side, side)) for image in pixels]
@@ -267,6 +267,6 @@ def sprite(pixels: NDArray[np.uint8]) -> tuple[Image.Image, int]:
 
 
 def _cell(value: Any) -> str:
-    """A tab or a line break is written as its escape, since the viewer knows no quoting."""
+    """Returns a TSV cell with tabs and line breaks escaped, since TensorBoard has no quoting."""
     text = value.decode(errors="replace") if isinstance(value, bytes) else str(value)
     return "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

@@ -1,4 +1,4 @@
-"""The hook that saves collections of tensors, and what each collection stands for."""
+"""`Recorder`, the hook that saves tensors, and `Collection`, which selects and schedules them."""
 
 import dataclasses
 import re
@@ -63,7 +63,7 @@ BUILT_IN: dict[str, Callable[[Run], Named]] = {
 
 
 def select(run: Run, collection: Any) -> Named:
-    """The tensors that a `Collection` saves, by their names within it."""
+    """Returns the tensors that a `Collection` saves, by their names within the collection."""
     found = numbered(
         (name, _savable(f"{collection.name}/{name}", value))
         for key, nest in _chosen(run, collection)
@@ -106,7 +106,7 @@ def _by_name(run: Run, given: ByName | None) -> Pairs:
 
 
 def _matching(run: Run, pattern: str) -> Named:
-    # Only what a round computes anyway. The rest has initializers, assignments and placeholders.
+    # Match only ops that a round runs anyway, to avoid initializers, assignments and placeholders.
     graph = root_graph()
     computed = upstream([side.loss for side in sides(run)], list(_gradients(run).values()))
     candidates = {variable.op.name: variable for variable in v1.global_variables()} | {
@@ -125,7 +125,7 @@ def _matching(run: Run, pattern: str) -> Named:
 
 
 def _is_plumbing(op: tf.Operation) -> bool:
-    """A variable's own name stands for its reads, and a branch's outputs may not all exist."""
+    """Whether to skip an op: a read duplicates its variable, and control flow may omit outputs."""
     return op.type in ("ReadVariableOp", "If", "StatelessIf", "While", "StatelessWhile")
 
 
@@ -147,7 +147,7 @@ def _savable(name: str, value: Any) -> tf.Tensor:
             f"{name!r} must be a dense tensor or a variable of the graph being run, not {value!r}. "
             "To choose tensors before that graph exists, give a function of the model."
         )
-    return tf.cast(value, tf.float32) if value.dtype == tf.bfloat16 else value  # NumPy lacks it.
+    return tf.cast(value, tf.float32) if value.dtype == tf.bfloat16 else value  # Not a NumPy dtype.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -155,12 +155,12 @@ class Collection:
     """A named group of tensors for a `Recorder`, with its own schedule.
 
     The names "weights", "gradients", "losses", "inputs" and "outputs" choose their own tensors.
-    Any other needs `tensors`, `pattern`, `layers` or `input_gradients`, which add up.
+    Any other needs `tensors`, `pattern`, `layers` or `input_gradients`, which can be combined.
 
     The schedule counts global steps in training, and the batches of each evaluation from 0.
 
     Args:
-        name: Goes before the name of each tensor.
+        name: The prefix of each tensor's name.
         tensors: A dict of tensors, variables or nests of them, or a function that makes one from
             the model tuple.
         pattern: A regular expression, searched for in the names of the variables and of the
@@ -169,9 +169,9 @@ class Collection:
         input_gradients: A dict of `(output, input)` pairs, or a function that makes one from the
             model tuple. Each records the gradient of the output's sum with respect to the input.
         modes: "train", "eval" or both.
-        interval: Records each multiple of this. It is 100 unless `steps` are listed.
+        interval: Records each step that is a multiple of this. By default 100, without `steps`.
         start: The first step that `interval` may choose.
-        end: The first step that it no longer does.
+        end: The step at which `interval` stops, exclusive.
         steps: Steps to record, besides those of `interval`.
         reductions: Some of "min", "max", "mean", "std", "l1" and "l2". They are computed in the
             graph, and saved in place of each tensor as `<name>/<reduction>`.
@@ -227,7 +227,7 @@ class Collection:
 
 
 def is_due(collection: Collection, first: int, last: int) -> bool:
-    """Whether the schedule has a step from `first` to `last`, which differ among async workers."""
+    """Whether a step from `first` to `last` is scheduled. With async workers, steps are skipped."""
     if any(first <= step <= last for step in collection.steps):
         return True
     if collection.interval is None:
@@ -272,7 +272,7 @@ class Recorder(RoundHook):
     def before_first_round(self) -> None:
         if self._training:
             self._store.rewind(self.step)
-            # Evaluations past the checkpoint describe weights that the run has lost.
+            # Evaluations after the restored checkpoint describe weights that the run has lost.
             Store(self.run.folder(None, ""), "eval").rewind(self.step + 1)
         else:  # Training holds the run's lock, but evaluations may run side by side.
             lock = filelock.FileLock(self._store.path / ".lock", thread_local=False)
@@ -307,6 +307,6 @@ class Recorder(RoundHook):
 
 
 def _plain(value: Any) -> Any:
-    """Text comes as Python objects, which only a pickle could hold."""
+    """Returns an array that needs no pickle: text, which is fetched as objects, becomes bytes."""
     array = np.asarray(value)
     return array.astype(bytes) if array.dtype == object else array

@@ -40,21 +40,21 @@ class Store:
         return sorted(path.name for path in self.path.glob("*") if path.is_dir())
 
     def records(self, collection: str) -> list[tuple[int, int]]:
-        """The step and batch of each record, in order."""
+        """Returns the step and batch of each record, in order."""
         files = (self.path / collection).glob("*.npz")
         names = (re.fullmatch(r"([0-9]{9,})-(0|[1-9][0-9]*)", file.stem) for file in files)
         return sorted((int(name[1]), int(name[2])) for name in names if name)
 
     def write(self, collection: str, step: int, batch: int, arrays: Mapping[str, Any]) -> None:
         file = self.file(collection, step, batch)
-        # What `np.savez` does, which cannot take the name "file".
+        # The same format as `np.savez`, which cannot save an array named "file".
         with atomic_write(file) as partial, zipfile.ZipFile(partial, "w") as archive:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                     np.save(member, array, allow_pickle=False)
 
     def remove(self, collection: str, first: int, last: float = np.inf) -> None:
-        """Removes the records of some steps, and what a killed writer left."""
+        """Removes the records from step `first` to `last`, and a killed writer's partial files."""
         for step, batch in reversed(self.records(collection)):
             if first <= step <= last:
                 self.file(collection, step, batch).unlink()
@@ -62,14 +62,14 @@ class Store:
             partial.unlink()
 
     def rewind(self, step: int) -> None:
-        """Forgets `step` and all after it."""
+        """Removes the records of `step` and later, and moves the progress marker back to `step`."""
         if self.reached() > step:
             self.reach(step)
         for collection in self.collections():
             self.remove(collection, step)
 
     def reached(self) -> int:
-        """The first step that may still be recorded."""
+        """Returns the progress marker: the first step that may still be recorded."""
         return int(read_versioned(self._progress).get("reached", 0))
 
     def reach(self, step: int) -> None:
@@ -109,14 +109,14 @@ class Recording:
                 f"`logdir` must be a run folder, but there is no folder {path}."
             )
         self._store = Store(path, mode)
-        self._store.reached()  # Refuses a newer format.
+        self._store.reached()  # Raises if the recording has a newer format.
 
     def collections(self) -> list[str]:
-        """The collections that have a record."""
+        """Returns the names of the collections that have a record."""
         return [name for name in self._store.collections() if self._store.records(name)]
 
     def names(self, collection: str | None = None, *, pattern: str = "") -> list[str]:
-        """The tensors of one collection or of all, in whose names `re.search` finds `pattern`."""
+        """Returns the tensor names in one collection or all, filtered by `re.search(pattern)`."""
         known = self.collections()
         if collection is not None and collection not in known:
             raise UnknownTensorError(f"There is no collection {collection!r}, only {known}.")
@@ -129,7 +129,7 @@ class Recording:
         return sorted(name for name in names if re.search(pattern, name))
 
     def steps(self, name: str | None = None) -> list[int]:
-        """The global steps at which a tensor was saved, or any was."""
+        """Returns the global steps at which the tensor `name`, or by default any, was saved."""
         if name is None:
             records = [r for group in self.collections() for r in self._store.records(group)]
         else:
@@ -137,7 +137,7 @@ class Recording:
         return sorted({step for step, _ in records})
 
     def batches(self, name: str, step: int) -> list[int]:
-        """The batches that were saved of the evaluation at `step`. Training has only batch 0."""
+        """Returns the batches saved in the evaluation at `step`. Training has only batch 0."""
         return [batch for saved, batch in self._records(name) if saved == step]
 
     def value(self, name: str, step: int, *, batch: int = 0) -> NDArray[Any]:
@@ -146,9 +146,9 @@ class Recording:
         Raises:
             UnknownTensorError: If the name is wrong.
             StepNotSavedError: If the step is past, and was not on the schedule.
-            StepNotReachedError: If it is worth asking again later.
+            StepNotReachedError: If the run has not finished the step yet.
         """
-        # Read first: a record is on disk before the progress says that its step is over.
+        # Read the progress first: a record is on disk before the progress marker passes its step.
         reached = self._store.reached()
         collection, _, key = name.partition("/")
         file = self._store.file(collection, step, batch)

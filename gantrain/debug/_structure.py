@@ -1,7 +1,7 @@
 """Keras models in the form that TensorBoard's graph viewer draws.
 
-Its parser fails on dicts of tensors and on plain numbers among a layer's arguments, and loses the
-edges into nested models. So it gets one flat list of layers, whose names show the nesting.
+The viewer's parser fails on dicts of tensors and on plain numbers among a layer's arguments, and
+loses the edges into nested models. So it gets a flat list of layers, whose names show the nesting.
 """
 
 import json
@@ -21,7 +21,7 @@ _HISTORY = "keras_history"  # The key under which a tensor names the layer that 
 
 
 def structure_summaries(networks: Iterable[Network]) -> Iterator[v1.Summary]:
-    """A summary for each network that has Keras models, tagged with its scope."""
+    """Yields a graph summary for each network that has Keras models, tagged with its scope."""
     for network in {network.scope.name: network for network in networks}.values():
         models = [model for model in network.weights.models if isinstance(model, keras.Layer)]
         if not models:
@@ -29,7 +29,7 @@ def structure_summaries(networks: Iterable[Network]) -> Iterator[v1.Summary]:
         tag = network.scope.name
         try:
             text = drawable(tag, models)
-        except Exception as error:  # It may come from any `get_config` of the user's.
+        except Exception as error:  # A user's `get_config` may raise anything.
             warn(f"TensorBoard cannot show the structure of {tag!r}: {error!r}")
             continue
         metadata = {"plugin_data": {"plugin_name": "graph_keras_model", "content": b"1"}}
@@ -38,7 +38,7 @@ def structure_summaries(networks: Iterable[Network]) -> Iterator[v1.Summary]:
 
 
 def drawable(name: str, models: list[keras.Layer]) -> str:
-    """The JSON of a model that holds the layers of all `models`."""
+    """Returns the JSON of one flat Functional model that holds the layers of all `models`."""
     layers: list[Layer] = []
     for model in models:
         if isinstance(model, keras.Model):
@@ -64,7 +64,7 @@ def _flattened(layer: Layer, path: str, inputs: list[str]) -> Iterator[Layer]:
     for name, part in parts.items():
         if not entries:  # A Sequential.
             sources, inputs = inputs, _outputs(part, _join(path, name))
-        elif name in entries:  # A model that is called twice has two rounds of inputs.
+        elif name in entries:  # A model that is called twice has two sets of inputs.
             sources = inputs[entries.index(name) :: len(entries)]
         else:
             tensors = _find(part["inbound_nodes"], lambda x: isinstance(x, dict) and _HISTORY in x)
@@ -73,7 +73,7 @@ def _flattened(layer: Layer, path: str, inputs: list[str]) -> Iterator[Layer]:
 
 
 def _outputs(layer: Layer, path: str) -> list[str]:
-    """The innermost layer that makes each of a layer's outputs."""
+    """Returns the path of the innermost layer that produces each of a layer's outputs."""
     if not (parts := _parts(layer)):
         return [path]
     if references := _references(layer["config"].get("output_layers")):
@@ -89,7 +89,7 @@ def _source(model: Layer, path: str, reference: list[Any]) -> str:
 
 
 def _parts(layer: Layer) -> dict[str, Layer]:
-    """A Sequential's or Functional's layers by name. Other layers may use that key as they like."""
+    """Returns a Sequential's or Functional's layers by name, or {} for any other layer."""
     parts = layer["config"].get("layers")
     if not isinstance(parts, list) or not all(isinstance(p, dict) and "config" in p for p in parts):
         return {}
@@ -99,12 +99,12 @@ def _parts(layer: Layer) -> dict[str, Layer]:
 
 
 def _references(nest: Any) -> list[Any]:
-    """Each `[layer name, call, output]` in a nest."""
+    """Returns each `[layer name, call index, output index]` reference in a nest."""
     return _find(nest, lambda x: isinstance(x, list) and bool(x) and isinstance(x[0], str))
 
 
 def _find(nest: Any, wanted: Callable[[Any], bool]) -> list[Any]:
-    """The wanted parts of a nest, in the order in which Keras flattens it."""
+    """Returns the parts of a nest that satisfy `wanted`, in the order that Keras flattens it."""
     if wanted(nest):
         return [nest]
     if isinstance(nest, dict):

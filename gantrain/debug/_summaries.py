@@ -1,4 +1,4 @@
-"""What `gan_train` writes for TensorBoard by itself."""
+"""The TensorBoard summaries that `gan_train` writes by default."""
 
 import time
 from typing import Any
@@ -18,7 +18,7 @@ from gantrain.debug._structure import structure_summaries
 from gantrain.debug._tensors import Side, loss_terms, sides, weights
 
 _BUCKETS = 30  # As many as TensorBoard draws.
-_GRID_SIDE = 256  # In pixels. Every summary holds its grids, so they set the size of the files.
+_GRID_SIDE = 256  # In pixels. Every summary has image grids, so they dominate the file size.
 
 
 class Summaries(RoundHook):
@@ -72,7 +72,7 @@ class Summaries(RoundHook):
                 summary.value.add(tag="steps_per_second", simple_value=steps / seconds)
             self.run.log(self.previous_step, scalars_in(summary), summary)
             self._health.log(self.previous_step)
-        if values or not self.rounds:  # The first round is slow, and would spoil the rate.
+        if values or not self.rounds:  # The first round is slow, and would skew steps_per_second.
             self._since: tuple[int, float] = now
 
 
@@ -119,7 +119,7 @@ def _summary(values: dict[str, Any]) -> v1.Summary:
 
 
 def _histogram(array: Any) -> v1.HistogramProto:
-    """Of the finite values. TensorFlow's own op is slower, and ends the run at any other."""
+    """Returns a histogram of the finite values. TensorFlow's op is slower, and fails on others."""
     values = np.sort(array[np.isfinite(array)])  # Sorting is several times faster than binning.
     if not values.size:
         return v1.HistogramProto()

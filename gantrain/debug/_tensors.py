@@ -16,7 +16,7 @@ Named = dict[str, tf.Tensor]
 
 
 class Side(NamedTuple):
-    """A player, or one direction of a CycleGAN's player."""
+    """A player (generator or discriminator), or one direction of a CycleGAN's player."""
 
     player: str
     suffix: str
@@ -32,8 +32,8 @@ class Side(NamedTuple):
         return getattr(getattr(self.model, f"{self.player}_scope"), "name", None)
 
     def sees(self, nest: Any) -> Any:
-        """The tensors as they are in this player's sub-step, so that they describe one batch."""
-        # A watched tensor is fetched in the sub-step that computes most of what it needs.
+        """Returns the tensors, tied to this player's train op so that all come from one batch."""
+        # A watched tensor is fetched in the sub-step that computes most of its dependencies.
         with tf.control_dependencies([self.loss]):
             return tf.nest.map_structure(lambda x: tf.identity(x) if _is_dense(x) else None, nest)
 
@@ -53,10 +53,10 @@ def sides(run: Run, role: str | None = None) -> list[Side]:
 
 
 def loss_terms(run: Run, summarized: bool = False) -> Named:
-    """The terms of the players' losses, if asked with those that have a summary of their own."""
+    """Returns the scalar loss terms. Those with their own summary are kept only if `summarized`."""
     terms = [term for player in run.players.values() for term in player.terms]
     return numbered(
-        # A lazy term is an empty vector on the steps that skip it.
+        # A lazy regularization term is an empty vector on the steps that skip it.
         (name, value if due is None else value[None][: tf.cast(due, tf.int32)])
         for name, value, has_summary, due in {
             id(t): t for t in terms + v1.get_collection(Term)
@@ -77,7 +77,7 @@ class Activation(NamedTuple):
 
 
 def activations(run: Run, layer: str | keras.Layer) -> list[Activation]:
-    """Each call of a layer, which is given as itself, as `name` or as `scope/name`."""
+    """Returns the output of each call of a layer, given as an object, `name` or `scope/name`."""
     known = list(_activations(run))
     found = [a for a in known if layer in (a.layer, a.layer.name, f"{a.scope}/{a.layer.name}")]
     if not found:

@@ -1,4 +1,4 @@
-"""The rules as a hook, with the discriminator's logits for held-out examples."""
+"""`Watchdog`, which applies the rules of `diagnose` during training, and its held-out logits."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -21,13 +21,13 @@ class Watchdog(RoundHook):
 
     Args:
         steps: Rounds between its measurements. It also judges those that come with summaries.
-        stop: Whether a fault also ends training, with a checkpoint. Or the rules for which it does.
+        stop: Whether a fault also ends training, with a checkpoint, or a list of the rules that do.
         held_out: Real examples that training never sees, scaled as `real_data` is: an array, or
             a nest of them like `real_data`. The overfitting rule needs them.
         held_out_inputs: Their `generator_inputs`, if the discriminator is conditional. Parts that
             it does not use, such as the noise, can be None.
-        patience: How many measurements in a row must show a fault. One shows an explosion.
-        limits: Other limits, by the name of the rule. None turns a rule off.
+        patience: How many measurements in a row must show a fault. Exploding gradients need one.
+        limits: Thresholds that replace the defaults, by rule name. None turns a rule off.
     """
 
     watches = ("train",)
@@ -54,7 +54,7 @@ class Watchdog(RoundHook):
 
     @property
     def diagnosis(self) -> Diagnosis:
-        """What the rules make of the run so far."""
+        """The result of applying the rules to the run so far."""
         return self._curves.diagnosis()
 
     def build(self) -> None:
@@ -87,8 +87,8 @@ class Watchdog(RoundHook):
         if step != self.previous_step:
             return
         self._curves.add(step, measurement)
-        # Only faults seen at this step count. A curve that ended in an earlier session can no
-        # longer recover.
+        # Only faults seen at this step count. A curve that ended in an earlier session gets no new
+        # values, so its fault would never clear.
         findings = {(f.rule, f.player): f for f in self.diagnosis.findings if f.last_step == step}
         for key, finding in findings.items():
             if fatal := finding.rule in self._fatal:
@@ -99,7 +99,7 @@ class Watchdog(RoundHook):
 
 
 def held_out_logits(model: Any, data: Any, inputs: Any) -> Any:
-    """The discriminator's logits for a batch of the data, which the global step picks."""
+    """Returns the discriminator's logits for a batch of `data`, drawn using the global step."""
     _check_like(model.real_data, data)
     size = sizes(tf.nest.flatten(model.real_data)[0])[0] or 32
     arrays = [np.asarray(part) for part in tf.nest.flatten((data, inputs)) if part is not None]

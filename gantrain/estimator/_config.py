@@ -51,7 +51,7 @@ class RunConfig:
         tf_random_seed: The seed of each graph.
         save_summary_steps: Rounds between summaries. None turns them off.
         save_checkpoints_steps: Rounds between checkpoints.
-        save_checkpoints_secs: Seconds between checkpoints, as well.
+        save_checkpoints_secs: Seconds between checkpoints. Both intervals apply.
         keep_checkpoint_max: How many of the newest checkpoints stay. None keeps all.
         session_config: A `tf.compat.v1.ConfigProto`.
         train_distribute: A `tf.distribute` strategy for training.
@@ -128,17 +128,17 @@ def _summarize(model: Any, summaries: list[str]) -> None:
 
 
 def _summarize_stargan(model: Any, summaries: list[str]) -> None:
-    """Either kind of picture is an input beside its translation and its reconstruction."""
+    """Adds summaries. Both image types show an input, its translation and its reconstruction."""
     if any("image" in summary for summary in summaries):
         gantrain.eval.add_stargan_image_summaries(model)
     _summarize(model, [summary for summary in summaries if "image" not in summary])
 
 
 class Family(NamedTuple):
-    model: Callable[[Any, Any, Any, Any], Any]  # Of both networks, the inputs and the real data.
+    model: Callable[[Any, Any, Any, Any], Any]  # Takes both networks, inputs and real data.
     loss: Callable[..., Any] = gan_loss
-    generate: Callable[[Any, Any], Any] = _generate  # Of the generator and `predict`'s inputs.
-    summarize: Callable[[Any, list[str]], None] = _summarize  # Of the model, and names in `eval`.
+    generate: Callable[[Any, Any], Any] = _generate  # Takes the generator and `predict`'s inputs.
+    summarize: Callable[[Any, list[str]], None] = _summarize  # Takes `eval` functions' names.
 
 
 FAMILIES: dict[Any, Family] = {

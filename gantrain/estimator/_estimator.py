@@ -1,4 +1,4 @@
-"""`GANEstimator`, a client of the four steps."""
+"""`GANEstimator`, built on `gan_model`, `gan_loss`, `gan_train_ops` and `gan_train`."""
 
 import contextlib
 import functools
@@ -56,8 +56,8 @@ class GANEstimator:
 
     An `input_fn` is a `tf.data.Dataset` of `(generator_inputs, real_data)`, or a function that
     returns such a data set or such tensors. It may take `mode`, `params` and `config`. Evaluation,
-    prediction and export use the averaged generator where `hooks.AverageWeights` kept one, and
-    run Keras layers with `training=False`.
+    prediction and export use the generator's exponential moving average (EMA) if
+    `hooks.AverageWeights` kept one, and run Keras layers with `training=False`.
 
     Args:
         model_dir: The run folder.
@@ -65,11 +65,11 @@ class GANEstimator:
             `ModeKeys`.
         discriminator_fn: As in `gan_model`, and it too may take `mode`.
         generator_loss_fn: As in `gan_loss`. By default, the family's own.
-        discriminator_loss_fn: The discriminator's, with the same default.
+        discriminator_loss_fn: As in `gan_loss`. By default, the family's own.
         generator_optimizer: An optimizer, or a function that makes one.
-        discriminator_optimizer: Another, or a function that makes another.
+        discriminator_optimizer: A separate optimizer, or a function that makes one.
         get_hooks_fn: The schedule, as in `gan_train`.
-        get_eval_metric_ops_fn: From the model to a dict of `(value, update_op)` metrics.
+        get_eval_metric_ops_fn: A function from the model to a dict of `(value, update_op)` metrics.
         add_summaries: A `SummaryType`, or a list of them.
         use_loss_summaries: `gan_loss`'s `add_summaries`.
         config: A `RunConfig`.
@@ -186,7 +186,7 @@ class GANEstimator:
     ) -> dict[str, Any]:
         """Returns a dict of both mean losses, `global_step` and your metrics.
 
-        `loss` repeats the discriminator's. They also go to the TensorBoard run in `eval_dir(name)`.
+        `loss` is the discriminator's loss. Scalars also go to TensorBoard, in `eval_dir(name)`.
 
         Args:
             input_fn: Gives batches of `(generator_inputs, real_data)`.
@@ -231,7 +231,7 @@ class GANEstimator:
         checkpoint_path: PathLike | None = None,
         yield_single_examples: bool = True,
     ) -> Iterator[Any]:
-        """Yields what the generator makes, as NumPy arrays.
+        """Yields the generator's outputs, as NumPy arrays.
 
         Args:
             input_fn: Gives batches of generator inputs alone.
@@ -294,7 +294,7 @@ class GANEstimator:
         return saved[key]
 
     def latest_checkpoint(self) -> str | None:
-        """Returns the path of the newest sound checkpoint, or None if there is none yet."""
+        """Returns the path of the newest undamaged checkpoint, or None if there is none yet."""
         folder = RunFolder(self.model_dir)
         newest = folder.newest()
         return folder.prefix(newest[0]) if newest else None
@@ -312,7 +312,7 @@ class GANEstimator:
 
     def _inputs(self, input_fn: Any, mode: str, must_end: bool = False) -> Any:
         offered = {"mode": mode, "params": self.params, "config": self.config}
-        # A `config` with a default, or one that a `partial` has fixed, is the function's own.
+        # Do not override a `config` that has a default, or that a `partial` has bound.
         own = inspect.signature(input_fn).parameters.get("config") if callable(input_fn) else None
         if own and own.default is not own.empty:
             del offered["config"]
@@ -353,7 +353,7 @@ _ENDLESS = "`input_fn` never ends, so evaluation would not either. Give `steps`.
 
 
 def _given(fn: Any, **arguments: Any) -> Any:
-    """The function, or CycleGAN's pair of them, with those of the arguments that it names."""
+    """Binds those `arguments` that `fn` names in its signature. `fn` may be CycleGAN's pair."""
     if isinstance(fn, tuple | list):
         return tuple(_given(part, **arguments) for part in fn)
     wanted = () if isinstance(fn, keras.Layer) else inspect.signature(fn).parameters

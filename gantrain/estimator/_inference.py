@@ -37,7 +37,7 @@ from gantrain._store.folder import RunFolder
 
 
 class Inference(v1.train.SessionCreator):
-    """A session over the current graph with the given values, averaged ones where they exist."""
+    """Creates a session for the current graph from `saved`, using EMA weights where they exist."""
 
     def __init__(
         self, folder: RunFolder, saved: dict[str, Any], config: Any, players: Any = None
@@ -79,7 +79,7 @@ class Inference(v1.train.SessionCreator):
                     session.run(idle)
                     yield [self.run.results[id(fetch)] for fetch in fetches]
 
-        # The graph is not left as the default in between, where the caller's own code runs.
+        # The caller's own code runs during the yield, so the graph must not be the default then.
         try:
             yield raw_session(session), results()
         finally:
@@ -88,7 +88,7 @@ class Inference(v1.train.SessionCreator):
 
 
 def can_end(fetches: Any) -> bool:
-    """Whether the inputs come from something that can run out."""
+    """Whether `fetches` depend on an input that can run out: an iterator, queue or `py_func`."""
     finite = "IteratorGetNext", "QueueDequeue", "EagerPyFunc"
     return any(op.type.startswith(finite) or op.type == "PyFunc" for op in upstream(fetches))
 
@@ -143,7 +143,7 @@ def scalars_of(metrics: dict[str, Any]) -> dict[str, float]:
 
 
 class EvaluateAtCheckpoints(RoundHook):
-    """Evaluates the values that are about to be saved, and tells the hooks that steer by them."""
+    """Evaluates before a checkpoint is saved, and passes the metrics to each hook's `on_log`."""
 
     def __init__(
         self, evaluate: Callable[[dict[str, Any]], dict[str, Any]], throttle_secs: float
@@ -169,7 +169,7 @@ class EvaluateAtCheckpoints(RoundHook):
 
 
 def saved_values(model_dir: str, checkpoint_path: Any = None) -> dict[str, Any]:
-    """The values in the given checkpoint, or else in the run's newest."""
+    """Returns the variables' values in the given checkpoint, or else in the run's newest."""
     if not checkpoint_path:
         return RunFolder(model_dir).read()[1]
     prefix = Path(checkpoint_path).expanduser()
@@ -185,7 +185,7 @@ def saved_values(model_dir: str, checkpoint_path: Any = None) -> dict[str, Any]:
 
 
 def new_folder(path: str | os.PathLike[str]) -> str:
-    """The place that `path` leads to, which must not exist yet."""
+    """Returns the resolved `path`. Raises if it exists already."""
     given = folder = os.fspath(path)
     if "://" not in given:
         # `new/../old` does not exist, and yet leads into `old` once `new` has been made.
@@ -202,7 +202,8 @@ def write_saved_model(folder: str, session: v1.Session, inputs: Any, outputs: An
     ]
     used = upstream(outputs)
     saved_model.check_servable(v1.GraphDef(node=[op.node_def for op in used]))
-    # What only training reads, such as a `Mixture`'s axes, may tell of the training data.
+    # Zero the variables that the outputs do not use. Some, such as a `Mixture`'s axes, could leak
+    # information about the training data.
     for variable in v1.global_variables():
         if variable.op not in used and variable.dtype.is_floating:
             load(session, variable, np.zeros_like(session.run(variable)))
@@ -219,7 +220,7 @@ def write_saved_model(folder: str, session: v1.Session, inputs: Any, outputs: An
 
 
 def _upload(saved: Path, url: str) -> None:
-    """`saved_model.pb` goes last, so that a partial upload never looks like a SavedModel."""
+    """Uploads a SavedModel, `saved_model.pb` last, so that a partial one never looks complete."""
     for path in sorted(saved.rglob("*"), key=lambda path: path.name == "saved_model.pb"):
         target = f"{url}/{path.relative_to(saved).as_posix()}"
         if path.is_dir():

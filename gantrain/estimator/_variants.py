@@ -29,8 +29,8 @@ class StarGANEstimator(GANEstimator):
         generator_fn: Called as `generator_fn(data, one_hot_targets)`.
         discriminator_fn: It returns `(source_logits, domain_logits)`.
         loss_fn: A function from the `StarGANModel` to a `GANLoss`, by default `stargan_loss`.
-        generator_optimizer: An optimizer of either kind, or a function that returns one.
-        discriminator_optimizer: Another, for the discriminator.
+        generator_optimizer: A Keras or `tf.compat.v1` optimizer, or a function that returns one.
+        discriminator_optimizer: A separate optimizer, or a function that returns one.
         get_hooks_fn: The schedule, as in `gan_train`.
         get_eval_metric_ops_fn: A function from the model to a dict of streaming metrics.
         add_summaries: A `SummaryType`, or a list of them.
@@ -69,7 +69,7 @@ class StarGANEstimator(GANEstimator):
 
 
 def stargan_prediction_input_fn_wrapper(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """Returns `fn`. TF-GAN's `predict` needs a wrapper around it, and this one does not."""
+    """Returns `fn` unchanged. TF-GAN's `predict` needs this wrapper, but gantrain's does not."""
     return fn
 
 
@@ -83,7 +83,7 @@ def get_latent_gan_estimator(
     ckpt_dir: str | os.PathLike[str],
     warmstart_options: bool | None = True,
 ) -> GANEstimator:
-    """Returns an estimator whose `train` moves a batch of latents, and neither network.
+    """Returns an estimator whose `train` optimizes a batch of latents, with both networks frozen.
 
     Its `input_fn` gives `(features, labels)`, and the labels are the model's real data. Read the
     result with `get_variable_value("new_var_z_input")`. For a Keras generator and plain pictures,
@@ -161,7 +161,7 @@ class _LatentEstimator(GANEstimator):
         return gantrain.GANTrainOps(step, tf.no_op(), global_step().assign_add(1))
 
     def _generate(self, inputs: Any, checkpoint_path: Any) -> tuple[Any, Any]:
-        """A batch of the inputs only paces `predict`, which gives what the latents draw."""
+        """Generates from the latents. The inputs only set how many batches `predict` yields."""
         with tf.control_dependencies([x for x in tf.nest.flatten(inputs) if tf.is_tensor(x)]):
             paced = tf.identity(tf.zeros([]))
         return super()._generate(self._latents() + paced, checkpoint_path)

@@ -1,4 +1,4 @@
-"""What a classifier's predictions say about the quality and variety of samples."""
+"""Metrics from a classifier's predictions: the classifier (Inception) score and class coverage."""
 
 import functools
 from typing import Any, NamedTuple
@@ -39,7 +39,7 @@ def classifier_score(
 
 
 class Predictions(NamedTuple):
-    """How many predictions there are, and the sums of their probabilities and entropies."""
+    """Running totals for the classifier score: the count, and summed probabilities and entropy."""
 
     size: tf.Tensor
     probabilities: tf.Tensor
@@ -66,7 +66,7 @@ class Predictions(NamedTuple):
 
 
 class ClassCoverage(NamedTuple):
-    """How many classes the samples reach, their reverse KL in nats, and each class's share."""
+    """The number of classes covered, the reverse KL divergence in nats, and each class's share."""
 
     covered: int
     reverse_kl: float
@@ -120,9 +120,9 @@ def measure(sets: Sets) -> dict[str, Any]:
 
 
 def _over_splits(logits: Array, sets: Sets) -> dict[str, Any]:
-    """The classifier score's mean and deviation over random parts of the samples.
+    """Returns the classifier score's mean and standard deviation over splits of the samples.
 
-    The parts are random, since samples that are sorted by class would give parts with no variety.
+    The splits are random, since samples sorted by class would give splits with little diversity.
     """
     order = np.random.RandomState(sets.seed).permutation(len(logits))
     splits = min(sets.splits, len(logits))

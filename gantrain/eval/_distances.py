@@ -8,7 +8,7 @@ import numpy as np
 from gantrain._base.checks import check_count
 from gantrain.eval._features import Array, feature_arrays, slices
 
-# Rows and columns of a tile, which then takes 32 MB.
+# The rows and columns in a tile of the distance matrix. A tile takes 32 MB.
 _TILE = 2048
 
 
@@ -42,7 +42,7 @@ def nearest_neighbors(
         indices[rows] = np.take_along_axis(
             np.hstack([indices[rows], near + columns.start]), order, 1
         )
-    # Measured again by subtraction, so that a copy is at a distance of exactly zero.
+    # Recompute the distances by subtraction, so that an exact copy is at a distance of zero.
     for rows in slices(len(queries), max(_TILE // k, 1)):
         gaps = references[indices[rows]].astype(np.float64) - queries[rows, np.newaxis]
         best[rows] = np.linalg.norm(gaps, axis=-1)
@@ -50,7 +50,7 @@ def nearest_neighbors(
 
 
 def squared_radii(features: Array, k: int, progress: bool) -> Array:
-    """The squared distance from each row to its `k`th nearest other row."""
+    """Returns the squared distance from each row to its `k`th nearest other row."""
     # Each row is its own nearest, so k + 1 are kept.
     best = np.full((len(features), k + 1), np.inf)
     for rows, _, tile in squared_distances(features, features, progress):
@@ -62,8 +62,8 @@ def squared_radii(features: Array, k: int, progress: bool) -> Array:
 
 def squared_distances(x: Array, y: Array, progress: bool) -> Iterator[tuple[slice, slice, Array]]:
     """Yields `(rows of x, rows of y, their squared distances in float64)` for every tile."""
-    # |a|² + |b|² - 2 a·b cancels far from the origin, so the origin moves into the data. Unlike
-    # a mean, a median keeps integer features exact, and with them their ties.
+    # |a|² + |b|² - 2 a·b loses precision far from the origin, so the data is centred first. Unlike
+    # a mean, a median keeps integer features exact, so that tied distances stay tied.
     origin = np.median(y[:_TILE].astype(np.float64), axis=0)
     for rows in slices(len(x), _TILE, "Distances" if progress else None):
         a = x[rows] - origin

@@ -40,19 +40,19 @@ class Extractor:
         network: A callable, a Keras model or the folder of a SavedModel. It gets a batch as a
             float32 tensor and returns features, which are flattened to `[n, width]`, or a dict
             with `"features"` and optionally `"logits"`. It stays available as `.network`.
-        name: Goes before each score's name. By default, the network's own.
+        name: The prefix of each score's name. By default, the network's name.
         pixel_range: The `(black, white)` that it expects. Images are rounded to 256 levels and
             brought to this range. Without it, values go in as they are.
         image_size: The `(height, width)` to which images are resized: bicubic, antialiased and
             uncropped.
         channels: The channels that it expects. Grey images are repeated to this number.
-        version: Names the weights, for the protocol and the cache. Keras models and SavedModels
-            get a digest of theirs. Other callables are cached only if they have a version.
+        version: Identifies the weights in the protocol and the cache. Keras models and SavedModels
+            default to a hash of their weights. Other callables are cached only with a version.
     """
 
-    # Its own names for metrics, such as `fid` for `frechet_distance`.
+    # This extractor's names for metrics, such as `fid` for `frechet_distance`.
     _names: Mapping[str, str] = {}
-    _subsets, _splits = 0, 0  # The usual options of `score`, where it has any.
+    _subsets, _splits = 0, 0  # Defaults for `score`'s `subsets` and `splits`; 0 means unset.
 
     def __init__(
         self,
@@ -92,7 +92,7 @@ class Extractor:
 
     @staticmethod
     def raw(*, pixel_range: PixelRange | None = None) -> "Extractor":
-        """The values themselves, for tabular and toy data, or with `pixel_range` for pixels."""
+        """Uses the values as features: for tabular and toy data, or pixels with `pixel_range`."""
         return Extractor(unchanged, name="raw", pixel_range=pixel_range)
 
     @staticmethod
@@ -197,7 +197,7 @@ def as_extractor(extractor: Any) -> Extractor:
 
 @functools.cache
 def _built_in(name: str) -> Extractor:
-    """Loaded once, since a run scores many times."""
+    """Returns a built-in extractor. It is cached, since a run scores many times."""
     extractor: Extractor = getattr(Extractor, name)()
     return extractor
 
@@ -212,12 +212,12 @@ def _load_saved_model(folder: Path) -> tuple[Callable[[tf.Tensor], Any], str]:
     model = tf.saved_model.load(str(folder))
     files = [folder / "saved_model.pb", *sorted(folder.glob("variables/*"))]
     version = digest(*(np.fromfile(file, np.uint8) for file in files))
-    # Looked up on each call, which keeps the model, and with it its variables, alive.
+    # The signature is looked up on each call, so the closure keeps the model's variables alive.
     return lambda batch: model.signatures.get("serving_default", model)(batch), version
 
 
 def load_mnist_classifier() -> tuple[Callable[[tf.Tensor], dict[str, tf.Tensor]], str]:
-    """A function of digits `[n, 28, 28, 1]` in [-1, 1], and a digest of its weights.
+    """Returns the classifier, a function of `[n, 28, 28, 1]` in [-1, 1], and its weights' digest.
 
     benchmarks/train_mnist_classifier.py trains it. It is applied with plain ops, since building a
     Keras model would draw from Python's random state.

@@ -1,4 +1,4 @@
-"""Features and logits as the metrics take them: checked, and computed batch by batch."""
+"""Validates the features and logits that metrics take, and computes them batch by batch."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
@@ -16,7 +16,7 @@ ClassifierFn = Callable[[Any], Any]
 
 
 def feature_arrays(min_rows: int, /, **named: Any) -> list[Array]:
-    """The arguments as finite `[n, width]` arrays of one width."""
+    """Returns the arguments as arrays, checked to be finite and `[n, width]` with equal widths."""
     arrays = {name: np.asarray(value) for name, value in named.items()}
     _check_shapes({name: array.shape for name, array in arrays.items()}, min_rows)
     for name, array in arrays.items():
@@ -26,7 +26,7 @@ def feature_arrays(min_rows: int, /, **named: Any) -> list[Array]:
 
 
 def feature_tensors(min_rows: int, /, **named: Any) -> list[tf.Tensor]:
-    """The same as float tensors. What a graph does not know yet is checked when it runs."""
+    """Like `feature_arrays`, but returns float tensors. In a graph, some checks run as asserts."""
     tensors = {name: as_floats(value) for name, value in named.items()}
     shapes = {
         name: (None, None) if tensor.shape.rank is None else sizes(tensor)
@@ -45,13 +45,13 @@ def feature_tensors(min_rows: int, /, **named: Any) -> list[tf.Tensor]:
 
 
 def as_floats(value: Any) -> tf.Tensor:
-    """A tensor of the value's own float type, or of float32 if it has none."""
+    """Converts `value` to a tensor, and casts it to float32 unless it is floating point already."""
     tensor = tf.convert_to_tensor(value)
     return tensor if tensor.dtype.is_floating else tf.cast(tensor, tf.float32)
 
 
 def require(tensor: tf.Tensor, condition: tf.Tensor, message: str) -> tf.Tensor:
-    """The tensor, if the condition holds: a ValueError now, or an assertion in a graph."""
+    """Returns `tensor`, guarded by `condition`: a ValueError if known now, or a graph assertion."""
     known = tf.get_static_value(condition)
     if known is None:
         with tf.control_dependencies([tf.debugging.Assert(condition, [message])]):
@@ -92,7 +92,7 @@ def _not_finite(name: str) -> str:
 
 
 def slices(count: int, batch_size: int, label: str | None = None) -> Iterator[slice]:
-    """Slices that cover `count` rows. With a label, work that lasts over a second shows a bar."""
+    """Yields slices that cover `count` rows. With a `label`, shows progress after a second."""
     with tqdm(
         desc=label, total=count, unit=" samples", disable=label is None, delay=1, leave=False
     ) as bar:

@@ -77,7 +77,7 @@ def diagonal_only_frechet_classifier_distance_from_activations(
 def frechet_distance(x: Moments, y: Moments) -> tf.Tensor:
     a, b = x.covariance, y.covariance
     spread = tf.linalg.trace(a) + tf.linalg.trace(b) - 2 * root_trace(a, b)
-    # Rounding can leave the spread of equal sets just below zero.
+    # For equal sets, rounding can leave the covariance term just below zero.
     return _squared_distance(x.mean, y.mean) + tf.maximum(spread, 0)
 
 

@@ -1,7 +1,7 @@
-"""TF-GAN's functions of the Inception network, on the published weights.
+"""TF-GAN's Inception metrics (Inception Score, FID and KID), on the published weights.
 
-Images are floats `[n, height, width, 3]` in [-1, 1], of any size. TensorFlow 1's bilinear rule
-brings them to 299 pixels. Each function is its `classifier` namesake on this network.
+Images are floats `[n, height, width, 3]` in [-1, 1], of any size. TensorFlow 1's bilinear resize
+brings them to 299 pixels. Each function wraps its `classifier` counterpart with this network.
 """
 
 import functools
@@ -47,7 +47,7 @@ def _outputs(images: Any) -> dict[str, tf.Tensor]:
         found = network(images)
         return [found["logits"], found["features"]]
 
-    # Called from Python, the weights stay out of the graph, which would copy them for each use.
+    # `py_function` keeps the weights out of the graph, which would copy them for each use.
     found = tf.py_function(run, [tf.cast(images, tf.float32)], [tf.float32] * 2)
     rows = images.shape[0] if images.shape.rank else None
     pairs = zip(_WIDTHS.items(), found, strict=True)

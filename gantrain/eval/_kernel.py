@@ -1,4 +1,4 @@
-"""The kernel distance: an unbiased estimate of the squared maximum mean discrepancy."""
+"""The kernel distance (KID): an unbiased estimate of the squared maximum mean discrepancy (MMD)."""
 
 from typing import Any
 
@@ -116,8 +116,8 @@ def measure(sets: Sets) -> dict[str, Any]:
         )
         found = [_squared_mmd(*(tf.constant(z, tf.float64) for z in pair)) for pair in subsets]
         return {"kernel_distance": np.mean(found), "kernel_distance_std": np.std(found)}
-    # Blocks of data that is sorted by class would each hold one class, so their rows are drawn at
-    # random. Each block needs two rows of the smaller set, which can limit the larger.
+    # The rows are shuffled, since data sorted by class would put one class in each block. Each
+    # block needs two rows of the smaller set, so some rows of the larger set may go unused.
     blocks = min(-(-max(map(len, both)) // 1024), min(map(len, both)) // 2)
     x, y = (tf.constant(z[random.permutation(len(z))[: blocks * 1024][::-1]]) for z in both)
     mean, error = _over_blocks(x, y, blocks)
@@ -127,8 +127,8 @@ def measure(sets: Sets) -> dict[str, Any]:
 def _unsorted(rows: tf.Tensor, blocks: tf.Tensor, seed: int) -> tf.Tensor:
     """Shuffles the rows if their blocks differ by more than chance, which would bias the estimate.
 
-    In a random order, the variance of the blocks' means is that of the rows over a block's size.
-    Any shuffle is harmless, and is avoided only so that the values stay TF-GAN's.
+    In random order, the variance of the block means is the rows' variance divided by the block
+    size. Always shuffling would be valid too, but the results would differ from TF-GAN's.
     """
     count = tf.shape(rows)[0]
     means = tf.map_fn(
@@ -158,7 +158,7 @@ def _over_blocks(x: tf.Tensor, y: tf.Tensor, blocks: Any) -> tuple[tf.Tensor, tf
 
 
 def _block(rows: tf.Tensor, index: tf.Tensor, blocks: tf.Tensor) -> tf.Tensor:
-    """One of `blocks` nearly equal slices. The longer ones come last, as in TF-GAN."""
+    """Returns slice `index` of `blocks` nearly equal ones. Longer ones come last, as in TF-GAN."""
     size, longer = tf.shape(rows)[0] // blocks, tf.shape(rows)[0] % blocks
     start, stop = (i * size + tf.maximum(i - (blocks - longer), 0) for i in (index, index + 1))
     return tf.cast(rows[start:stop], tf.float64)
@@ -169,7 +169,7 @@ def _squared_mmd(x: tf.Tensor, y: tf.Tensor) -> tf.Tensor:
 
 
 def _mean_within(x: tf.Tensor) -> tf.Tensor:
-    """The kernel's mean over pairs of different rows."""
+    """Returns the kernel's mean over pairs of different rows."""
     kernel, size = _kernel(x, x), tf.cast(tf.shape(x)[0], x.dtype)
     return (tf.reduce_sum(kernel) - tf.linalg.trace(kernel)) / (size * (size - 1))
 

@@ -1,4 +1,4 @@
-"""Whether samples lie closer to the training set than new real data does."""
+"""The memorization test: whether samples lie closer to the training set than held-out data does."""
 
 from typing import Any, NamedTuple
 
@@ -29,8 +29,8 @@ def memorization(
     - near_copies: the share of samples that are nearer than 99% of the held-out examples. It
       shows a few copies among many poor samples, which `closer` misses.
 
-    The first two are the global test of Meehan et al. 2020, with the sign turned so that higher is
-    worse.
+    The first two are the global test of Meehan et al. 2020, with the sign flipped so that higher
+    is worse.
 
     Args:
         train: The features of the training data, `[any, width]`.
@@ -60,7 +60,7 @@ def measure(sets: Sets) -> dict[str, Any]:
 
 
 def _gaps(features: Array, train: Array, progress: bool) -> Array:
-    """The distance from each row to the nearest training example."""
+    """Returns the distance from each row to the nearest training example."""
     return nearest_neighbors(features, train, progress=progress)[0][:, 0]
 
 

@@ -1,8 +1,8 @@
-"""Means and covariances in float64, and the matrix root in the Fréchet distance.
+"""Means and covariances in float64, and the matrix square root in the Fréchet distance.
 
 With A = FFᵀ and B = GGᵀ, tr((AB)^½) is the sum of the singular values of FᵀG. Those are real and
-not negative whatever the ranks. The work is NumPy's, whose LAPACK is much faster on a CPU than
-TensorFlow's own decompositions.
+not negative whatever the ranks. NumPy does the decompositions, since its LAPACK is much faster on a
+CPU than TensorFlow's own.
 """
 
 import functools
@@ -19,20 +19,20 @@ _ROWS_AT_ONCE = 4096
 
 
 def float64_parts(features: Any) -> Iterator[tf.Tensor]:
-    """The rows in parts, if their number is known, to spare float64 copies of a large set."""
+    """Yields the rows as float64, in chunks if their number is known, to limit memory."""
     count = sizes(features)[0]
     for rows in [slice(None)] if count is None else slices(count, _ROWS_AT_ONCE):
         yield tf.cast(features[rows], tf.float64)
 
 
 def mean_of(features: tf.Tensor, fn: Callable[[tf.Tensor], tf.Tensor] = tf.identity) -> tf.Tensor:
-    """The mean of `fn(row)`, in float64."""
+    """Returns the mean of `fn(row)` over the rows, in float64."""
     total = tf.add_n([tf.reduce_sum(fn(part), axis=0) for part in float64_parts(features)])
     return total / tf.cast(tf.shape(features)[0], tf.float64)
 
 
 class Moments(NamedTuple):
-    """How many rows there are, their mean, and the sum of the centred rows' outer products."""
+    """The row count, the mean, and the scatter matrix (the centred rows' summed outer products)."""
 
     size: tf.Tensor
     mean: tf.Tensor
@@ -55,7 +55,7 @@ class Moments(NamedTuple):
         return self.scatter / tf.maximum(self.size - 1, 1)
 
     def merge(self, other: "Moments") -> "Moments":
-        # Chan's update. Sums of raw squares would cancel for features far from the origin.
+        # Chan's parallel update. Sums of raw squares would lose precision far from the origin.
         size = self.size + other.size
         shift = other.mean - self.mean
         between = shift[:, tf.newaxis] * shift * (self.size * other.size / size)
@@ -77,7 +77,7 @@ def root_trace(a: tf.Tensor, b: tf.Tensor) -> Any:
 
 def _value(a: Array, b: Array) -> Any:
     # A feature that is constant in either set, as a dead ReLU's is, adds nothing to the trace.
-    # Without it, the fast factorization and the fast spectrum usually apply.
+    # Dropping such features usually allows the fast paths: Cholesky, and `eigvalsh` below.
     live = np.flatnonzero((a.diagonal() > 0) & (b.diagonal() > 0))
     product = _factor(a[np.ix_(live, live)]).T @ _factor(b[np.ix_(live, live)])
     if product.size == 0:
@@ -90,7 +90,7 @@ def _value(a: Array, b: Array) -> Any:
 
 
 def _slopes(a: Array, b: Array) -> tuple[Array, Array]:
-    """The derivatives by `a` and by `b`. Directions with an infinite slope are left out."""
+    """Returns `root_trace`'s gradients for `a` and `b`, without directions of infinite slope."""
     f, g = _factor(a), _factor(b)
     u, values, vt = np.linalg.svd(f.T @ g, full_matrices=False)
     kept = _above_rounding(values)
@@ -99,7 +99,7 @@ def _slopes(a: Array, b: Array) -> tuple[Array, Array]:
 
 
 def _factor(covariance: Array) -> Array:
-    """F with FFᵀ = covariance, of shape `[width, rank]`."""
+    """Returns F with FFᵀ = covariance, of shape `[width, rank]`."""
     try:
         return np.linalg.cholesky(covariance)
     except np.linalg.LinAlgError:

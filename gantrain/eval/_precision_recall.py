@@ -1,4 +1,4 @@
-"""Quality and variety as separate numbers, from the balls around each set's points."""
+"""Precision, recall, density and coverage, from k-nearest-neighbour balls in feature space."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from gantrain.eval._statistics import Sets
 
 
 class PrecisionRecall(NamedTuple):
-    """Precision and density measure quality; recall and coverage measure variety."""
+    """Precision and density measure fidelity; recall and coverage measure diversity."""
 
     precision: float
     recall: float
@@ -31,7 +31,7 @@ def precision_recall(
     - density: the mean number of real balls around a generated point, over `k`; it can exceed 1;
     - coverage: the share of real balls that hold a generated point.
 
-    The sets go by keyword, since swapping them swaps precision and recall without a sign.
+    The sets are keyword-only, since swapping them would silently swap precision and recall.
 
     Args:
         real: The features of real data, `[n, width]`.
@@ -53,7 +53,7 @@ def measure(sets: Sets) -> dict[str, Any]:
 def _within_radii(
     real: Array, real_radii: Array, generated: Array, k: int, progress: bool
 ) -> PrecisionRecall:
-    """`precision_recall`, given the real set's `squared_radii`."""
+    """Computes `precision_recall`, given the real set's `squared_radii`."""
     generated_radii = squared_radii(generated, k, progress)
     real_balls = np.zeros(len(generated), np.int64)
     recalled, covered = np.zeros((2, len(real)), bool)
@@ -71,5 +71,5 @@ def _within_radii(
 
 
 def _inside(radii: Array) -> Array:
-    # A copy of the kth neighbour lies on the ball's edge, where rounding alone would decide.
+    # Shrink the radii: a copy of the kth neighbour lies on the edge, where rounding would decide.
     return radii * (1 - 1e-10)

@@ -1,4 +1,4 @@
-"""Real data of which only the features' mean and covariance are at hand."""
+"""Reads and writes FID-style reference statistics: the features' mean `mu`, covariance `sigma`."""
 
 import io
 import json
@@ -29,7 +29,7 @@ def is_published(real: Any) -> bool:
 
 
 def published(real: Any, metrics: Collection[str] | None) -> Statistics:
-    """A set with no rows, whose moments are the `mu` and `sigma` of a mapping or `.npz` file."""
+    """Returns `Statistics` with no rows, whose moments come from a mapping or a `.npz` file."""
     if others := sorted(set(metrics or ()) - {"frechet", "classes"}):
         raise ValueError(
             f"The metrics {others} need the real data itself; `real` gives only the statistics "
@@ -43,7 +43,7 @@ def published(real: Any, metrics: Collection[str] | None) -> Statistics:
 
 
 def check_width(real: Statistics, extractor: Extractor, samples: Source) -> None:
-    """Fails now, rather than after all the samples have been made."""
+    """Raises if the extractor's width differs from `real`'s, before all samples are generated."""
     width = apply(extractor, samples, samples.first())[0].shape[1]
     if width != real.features.shape[1]:
         raise ValueError(
@@ -53,7 +53,7 @@ def check_width(real: Statistics, extractor: Extractor, samples: Source) -> None
 
 
 def write(path: Path, real: Statistics, extractor: Extractor, size: str) -> None:
-    """As the field publishes them. The zip's comment names the extractor and the images' size."""
+    """Saves `mu` and `sigma` as `.npz`, with the extractor and image size in the zip's comment."""
     moments = moments_of(real)
     with output(path, KIND) as partial:
         with partial.open("wb") as file:
@@ -64,7 +64,7 @@ def write(path: Path, real: Statistics, extractor: Extractor, size: str) -> None
 
 
 def image_size(real: Any) -> str:
-    """The size of the images behind the statistics, or "" if their file does not record it."""
+    """Returns the image size that a file of statistics records, or "" if there is none."""
     sizes = (line.removeprefix(_OF_SIZE) for line in _comment(real) if line.startswith(_OF_SIZE))
     return next(sizes, "")
 
@@ -88,7 +88,7 @@ def _described(extractor: Extractor) -> str:
 
 
 def _arrays(real: Any) -> list[Array]:
-    """A `.npz` file is read as a zip, since an open one may have been allowed to unpickle."""
+    """Returns `mu` and `sigma`. An open `.npz` is read as a zip, since it may allow pickles."""
     is_open = isinstance(real, np.lib.npyio.NpzFile)
     try:
         if isinstance(real, Mapping) and not is_open:
@@ -97,7 +97,7 @@ def _arrays(real: Any) -> list[Array]:
             return [np.load(io.BytesIO(archive.read(f"{name}.npy"))) for name in _NAMES]
     except FileNotFoundError:
         raise
-    except Exception as error:  # A damaged zip raises all kinds.
+    except Exception as error:  # A damaged zip can raise many exception types.
         raise ValueError(
             "`real` must be an array, or a mapping or .npz file with the statistics `mu` and "
             f"`sigma`: {error}. Load images with `gantrain.data.load`."

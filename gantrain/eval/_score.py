@@ -26,7 +26,7 @@ from gantrain.eval._features import Array, feature_arrays
 from gantrain.eval._frechet import warn_if_few
 from gantrain.eval._statistics import Sets, Statistics, features_in_parts
 
-# Each names a file beside this one, whose `measure(sets)` gives the numbers to report.
+# Each metric has a module `_<name>.py` here, whose `measure(sets)` returns the numbers to report.
 METRICS = ("frechet", "kernel", "precision_recall", "classes", "memorization")
 
 
@@ -34,13 +34,13 @@ class Scores(dict[str, float]):
     """A dict from `"<extractor>/<metric>"` to a number, which also knows how it was measured.
 
     Attributes:
-        values: As a dict's. The constructor takes the numbers under this name.
+        values: The usual dict method. The constructor's argument of this name takes the scores.
         protocol: The settings that two results must share to be comparable, ready for JSON.
         held_out: The same metrics for held-out real data: what a perfect generator would get.
         class_shares: The share of the samples in each class, if the class metrics were computed.
         at_held_out_count: Where there are fewer held-out examples than samples, the metrics for
             just as many samples. These are the ones to compare with `held_out`. Otherwise empty.
-        untouched: For a translation, the same metrics for its inputs as they are. Otherwise empty.
+        untouched: For image translation, the same metrics for the untranslated inputs, or empty.
     """
 
     def __init__(
@@ -113,8 +113,8 @@ def score(
             the classifier score alone, its features' mean `mu`, `[width]`, and covariance `sigma`,
             `[width, width]`, in a mapping or at the path of a `.npz` file.
         extractor: `"mnist"`, `"dinov2"`, `"inception"`, `"raw"`, an `Extractor`, or a network.
-        held_out: Real data that the generator has not seen. It allows the memorization check,
-            and is scored too, cut to the number of samples, as the result's `held_out`.
+        held_out: Real data that the generator has not seen. It enables the memorization check, and
+            is scored too, subsampled to the number of samples, as the result's `held_out`.
         more_real: The rest of the training data, where `real` is only a sample of it. The
             memorization check alone reads it, in parts, so it may be larger than memory.
         pixel_range: The samples' `(black, white)`. uint8 images need none.
@@ -127,7 +127,7 @@ def score(
         inputs: The generator's inputs for all samples, in place of noise: an array, or a list or
             dict of arrays.
         k: The neighbour that sets the radii in `precision_recall`.
-        seed: For the noise, the kernel distance's blocks and the cut of `held_out`.
+        seed: Seeds the noise, and the random blocks, subsets, splits and subsamples.
         batch_size: How many samples go through a network at once.
         cache: The folder for the real data's statistics. True is the user's cache folder.
         progress: Whether stages that last over a second show a bar.
@@ -149,7 +149,7 @@ def score(
         check_count(name, 1 if count is None else count)
     check_count("subset_size", subset_size, minimum=2)
     if saved := save_statistics and Path(save_statistics).expanduser():
-        if _published.is_published(real):  # A copy would claim to be of this extractor.
+        if _published.is_published(real):  # A copy would be labelled with this extractor.
             raise ValueError("The real data is statistics already, so there are none to save.")
         check_output(saved, _published.KIND)
     sets = {"real": _published.published(real, metrics)} if _published.is_published(real) else {}
@@ -286,5 +286,5 @@ def _pixel_ranges(
 
 
 def _image_size(extractor: Extractor, source: Source) -> str:
-    """Such as "28x28", or "" for an extractor that does not take images."""
+    """Returns the image size, such as "28x28", or "" if the extractor does not take images."""
     return "x".join(map(str, source.first().shape[1:3])) if extractor.pixel_range else ""

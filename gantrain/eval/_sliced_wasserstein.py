@@ -97,7 +97,7 @@ def _checked(real_images: Any, fake_images: Any) -> tuple[tf.Tensor, tf.Tensor]:
 
 
 def _pyramid(images: tf.Tensor, resolution_min: int) -> list[tf.Tensor]:
-    """The detail that each halving loses, and last what remains."""
+    """Returns the Laplacian pyramid: the detail at each scale, then the low-pass residual."""
     height, width = sizes(images)[1:3]
     if min(height, width) < 2 * max(resolution_min, 2):
         return [images]
@@ -115,7 +115,7 @@ def _blur(images: tf.Tensor) -> tf.Tensor:
 
 
 def _patches(images: tf.Tensor, count: int, size: int, seed: Any) -> tf.Tensor:
-    """`count` standardized patches of each image, as rows."""
+    """Returns `count` random patches of each image, standardized and flattened to rows."""
     _, height, width, channels = sizes(images)
     n, across = tf.shape(images)[0], width - size + 1
     place = tf.random.stateless_uniform([n, count], seed, 0, (height - size + 1) * across, tf.int32)

@@ -1,4 +1,4 @@
-"""What the metrics need to know about one set of data, each part computed at most once."""
+"""The features of a data set, and the statistics derived from them, each computed at most once."""
 
 import functools
 import re
@@ -18,12 +18,12 @@ from gantrain.eval._extraction import Features, Source, apply, extract, from_arr
 from gantrain.eval._extractor import Extractor
 from gantrain.eval._features import Array, slices
 
-_FORMAT = 3  # Goes up whenever the same data would give other files in the cache.
-_PART_ROWS, _PART_VALUES = 2048, 2**24  # The most rows, and input values, in a part of a set.
+_FORMAT = 3  # Increment this whenever the same data would give different cache files.
+_PART_ROWS, _PART_VALUES = 2048, 2**24  # The most rows and input values in a chunk of data.
 
 
 class Statistics:
-    """A set's features, and what follows from them. With a `folder`, it is all kept on disk."""
+    """A data set's features and derived statistics. With a `folder`, both are cached on disk."""
 
     def __init__(self, extracted: Features, progress: bool, folder: Path | None = None) -> None:
         self.features, self.logits = extracted
@@ -54,14 +54,14 @@ class Statistics:
         return Statistics(Features(self.features[rows], logits), self.progress)
 
     def once(self, name: str, compute: Callable[[], Iterable[Any]]) -> list[Array]:
-        """The arrays that `compute` gives for this set, which are kept under `name`."""
+        """Returns the arrays from `compute()`, which are cached under `name` for this data set."""
         if name not in self._known:
             self._known[name] = _cached(self._folder and self._folder / f"{name}.npz", compute)
         return self._known[name]
 
 
 class Sets(NamedTuple):
-    """What `score` hands to the function `measure` in each metric's file."""
+    """The data sets and options that `score` passes to each metric's `measure` function."""
 
     samples: Statistics
     real: Statistics
@@ -88,7 +88,7 @@ def features_in_parts(
 
 
 def _cached(path: Path | None, compute: Callable[[], Iterable[Any]]) -> list[Array]:
-    """The arrays at `path`, or else `compute`'s. A score does not fail for want of a cache."""
+    """Returns the arrays cached at `path`, or computes them. An unwritable cache only warns."""
     arrays = functools.cache(lambda: list(map(np.asarray, compute())))
 
     def read(path: Path) -> list[Array]:
@@ -116,13 +116,13 @@ def _key(source: Source, extractor: Extractor, batch_size: int) -> str:
     probe = apply(extractor, source, source.read(slice(0, 4)))
     preparation = source.pixel_range, extractor.pixel_range, extractor.image_size
     network = extractor.version, extractor.channels, _structure(extractor.network)
-    # The batch size and the libraries decide how sums are rounded.
+    # The batch size and the library versions affect floating-point rounding.
     arithmetic = int(batch_size), tf.__version__, keras.__version__
     return digest(_FORMAT, content, preparation, network, arithmetic, *probe)
 
 
 def _structure(network: Any) -> str:
-    """A Keras model's layers and their settings, some of which a few rows would not show."""
+    """Returns a Keras model's config as text, since a few rows' features may not reflect it all."""
     with suppress(Exception):  # Other callables have no config, and a subclass's may fail.
         config = str(network.get_config())
         return re.sub(r"'shared_object_id': \d+| at 0x\w+", "", config)  # These are addresses.

@@ -92,7 +92,7 @@ def frechet_classifier_distance_streaming(
 
 
 def _accumulate(batch: Summary, name: str) -> tuple[Summary, Summary]:
-    """The summary of all earlier batches, and the one that results from storing this batch."""
+    """Returns the statistics of all earlier batches, and those after the update adds `batch`."""
     if tf.compat.v1.executing_eagerly_outside_functions():
         raise RuntimeError(
             "A streaming metric needs a `tf.Graph` and a session to run its update; it was called "

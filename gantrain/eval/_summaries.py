@@ -79,7 +79,7 @@ def image_reshaper(images: Any, num_cols: int | None = None) -> tf.Tensor:
 
 
 def image_batch_shape(name: str, images: Any) -> tuple[Any, ...]:
-    """`(n, height, width, channels)`, of which only n may be None."""
+    """Returns `(n, height, width, channels)`, of which only n may be None."""
     shape = tf.TensorShape(images.shape)
     if shape.rank != 4 or not shape[1:].is_fully_defined():
         raise ValueError(
@@ -166,7 +166,7 @@ def add_stargan_image_summaries(
     Args:
         stargan_model: A `StarGANModel` whose data are images `[n, height, width, channels]`.
         num_images: How many inputs to show, each in an image of its own.
-        display_diffs: Whether a second row shows each one's absolute difference from the input.
+        display_diffs: Whether a second row shows each image's absolute difference from the input.
     """
     fields = ["input_data", "generated_data", "reconstructed_data"]
     columns = _first(stargan_model, fields, num_images, "num_images")
@@ -191,7 +191,7 @@ def add_gan_model_summaries(gan_model: Any) -> None:
             for variable in getattr(gan_model, field):
                 name = getattr(variable, "path", variable.name).replace(":", "_")
                 if _in_graph():
-                    # The read that the graph already has; another would be a stateful op.
+                    # Reuse the variable's existing read. A new read would add a stateful op.
                     value = tf.compat.v1.get_default_graph().as_graph_element(variable)
                     tf.compat.v1.summary.histogram(name, value)
                 else:
@@ -235,7 +235,7 @@ def _refuse_cyclegan(gan_model: Any) -> None:
 
 
 def _first(model: Any, fields: list[str], count: int, option: str) -> list[tf.Tensor]:
-    """The first `count` images in each field, as float32, with grey ones widened to match."""
+    """Returns each field's first `count` images as float32, with grey tiled to match colour."""
     check_count(option, count)
     batches = []
     for field in fields:

@@ -1,4 +1,4 @@
-"""Hooks for `gan_train`. Only what a hook assigns changes what training reaches."""
+"""Hooks for `gan_train`. A hook changes the trained weights only if it assigns a variable."""
 
 import lazy_loader
 

@@ -18,23 +18,23 @@ from gantrain._keras.mirrors import Mirror, Mirrors
 from gantrain._keras.optimizers import finalize_averages, moving_averages
 from gantrain._loop.hook import Memory, RoundHook, Watch
 
-_BATCHES = 16
-_MOMENTUM = 0.9  # Of batch statistics that are measured round by round.
+_BATCHES = 16  # Input batches that are kept for recomputing the EMA model's batch statistics.
+_MOMENTUM = 0.9  # For the batch statistics, where they are updated each round instead.
 
 
 class AverageWeights(RoundHook):
-    """After each round, `averaged = decay * averaged + (1 - decay) * generator`. Checkpointed.
+    """Keeps a checkpointed exponential moving average (EMA) of the generator's weights.
 
-    The average starts from the generator's own weights. Batch statistics are not averaged, since
-    the live ones do not fit the averaged weights. If the generator's inputs are noise and class
-    numbers, checkpoints keep the first 16 batches, on which the statistics are measured anew
-    whenever the average is synced or saved. Other inputs, such as images, are never kept: the
-    average then runs on each round's batch, which costs a forward pass. With `decay` 0, the
-    average is a plain copy.
+    After each round, `averaged = decay * averaged + (1 - decay) * generator`, starting from the
+    generator's weights. Batch norm statistics are not averaged, since the generator's do not fit
+    the averaged weights. If the generator's inputs are noise and class labels, checkpoints keep the
+    first 16 batches, and the statistics are recomputed on them at each sync or save. Other inputs,
+    such as images, are never stored: `averaged` then runs on each round's batch, which costs a
+    forward pass. With `decay` 0, `averaged` is a plain copy.
 
     Args:
         generator: The Keras model that is being trained.
-        averaged: Another of the same architecture, such as `keras.models.clone_model(generator)`.
+        averaged: A model of the same architecture, such as `keras.models.clone_model(generator)`.
         decay: From 0 to 1, or a function of the global step, which it gets as a float32 tensor.
     """
 
@@ -70,7 +70,7 @@ class AverageWeights(RoundHook):
             measured = (
                 self._build_measurement(name, *calls[0]) if state and self._decay != 0 else []
             )
-            if not measured:  # Frozen weights, for one, need no inputs.
+            if not measured:  # State that no forward pass updates, like frozen weights, is copied.
                 self._inputs = []
             self._copy_unmeasured = _copy([x for x in state if id(x[1].source) not in measured])
             if self._inputs and not any(map(may_hold_examples, self._inputs)):
@@ -98,7 +98,7 @@ class AverageWeights(RoundHook):
         return pairs
 
     def _build_measurement(self, name: str, args: Any, kwargs: Any) -> list[int]:
-        """Builds an op that runs the average in training mode on fed inputs, and keeps its state.
+        """Builds an op that updates the EMA model's batch statistics from fed inputs.
 
         Returns the ids of the variables that the op assigns.
         """
@@ -197,7 +197,7 @@ def _copy(pairs: list[tuple[Mirror, Mirror]]) -> tf.Operation:
 
 
 def _in_range(decay: Any) -> tf.Tensor:
-    """Checks that a decay is from 0 to 1. Any other would spoil the average that is exported."""
+    """Returns `decay`, asserted to be in [0, 1]. Any other value would corrupt the EMA."""
     value = tf.cast(decay, tf.float32)
     check = tf.raw_ops.Assert(
         condition=tf.reduce_all((value >= 0) & (value <= 1)),
@@ -213,11 +213,14 @@ def _blend(mean: Mirror, live: Mirror, decay: Any) -> tf.Operation:
 
 
 class _Averages(list[tf.Operation]):
-    """The ops that copy the optimizers' averages to the variables that checkpoints have."""
+    """The ops that copy the optimizers' EMA slots into checkpointed variables."""
 
 
 class OptimizerAverage(RoundHook):
-    """Checkpoints the averages where `AverageWeights` would, and ends with them in the models."""
+    """Checkpoints the EMA of a Keras optimizer with `use_ema`, under `AverageWeights`' names.
+
+    When training ends, it copies the EMA weights into the Keras models.
+    """
 
     def build(self) -> None:
         averages, copies = moving_averages(), {}
@@ -226,7 +229,7 @@ class OptimizerAverage(RoundHook):
         for variable in (v for network in averaged for v in network.own_variables):
             name = Role.AVERAGE + variable.op.name
             is_stored = variable.op.name in known and role_of(variable.op.name) is Role.MODEL
-            if is_stored and name not in known:  # An `AverageWeights` has the first claim.
+            if is_stored and name not in known:  # An `AverageWeights` takes precedence.
                 with at_root("average"):
                     copy = new_variable(name, tf.zeros(variable.shape, variable.dtype.base_dtype))
                     known[name] = copy

@@ -20,7 +20,7 @@ _calling: contextvars.ContextVar["Callbacks"] = contextvars.ContextVar("calling"
 
 
 class AssignedRates(RoundHook):
-    """A constant learning rate is not checkpointed, so a value that a callback gave it is."""
+    """Checkpoints learning rates that callbacks assign. A constant one is not otherwise saved."""
 
     def __init__(self, _: Run) -> None:
         self.rates: dict[tf.Operation, tuple[Mirror, Memory]] = {}
@@ -46,9 +46,9 @@ class Callbacks:
         self._hook, self.run, self.session = hook, hook.run, hook.session
         self._failures = per_graph(Failures, self.session.graph)
         self._mirrors = per_graph(Mirrors, self.session.graph)
-        self._synced: list[tuple[Mirror, Any]] = []  # Weights and rates, as `sync` left them.
+        self._synced: list[tuple[Mirror, Any]] = []  # Weights and learning rates as last synced.
         if hook.step:
-            self.run.rewind(hook.step)  # What a crashed session logged after its checkpoint.
+            self.run.rewind(hook.step)  # Drop what a crashed session logged after its checkpoint.
 
     def call(self, fn: Callable[..., Any], *args: Any) -> Any:
         with (
@@ -70,7 +70,7 @@ class Callbacks:
             self._synced = [(mirror, mirror.source.numpy()) for mirror in watched]
 
     def _forward(self, variable: keras.Variable, value: Any) -> None:
-        """Takes a plain Keras assignment to the graph."""
+        """Applies a Keras variable's `assign` to its mirror, the graph variable that is trained."""
         if not (mirror := self._mirrors.get(variable)):
             return
         if not tf.executing_eagerly():
@@ -84,7 +84,7 @@ class Callbacks:
         assign(variable, value)
 
     def _forward_trained_weights(self) -> None:
-        """An eager optimizer, or `variable.value.assign`, changes them without Keras's `assign`."""
+        """Forwards changes that bypassed Keras's `assign`, such as an eager optimizer's updates."""
         while self._synced:
             mirror, value = self._synced.pop()
             if _differs(mirror, value):
@@ -108,10 +108,10 @@ def is_scalar(value: Any) -> bool:
 
 
 def assign(variable: Any, value: Any) -> None:
-    """Gives a variable a value for the rounds to come, from a `Hook` or a function of `every`.
+    """Sets a variable for the following rounds. Call it from a `Hook` or a function of `every`.
 
-    Checkpoints keep it, so a resumed run goes on with it. That holds for a learning rate too,
-    which otherwise comes from the script. A Keras variable's own `assign` does the same, but in a
+    The value is checkpointed, so a resumed run keeps it. That holds for a learning rate too, which
+    otherwise comes from the script. A Keras variable's own `assign` does the same, but in a
     `Hook` it needs `sync` first if training changes that variable.
 
     Args:

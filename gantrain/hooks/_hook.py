@@ -1,4 +1,4 @@
-"""The base class for hooks of your own, and its state as JSON, so that reading runs no code."""
+"""`Hook`, the base class for your own hooks. Its state is stored as JSON, never as a pickle."""
 
 import collections
 import functools
@@ -19,8 +19,8 @@ class Hook(v1.train.SessionRunHook):
     """Override the `on_` methods that you need. They run eagerly, between rounds.
 
     `state` is a dict that is checkpointed, and restored before `on_start`. It may hold numbers,
-    text, None, NumPy arrays, and lists, tuples and dicts of those. A resume finds it by the name of
-    the hook's class and its turn among the hooks of that class.
+    text, None, NumPy arrays, and lists, tuples and dicts of those. A resumed run matches it to a
+    hook by the name of the hook's class and its position among the hooks of that class.
     """
 
     @functools.cached_property
@@ -40,7 +40,7 @@ class Hook(v1.train.SessionRunHook):
         """Runs after the last checkpoint, unless an error ended the run."""
 
     def sync(self) -> None:
-        """Brings the Keras models and optimizers up to date, which copies all their weights."""
+        """Copies all current weights from the session into the Keras models and optimizers."""
         self.__driver.callbacks.sync()
 
     def log(self, scalars: Mapping[str, Any]) -> None:
@@ -89,12 +89,12 @@ class _Driver(RoundHook):
 
     def on_start(self) -> None:
         self.callbacks = Callbacks(self)
-        per_graph(Mirrors, self.session.graph).hand_back(self.session)  # What a resume restored.
+        per_graph(Mirrors, self.session.graph).hand_back(self.session)  # Sync the restored values.
         if len(saved := self._memory.get(self.session)):
             self._hook.state.update(loads(saved.tobytes()))
         self.callbacks.call(self._hook.on_start, self.step)
         self._started = True
-        for logged in self._unread:  # What an earlier hook logged as it started.
+        for logged in self._unread:  # Scalars that earlier hooks logged in their `on_start`.
             self.on_log(*logged)
         self._unread.clear()
 

@@ -1,4 +1,4 @@
-"""Hooks that steer by a metric, which comes from `every` or from the estimator's evaluation."""
+"""Hooks that act on a metric, which comes from `every` or from the estimator's evaluation."""
 
 import contextlib
 import json
@@ -41,7 +41,7 @@ class _MetricHook(RoundHook):
         raise NotImplementedError
 
     def has_observed(self) -> bool:
-        """Whether the metric came in an earlier session."""
+        """Whether the metric was logged in an earlier session of this run."""
         raise NotImplementedError
 
     def end(self, session: Any) -> None:
@@ -61,9 +61,9 @@ class _MetricHook(RoundHook):
 class KeepBest(_MetricHook):
     """Saves the generator as `best.keras` in the run folder whenever a metric is strictly better.
 
-    NaN never wins. The score is stored inside the file, as `score.json`, so that the two cannot
-    part, and no worse model replaces it after a resume. A generator that Keras could not open again
-    is refused at the start.
+    NaN is never better. The score is stored inside the file, as `score.json`, so it always matches
+    the model, and no worse model replaces the file after a resume. A generator that Keras could not
+    load again raises an error when training starts.
 
     Args:
         generator: The Keras model to save, which may be an averaged one.
@@ -102,7 +102,7 @@ class KeepBest(_MetricHook):
         return self._path.exists()
 
     def _stored_score(self) -> dict[str, Any]:
-        """The score of the file that is there, which must be an earlier one of this hook's."""
+        """Returns the saved file's score, or the worst if none. Raises if its metric differs."""
         if not self._path.exists():
             return {"value": self.sign * math.inf}
         with (

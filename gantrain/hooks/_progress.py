@@ -1,4 +1,4 @@
-"""Hooks that end a run after a number of steps or seconds, and that show how far it is."""
+"""Hooks that end a run after a number of steps or seconds, and a progress bar."""
 
 import math
 import sys
@@ -71,9 +71,9 @@ class StopAfterSeconds(RoundHook):
 
 
 class ProgressBar(RoundHook):
-    """Shows the step, the rate, both losses and the time left, on standard error.
+    """Shows the step, steps per second, both losses and the time left, on standard error.
 
-    Where that is no terminal, it prints a plain line every `seconds` and at the end.
+    If standard error is not a terminal, it prints a plain line every `seconds` and at the end.
     """
 
     def __init__(self, *, seconds: float = 10) -> None:
@@ -89,7 +89,7 @@ class ProgressBar(RoundHook):
         now = time.monotonic()
         if not self.run.is_chief:
             return
-        if self._began is None:  # The first round is slow, and would spoil the rate.
+        if self._began is None:  # The first round is slow, and would skew the steps per second.
             self._began, self._shown = (self.step, now), (-1, now)
             if sys.stderr.isatty():
                 self._bar = tqdm(
@@ -105,7 +105,7 @@ class ProgressBar(RoundHook):
         first_step, began = self._began
         rate = (self.step - first_step) / max(now - began, 1e-9)
         parts = [f"step {self.step}" + (f"/{last_step}" if last_step else "")]
-        parts += [f"{rate:.1f} steps/s"] if rate else []  # One round gives none.
+        parts += [f"{rate:.1f} steps/s"] if rate else []  # Unknown after only one round.
         for name, player in self.run.players.items():
             losses = [
                 self.run.results[id(op)] for op in player.train_ops if id(op) in self.run.results

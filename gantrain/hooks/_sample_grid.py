@@ -26,15 +26,16 @@ _KIND = "sample grid"
 class SampleGrid(_Every):
     """Saves the generator's samples for fixed inputs as a PNG file, every `steps` and at the end.
 
-    The files are `samples/<step>.png` in the run folder, and `samples/latest.png`. A picture of
-    your own under such a name stays, with a warning, and so does one that you have edited.
+    The files are `samples/<step>.png` in the run folder, and `samples/latest.png`. A file with such
+    a name that you made or edited is not overwritten, and causes a warning.
 
     Args:
         generator: A Keras model, which runs in inference mode, or a function of the inputs.
         inputs: The fixed inputs, as NumPy arrays. By default 100 normal latents of seed 0.
         steps: Rounds between pictures.
-        value_range: The values of black and white. By default those of the real data. Anything
-            but the generator or its average needs it, unless they are -1 and 1 or it gives uint8.
+        value_range: The values of black and white. By default those of the real data. If that range
+            is not (-1, 1), it is required for float output from anything but the generator or its
+            exponential moving average (EMA).
         columns: Images in a row. By default the grid is square.
         folder: Another place for the files.
     """
@@ -70,7 +71,7 @@ class SampleGrid(_Every):
             self._inputs = np.random.RandomState(0).randn(100, *shape[1:]).astype(np.float32)
         self._range = self.run.shared(ValueRange)
         self._looks_at_data = self.run.is_chief
-        # Anything else may rescale the generator's values, so its range says nothing of theirs.
+        # Any other function may rescale the generator's output, so the two ranges may differ.
         self._is_generator = _is_like_a_generator(self._generator, self.run)
         if self._given_range and self._is_generator:
             self._range.given = self._given_range
@@ -81,9 +82,9 @@ class SampleGrid(_Every):
 
     def on_round(self) -> None:
         if self._looks_at_data:
-            self._looks_at_data = False  # After the first round, the summaries do.
+            self._looks_at_data = False  # From here on, the summaries track the data's range.
             self._range.update()
-            if self._lacks_range():  # This fails now, and not after hundreds of rounds.
+            if self._lacks_range():  # Raise now, rather than after hundreds of rounds.
                 self._range_for(np.asarray(self.callbacks.call(self._generator, self._inputs)))
         super().on_round()
 
@@ -98,7 +99,7 @@ class SampleGrid(_Every):
         self._saved = step
 
     def _lacks_range(self) -> bool:
-        """Whether the samples could be in the real data's range, or scaled to [-1, 1]."""
+        """Whether the samples' range is ambiguous: it could be the real data's, or [-1, 1]."""
         is_known = self._given_range or self._is_generator
         return not is_known and self._range.get() not in (None, (-1, 1))
 
@@ -119,7 +120,7 @@ class SampleGrid(_Every):
 
 
 def _is_like_a_generator(drawn: Any, run: Run) -> bool:
-    """Whether it is a Keras model with the layers of the run's generator, as its average is."""
+    """Whether `drawn` is a Keras model with the generator's layer types, as its EMA copy is."""
 
     def kinds(model: Any) -> list[type]:
         return list(map(type, getattr(model, "layers", [model])))

@@ -25,7 +25,7 @@ def as_range(name: str, value: Any) -> PixelRange | None:
 
 
 def to_levels(images: Array, declared: PixelRange, name: str, option: str) -> Array:
-    """Whole numbers from 0 to 255, as in an image file, whatever range the images came in."""
+    """Quantizes images from their `declared` range to float32 whole numbers from 0 to 255."""
     black, white = declared
     low, high = float(images.min()), float(images.max())
     found = f"`{name}` has values from {low:.4g} to {high:.4g}, and `{option}` is {declared}."
@@ -40,7 +40,7 @@ def to_levels(images: Array, declared: PixelRange, name: str, option: str) -> Ar
 
 
 def fit(levels: Array, size: tuple[int, int] | None, channels: int | None, name: str) -> Array:
-    """The images at `size`, uncropped, with grey repeated to `channels`."""
+    """Resizes images to `size` without cropping, and repeats a grey channel `channels` times."""
     if size is None and channels is None:
         return levels
     images = levels[..., np.newaxis] if levels.ndim == 3 else levels
@@ -56,7 +56,7 @@ def fit(levels: Array, size: tuple[int, int] | None, channels: int | None, name:
 
 
 class Source(NamedTuple):
-    """Rows, their pixel range, and for messages the arguments that gave these two."""
+    """Data that is read in slices. Errors name its argument `name`, and its range's `option`."""
 
     size: int
     rows: Callable[[slice], Any]
@@ -80,12 +80,12 @@ class Source(NamedTuple):
         return batch
 
     def first(self) -> Array:
-        """Enough rows to show their shape and type."""
+        """Returns the first two rows, to inspect their shape and dtype."""
         return self.read(slice(0, 2))
 
 
 def from_array(data: Any, pixel_range: Any, name: str, option: str = "pixel_range") -> Source:
-    """`data` is only ever sliced, so it may be a memory map larger than memory."""
+    """Wraps an array. It is only ever sliced, so it may be a memory map larger than memory."""
     if isinstance(data, list):
         data = np.asarray(data)
     if not len(getattr(data, "shape", ())) or len(data) == 0:
@@ -169,7 +169,7 @@ def extract(extractor: Any, source: Source, batch_size: int, progress: bool) -> 
 
 
 def apply(extractor: Any, source: Source, batch: Array) -> list[Array]:
-    """The features of one batch from `source`, and its logits if there are any."""
+    """Returns the features of one batch from `source`, and its logits if there are any."""
     declared = declared_range(extractor, source, batch)
     if declared and extractor.pixel_range:
         levels = to_levels(batch, declared, source.name, source.option)
@@ -192,7 +192,7 @@ def apply(extractor: Any, source: Source, batch: Array) -> list[Array]:
 
 
 def declared_range(extractor: Any, source: Source, batch: Array) -> PixelRange | None:
-    """The range of the source's pixels, or None if the extractor takes values as they are."""
+    """Returns the source's pixel range, or None if the extractor takes values as they are."""
     if extractor.pixel_range is None:
         if source.pixel_range is not None:
             raise ValueError(
@@ -210,9 +210,9 @@ def declared_range(extractor: Any, source: Source, batch: Array) -> PixelRange |
 
 
 def checked_range(extractor: Any, source: Source, batch_size: int) -> PixelRange | None:
-    """`declared_range` for a whole set, which is refused if its pixels clearly lie in (0, 1).
+    """Returns `declared_range`, but raises if the whole set clearly lies in (0, 1) instead.
 
-    That range is inside both other usual ones, so the check of each batch would let it pass.
+    (0, 1) is inside both (-1, 1) and (0, 255), so the check in `to_levels` would miss the mistake.
     """
     check_count("batch_size", batch_size)
     first = source.first()

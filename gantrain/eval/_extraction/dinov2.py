@@ -17,7 +17,7 @@ _MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def load_dinov2(source: str | Path, side: int) -> tuple[Callable[[tf.Tensor], tf.Tensor], str]:
-    """A function of images `[n, side, side, 3]` in [0, 1], and a digest of its weights."""
+    """Returns DINOv2, a function of `[n, side, side, 3]` in [0, 1], and a digest of its weights."""
     folder = hub.fetch(source)
     config = hub.read_config(folder)
     if config.get("model_type") != "dinov2" or config.get("use_swiglu_ffn"):
@@ -41,7 +41,7 @@ def load_dinov2(source: str | Path, side: int) -> tuple[Callable[[tf.Tensor], tf
 
 
 def _shapes(config: dict[str, Any]) -> dict[str, tuple[int, ...]]:
-    """The shape of each weight that `_Transformer` uses."""
+    """Returns the shape of each weight that `_Transformer` uses."""
     width, patch = config["hidden_size"], config["patch_size"]
     hidden, tokens = int(width * config["mlp_ratio"]), 1 + (config["image_size"] // patch) ** 2
     shapes: dict[str, tuple[int, ...]] = {
@@ -117,7 +117,7 @@ class _Transformer:
 
 
 def _resize_positions(positions: Array, side: int) -> Array:
-    """The class token's position embedding, then the patches' resized to `side` by `side`."""
+    """Resizes the patches' position embeddings to `side` by `side`, and keeps the class token's."""
     old = round((len(positions) - 1) ** 0.5)
     # PyTorch's bicubic weights: Keys's kernel with a = -0.75, where TensorFlow has -0.5.
     centres = (np.arange(side)[:, np.newaxis] + 0.5) * old / side - 0.5

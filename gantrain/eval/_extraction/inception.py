@@ -20,14 +20,17 @@ URL = (
 )
 CHECKSUM = "6726825d"
 SIDE = 299
-_AT_ONCE = 16  # Images. More take more memory, and no less time.
+_AT_ONCE = 16  # Images per forward pass. Larger batches use more memory and are no faster.
 
 Network = Callable[[tf.Tensor], dict[str, tf.Tensor]]
 Conv = Callable[..., tf.Tensor]
 
 
 def load_inception(weights: str | os.PathLike[str] | None) -> tuple[Network, str, bool]:
-    """A function of images of any size in [-1, 1], a digest, and whether they are published."""
+    """Returns the network, a digest of its weights, and whether those are the published weights.
+
+    The network takes images of any size in [-1, 1].
+    """
     path = download(URL, CHECKSUM) if weights is None else Path(weights).expanduser()
     arrays, used = read_state_dict(path), []
 
@@ -37,7 +40,7 @@ def load_inception(weights: str | os.PathLike[str] | None) -> tuple[Network, str
         used.append(arrays[name].astype(np.float32))
         return used[-1]
 
-    # Tracing checks each weight. AutoGraph would wrap the error in its own.
+    # Tracing checks each weight. AutoGraph is off, since it would wrap that check's error.
     traced = tf.function(lambda images: inception(images, weight), autograph=False)
     with tf.init_scope():
         run = traced.get_concrete_function(tf.TensorSpec([None, SIDE, SIDE, 3]))
@@ -56,7 +59,7 @@ def load_inception(weights: str | os.PathLike[str] | None) -> tuple[Network, str
 
 
 def inception(x: tf.Tensor, weight: Callable[..., Array]) -> dict[str, tf.Tensor]:
-    """2,048 features, and 1,008 logits without their bias, as the Inception Score takes them."""
+    """Returns 2,048 features, and 1,008 logits without bias, as the Inception Score requires."""
 
     def conv(
         x: tf.Tensor, name: str, filters: int, size: Any = 1, stride: int = 1, pad: bool = True
@@ -91,7 +94,7 @@ def inception(x: tf.Tensor, weight: Callable[..., Array]) -> dict[str, tf.Tensor
 
 
 def _captured(weights: Array) -> tf.Tensor:
-    """An eager tensor stays outside the graph, which the graph optimizer copies many times."""
+    """Returns an eager tensor, since the graph optimizer copies a graph constant many times."""
     with eagerly():
         return tf.constant(weights)
 
