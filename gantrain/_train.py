@@ -1,4 +1,4 @@
-"""Step four: `gan_train` checks its arguments, and hands the loop its default watchers."""
+"""Step four: `gan_train` checks its arguments, adds the default hooks, and starts the loop."""
 
 import os
 from collections.abc import Sequence
@@ -60,19 +60,19 @@ def gan_train(
         is_chief: Whether this worker initializes, restores and writes.
         scaffold: A `tf.compat.v1.train.Scaffold`.
         hooks: `tf.compat.v1.train.SessionRunHook`s, run once a round.
-        chief_only_hooks: The same, on the chief alone.
+        chief_only_hooks: Hooks that run on the chief alone.
         save_checkpoint_secs: Seconds between checkpoints. The first and last steps get one too.
         save_summaries_steps: Rounds between TensorBoard summaries.
         max_wait_secs: How long other workers wait for the chief.
         config: A `tf.compat.v1.ConfigProto`, whose fields override what `tf.config` has set.
         save_checkpoint_steps: Rounds between checkpoints, as well as those by time.
-        keep_checkpoints: How many of the newest stay, or None for all. Checkpoints that an
-            earlier call saved under a larger number stay too.
+        keep_checkpoints: How many of the newest checkpoints to keep, or None for all. Checkpoints
+            that an earlier call saved with a larger `keep_checkpoints` are kept too.
         warm_start_from: A run folder whose networks' weights start this run, if `logdir` has no
             checkpoint yet. The step and the optimizers start fresh.
         rewrite_convolutions: Whether a CPU computes its slowest transposed convolutions, and
-            gradients of convolutions, as plain ones. That changes only the rounding. None means
-            that it does.
+            gradients of convolutions, as plain convolutions. That changes only the rounding. None
+            means True.
     """
     check_range("save_checkpoint_secs", save_checkpoint_secs or 0, 0)
     saves = bool(save_checkpoint_secs or save_checkpoint_steps)
@@ -107,7 +107,7 @@ def gan_train(
         watchers.append(OptimizerAverage())
         if folder and is_chief and save_summaries_steps:
             watchers.append(Summaries(save_summaries_steps, scaffold))
-        # The schedule runs the sub-steps, so it comes after all that ask for their tensors.
+        # The schedule's hooks run the sub-steps, so they follow all hooks that request tensors.
         watchers += get_hooks_fn(train_ops)
         starter = Starter(run, folder, warm_start, scaffold, saving, master, config, wait_seconds)
         on_this_cpu = not (master or gpu_count())

@@ -1,4 +1,4 @@
-"""What the four steps hand to each other. Build them by hand, or edit them with `_replace`."""
+"""The tuples that the four steps pass on. Build them by hand, or edit them with `_replace`."""
 
 from collections import namedtuple
 from typing import Any, NamedTuple
@@ -166,7 +166,7 @@ class GANTrainSteps(NamedTuple):
 
 
 def directions(model: Any) -> list[Any]:
-    """A model of any family, as one tuple with `GANModel`'s fields for each pair of players."""
+    """Returns a tuple with `GANModel`'s fields for each generator and discriminator pair."""
     if isinstance(model, CycleGANModel):
         return [model.model_x2y, model.model_y2x]
     if isinstance(model, StarGANModel):
@@ -174,7 +174,7 @@ def directions(model: Any) -> list[Any]:
             name: value for name, value in model._asdict().items() if name in GANModel._fields
         }
         plain = GANModel(
-            # What its discriminator takes second: the number of domains.
+            # StarGAN's discriminator takes the number of domains as its second argument.
             generator_inputs=getattr(model.input_data_domain_label, "shape", [None])[-1],
             real_data=model.input_data,
             discriminator_real_outputs=model.discriminator_input_data_source_predication,

@@ -1,1 +1,1 @@
-"""What every layer uses: argument checks, files, pictures, graph tools and variables' roles."""
+"""Helpers for the whole library: argument checks, files, images, graph tools, variable roles."""

@@ -1,4 +1,4 @@
-"""Checks of arguments, their shared descriptions, and warnings at the caller's line."""
+"""Argument checks, shared argument docs, and warnings that point at the user's code."""
 
 import inspect
 import math
@@ -21,7 +21,7 @@ def check_count(name: str, value: object, minimum: int = 1) -> None:
 
 
 def check_range(name: str, value: Any, low: float, high: float = math.inf) -> None:
-    """Checks a number. A tensor passes, since its value is not known yet."""
+    """Raises `ValueError` unless low <= value <= high. A tensor passes: its value is unknown."""
     if isinstance(value, np.ndarray) and value.size == 1:
         value = value.item()
     within = isinstance(value, numbers.Real) and low <= float(value) <= high
@@ -38,7 +38,7 @@ def warn(message: str) -> None:
 
 
 def describe_arguments(target: Callable[..., Any], meanings: Mapping[str, str]) -> None:
-    """Ends the docstring of `target` with the meaning of each argument that has one."""
+    """Appends an `Args:` section to `target`'s docstring, for its arguments in `meanings`."""
     names = [name for name in inspect.signature(target).parameters if name in meanings]
     lines = [f"    {name}: {meanings[name]}" for name in names]
     target.__doc__ = "\n".join([inspect.cleandoc(target.__doc__ or ""), "", "Args:", *lines])

@@ -1,4 +1,4 @@
-"""What runs on the host and what on a GPU, and the one configuration of every session."""
+"""Placement of ops on the host CPU or a GPU, and the configuration that every session uses."""
 
 from contextlib import AbstractContextManager
 
@@ -16,7 +16,7 @@ def on_host() -> AbstractContextManager[None]:
 
 
 def session_config(given: tf.compat.v1.ConfigProto | None = None) -> tf.compat.v1.ConfigProto:
-    """What `tf.config` has set, and over it the fields that `given` sets."""
+    """Returns the `tf.config` settings as a `ConfigProto`, overridden by the fields of `given`."""
     with tf.__internal__.eager_context.eager_mode():
         config = tf.__internal__.eager_context.get_config()
     config.MergeFrom(given or tf.compat.v1.ConfigProto())
@@ -26,7 +26,7 @@ def session_config(given: tf.compat.v1.ConfigProto | None = None) -> tf.compat.v
     if not config.device_count["GPU"] and not rewriter.meta_optimizer_iterations:
         rewriter.meta_optimizer_iterations = rewriter.ONE
     # The arithmetic optimizer joins additions into `AddN` ops, whose rounding depends on thread
-    # timing. A GPU needs it for those transposes, and repeats exactly only when asked to.
+    # timing. A GPU needs it to remove those transposes, so keeps it unless op determinism is on.
     is_exact = not config.device_count["GPU"] or tf_config.is_op_determinism_enabled()
     if is_exact and not rewriter.arithmetic_optimization:
         rewriter.arithmetic_optimization = rewriter.OFF

@@ -1,4 +1,4 @@
-"""Writing files so that a kill leaves the old one or the new one, and their format versions."""
+"""Atomic file writes, JSON files with a format version, and hashes."""
 
 import contextlib
 import errno
@@ -19,10 +19,10 @@ FORMAT = 2
 
 @contextlib.contextmanager
 def atomic_write(path: Path) -> Iterator[Path]:
-    """Yields a hidden path to write, which is flushed and then takes the place of `path`.
+    """Yields a hidden path to write. The file is then flushed to disk, and replaces `path`.
 
-    It is for the state of a run or a cache, whose lock the caller holds. The hidden name is always
-    the same, so the next write clears what a killed one left. Results go through `outputs`.
+    Use it for run state or a cache whose lock the caller holds; results go through `outputs.py`.
+    The hidden name is always the same, so the next write removes what a killed writer left.
     """
     path.parent.mkdir(parents=True, exist_ok=True)
     # Libraries choose a format by the suffix, and know it only in lower case.
@@ -36,7 +36,7 @@ def atomic_write(path: Path) -> Iterator[Path]:
 
 
 def put_in_place(new: Path, path: Path) -> None:
-    """Renames a file so that a power cut leaves it whole, and undoes nothing that came before."""
+    """Renames `new` to `path` durably, with an fsync of the file before and of its folder after."""
     with new.open("r+b") as file:
         os.fsync(file.fileno())
     _rename(new, path)
@@ -52,11 +52,11 @@ def put_in_place(new: Path, path: Path) -> None:
 
 
 def is_in_use(error: BaseException) -> bool:
-    """Windows neither replaces nor removes a file that any program has open."""
+    """Whether the error may be Windows refusing to replace or remove a file that is open."""
     return sys.platform == "win32" and isinstance(error, PermissionError)
 
 
-# Viewers, virus scanners and readers of a run let go of a file within moments.
+# Retries, because viewers, virus scanners and readers of a run keep a file open only briefly.
 @tenacity.retry(
     retry=tenacity.retry_if_exception(is_in_use),
     wait=tenacity.wait_exponential(0.01, max=1),
@@ -69,7 +69,7 @@ def _rename(new: Path, path: Path) -> None:
 
 @contextlib.contextmanager
 def unless_in_use() -> Iterator[None]:
-    """For work that can wait for the next time, if Windows refuses it now."""
+    """Suppresses Windows's file-in-use error, for work that can wait until the next attempt."""
     try:
         yield
     except OSError as error:
@@ -85,9 +85,9 @@ def write_versioned(path: Path, fields: dict[str, Any]) -> None:
 def read_versioned(
     path: Path, upgrade: Callable[[dict[str, Any]], dict[str, Any]] = dict
 ) -> dict[str, Any]:
-    """The fields that `write_versioned` stored, or none if there is no such file.
+    """Returns the fields that `write_versioned` stored, or `{}` if the file does not exist.
 
-    Those of an older format go through `upgrade`.
+    Fields in an older format are passed through `upgrade`. A newer format raises `ValueError`.
     """
     if not path.exists():
         return {}
@@ -107,7 +107,7 @@ def read_versioned(
 
 
 def digest(*parts: Any) -> str:
-    """16 hexadecimal digits that depend on the parts: arrays by content, all else by their text."""
+    """Returns a hash of 16 hex digits. Arrays are hashed by content, other parts by `repr`."""
     sha = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):

@@ -1,4 +1,4 @@
-"""Small tools for working with the `tf.Graph` that the four steps build."""
+"""Small tools for the `tf.Graph` that a GAN is built in."""
 
 import contextlib
 import threading
@@ -16,9 +16,9 @@ eagerly = tf.__internal__.eager_context.eager_mode
 outside_graphs = v1.executing_eagerly_outside_functions
 
 T = TypeVar("T")
-_eager = threading.local()  # Its `graph` holds what `per_graph` gives outside any graph.
+_eager = threading.local()  # In eager mode, `per_graph` keeps its instances in `_eager.graph`.
 # Errors that a monitored session would swallow: it takes the first two for the end of the data, and
-# starts a new session at the others.
+# starts a new session after the other two.
 MISTAKEN = (
     StopIteration,
     tf.errors.OutOfRangeError,
@@ -28,7 +28,7 @@ MISTAKEN = (
 
 
 def root_graph() -> tf.Graph:
-    """The graph being built, also from inside one of its functions or `tf.cond` branches."""
+    """Returns the outermost graph being built, even inside a function or a `tf.cond` branch."""
     if tf.executing_eagerly():
         raise RuntimeError(
             "gantrain trains in a tf.Graph, but eager execution is on. Put the inputs and all four "
@@ -41,16 +41,16 @@ def root_graph() -> tf.Graph:
 
 
 def start_eager_model() -> None:
-    """Outside a graph, makes the randomness of what follows that of a new graph's first step."""
+    """In eager mode, resets `per_graph` state, so that randomness restarts as in a new graph."""
     if outside_graphs():
         _eager.graph = tf.Graph()
 
 
 def per_graph(cls: type[T], graph: tf.Graph | None = None) -> T:
-    """The graph's one instance of `cls`, which is freed with the graph."""
+    """Returns the graph's single instance of `cls`, made on first use and freed with the graph."""
     if graph is None and outside_graphs():
         graph = vars(_eager).setdefault("graph", tf.Graph())
-    # TensorFlow exports only the collections whose key is a string.
+    # The key is a class, so the collection is not exported: TensorFlow exports only string keys.
     instances: list[T] = (graph or root_graph()).get_collection_ref(cls)
     if not instances:
         instances.append(cls())
@@ -59,7 +59,7 @@ def per_graph(cls: type[T], graph: tf.Graph | None = None) -> T:
 
 @contextlib.contextmanager
 def at_root(name_scope: str = "") -> Iterator[None]:
-    """Leaves any function, control dependency and name scope, for ops that the graph shares."""
+    """Builds ops in the root graph, outside the current control dependencies and name scope."""
     with tf.init_scope(), v1.get_default_graph().name_scope(name_scope and f"{name_scope}/"):
         yield
 
@@ -77,7 +77,7 @@ def restoring_collections(*keys: Any) -> Iterator[None]:
 
 
 def new_variable(name: str, initial_value: Any, **options: Any) -> tf.Variable:
-    """A variable, untrainable by default, whose name does not depend on where it was made."""
+    """Creates a variable, untrainable by default, whose name ignores the current name scope."""
     with at_root():
         return v1.Variable(
             initial_value, name=name, use_resource=True, **{"trainable": False, **options}
@@ -85,7 +85,7 @@ def new_variable(name: str, initial_value: Any, **options: Any) -> tf.Variable:
 
 
 def load(session: tf.compat.v1.Session, variable: tf.Variable, value: Any) -> None:
-    """Gives a variable a value, with no op but its initializer."""
+    """Assigns a value by feeding the variable's initializer, which adds no op to the graph."""
     session.run(variable.initializer, {variable.initializer.inputs[1]: value})
 
 
@@ -96,7 +96,7 @@ def global_step() -> tf.Variable:
 
 
 def sizes(value: Any) -> tuple[Any, ...]:
-    """A shape of known rank as numbers and None, even after a script's `disable_v2_behavior()`."""
+    """Returns the static shape as ints and Nones, even after `disable_v2_behavior()`."""
     return tuple(map(tf.compat.dimension_value, value.shape))
 
 
@@ -105,7 +105,7 @@ def as_op(element: Any) -> tf.Operation:
 
 
 def upstream(*elements: Any, fed: Container[str] = ()) -> set[tf.Operation]:
-    """Every op that runs when these nests of tensors and ops are fetched, given the `fed` names."""
+    """Returns every op needed to fetch these nests, if the tensors named in `fed` are fed."""
     flat = tf.nest.flatten(elements, expand_composites=True)
     pending = [as_op(element) for element in flat if element is not None]
     found: set[tf.Operation] = set()
@@ -118,20 +118,24 @@ def upstream(*elements: Any, fed: Container[str] = ()) -> set[tf.Operation]:
 
 
 def attach(element: Any, note: object) -> None:
-    """Leaves a note on a tensor or op, which then travels with it in any tuple."""
+    """Stores `note` on the op of a tensor, or on an op.
+
+    A *note* is any object that a later step needs to know of. `attached` finds it from any tensor
+    downstream, so a note reaches that step through whatever tuple the user passes on.
+    """
     op = as_op(element)
     op._gantrain_notes = (*getattr(op, "_gantrain_notes", ()), note)
 
 
 def attached(cls: type[T], *elements: Any) -> list[T]:
-    """The notes of one class on all that the elements are computed from, oldest op first."""
+    """Returns the notes of type `cls` on the elements and all ops upstream, oldest op first."""
     ops = sorted(upstream(*elements), key=lambda op: op._id)
     notes = (note for op in ops for note in getattr(op, "_gantrain_notes", ()))
     return [note for note in notes if isinstance(note, cls)]
 
 
 def shared_read(variable: tf.Variable) -> tf.Tensor:
-    """The variable's one read, through which all its uses in a run see the same value."""
+    """Returns the variable's one cached read, so all uses in a `session.run` see the same value."""
     if not attached(tf.Tensor, variable.op):
         with at_root(variable.op.name):
             attach(variable.op, variable.read_value())
@@ -144,19 +148,19 @@ def in_scope(element: Any, scope: tf.compat.v1.VariableScope) -> bool:
 
 
 def in_this_thread() -> tf.compat.v1.RunOptions:
-    """Options for a run so small that waking TensorFlow's threads would be most of its time."""
+    """Returns options that run ops in the calling thread. Waking the pool dominates a tiny run."""
     return v1.RunOptions(inter_op_thread_pool=-1)
 
 
 def raw_session(session: Any) -> tf.compat.v1.Session:
-    """The session inside a monitored one, which runs ops without running the hooks."""
+    """Returns the session inside a monitored session. Running ops in it bypasses the hooks."""
     if hasattr(session, "run_step_fn"):
         return session.run_step_fn(lambda step_context: step_context.session)
     return session
 
 
 def named(name: str, nest: Any) -> dict[str, Any]:
-    """Each tensor of a nest, under `name` and its path in the nest."""
+    """Flattens a nest into a dict whose keys are `name/path/in/nest`. Leaves out None."""
     return {
         "/".join(filter(None, [name, *map(str, path)])): leaf
         for path, leaf in keras.tree.flatten_with_path(nest)
@@ -165,7 +169,7 @@ def named(name: str, nest: Any) -> dict[str, Any]:
 
 
 def numbered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """A dict in which a name that comes again gets `_1`, `_2` and so on."""
+    """Returns the pairs as a dict, adding `_1`, `_2` and so on to repeated names."""
     found: dict[str, Any] = {}
     for name, value in pairs:
         key, count = name, 0
@@ -177,7 +181,7 @@ def numbered(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 class Failures(list[Exception]):
-    """The errors that are on their way out of a graph's session."""
+    """Python errors raised during a `session.run`, kept so that the loop can re-raise them."""
 
     @contextlib.contextmanager
     def passing_through_session(self, *kinds: type[Exception]) -> Iterator[None]:
@@ -185,5 +189,5 @@ class Failures(list[Exception]):
             yield
         except kinds as error:
             self.append(error)
-            # With a StopIteration as its cause, `contextmanager` would raise that instead.
+            # `from None`, because `contextmanager` would re-raise a StopIteration cause.
             raise RuntimeError(repr(error)) from None

@@ -1,4 +1,4 @@
-"""Published files and pretrained weights: downloading them once, reading and checking them."""
+"""Downloads, caches, reads and checks published files and pretrained weights."""
 
 import http.client
 import json
@@ -20,7 +20,7 @@ from gantrain._base.files import atomic_write, sha256, user_cache
 
 DINOV2 = "facebook/dinov2-small"
 RESNET_18 = "timm/resnet18.a1_in1k"
-# A model's main branch may move, and would then change results.
+# Pinned commits, because an update of a model's main branch would change results.
 REVISIONS = {
     DINOV2: "ed25f3a31f01632728cabb09d1542f84ab7b0056",
     "facebook/dinov2-base": "f9e44c814b77203eaa57a6bdbbd535f21ede1415",
@@ -32,14 +32,14 @@ _FILES = "config.json", "model.safetensors"
 
 
 def download(url: str, checksum: str, progress: bool = True) -> Path:
-    """The cached copy of a file whose SHA-256 starts with `checksum`."""
+    """Returns the cached file, downloading it if needed. Its SHA-256 must start with `checksum`."""
     path = user_cache("downloads") / url.rpartition("/")[2]
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_name(f".{path.name}.lock")):
             if not path.exists():
                 _fetch(url, checksum, path, progress)
-    if not sha256(path).startswith(checksum):  # A user may have put it there, so it stays.
+    if not sha256(path).startswith(checksum):  # Not removed: a user may have put it there.
         raise ValueError(
             f"{path} is damaged, or is another file: its SHA-256 should start with {checksum[:8]}. "
             "Remove it, and it is downloaded again."
@@ -65,7 +65,7 @@ def _fetch(url: str, checksum: str, path: Path, progress: bool) -> None:
 
 
 def fetch(source: str | os.PathLike[str]) -> Path:
-    """The folder that holds a model. A name on the hub is downloaded once, with a progress bar."""
+    """Returns a model's folder, given a path or a Hugging Face name, which is downloaded once."""
     folder = Path(source).expanduser()
     is_name = isinstance(source, str) and source.count("/") == 1 and source[0].isalnum()
     if is_name and not folder.is_dir():
@@ -75,7 +75,7 @@ def fetch(source: str | os.PathLike[str]) -> Path:
                 huggingface_hub.hf_hub_download(name, file, revision=REVISIONS.get(name))
                 for file in _FILES
             ]
-        except Exception as error:  # A proxy's refusal comes as an error of the HTTP client's.
+        except Exception as error:  # A proxy's refusal raises the HTTP client's own error type.
             raise ConnectionError(_how_to_get(name, error.__cause__ or error)) from error
         return Path(files[0]).parent
     if missing := [name for name in _FILES if not (folder / name).is_file()]:
@@ -104,7 +104,7 @@ def read_config(folder: Path) -> dict[str, Any]:
 
 
 def read_weights(path: Path) -> dict[str, NDArray[Any]]:
-    """The arrays in a safetensors file, a format that can name no code."""
+    """Returns the arrays in a safetensors file. Unlike a pickle, that format cannot run code."""
     try:
         return safetensors.numpy.load_file(path)
     except safetensors.SafetensorError as error:
@@ -123,7 +123,7 @@ def check_weights(
             raise ValueError(f"{failure}: it lacks {name}.")
         if (value := weights[name]).shape != tuple(shape):
             raise ValueError(f"{failure}: its {name} has shape {value.shape}, not {tuple(shape)}.")
-        if "float" not in value.dtype.name:  # To NumPy, bfloat16 is no kind of `floating`.
+        if "float" not in value.dtype.name:  # NumPy does not count bfloat16 as `floating`.
             raise ValueError(f"{failure}: its {name} holds {value.dtype}, not floats.")
         if not np.all(np.abs(value) <= np.finfo(np.float32).max):
             raise ValueError(f"{failure}: its {name} holds values that are not finite.")

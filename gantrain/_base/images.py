@@ -1,4 +1,4 @@
-"""Batches of images as one picture."""
+"""Converts and resizes images, and tiles a batch of them into one picture."""
 
 import io
 import math
@@ -22,20 +22,20 @@ def to_uint8(images: Any, value_range: tuple[float, float]) -> NDArray[np.uint8]
 
 
 def resized(pixels: NDArray[np.uint8], sides: Any) -> NDArray[np.uint8]:
-    """One image `[height, width, 1 or 3]` at another height and width, by the bicubic filter."""
+    """Resizes one image `[height, width, 1 or 3]` to `sides`, (height, width), bicubically."""
     picture = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
     return np.atleast_3d(np.asarray(picture.resize(tuple(sides)[::-1], Image.Resampling.BICUBIC)))
 
 
 def with_channels(pixels: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:
-    """One image `[height, width, 1 or 3]` in grey, for 1, or in colour, for 3."""
+    """Converts one image `[height, width, 1 or 3]` to 1 channel (grey) or 3 channels (RGB)."""
     if pixels.shape[2] > channels:
         return np.atleast_3d(np.asarray(Image.fromarray(pixels).convert("L")))
     return np.broadcast_to(pixels, (*pixels.shape[:2], channels))
 
 
 def tile(images: Any, rows: int, columns: int, library: Any = np) -> Any:
-    """`[rows * columns, h, w, c]` as `[rows * h, columns * w, c]`, with NumPy or TensorFlow."""
+    """Tiles `[rows * columns, h, w, c]` into `[rows * h, columns * w, c]`, in NumPy or TF."""
     height, width, channels = images.shape[1:]
     cells = library.reshape(images, [rows, columns, height, width, channels])
     by_line = library.transpose(cells, [0, 2, 1, 3, 4])

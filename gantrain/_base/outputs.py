@@ -1,9 +1,9 @@
-"""Writing results, in place of nothing but files that gantrain wrote and that are unchanged since.
+"""Writes result files, overwriting only files that gantrain wrote and nobody has edited since.
 
-The writer puts `mark(kind)` where the format has room for a comment. The mark's zeros are then
-replaced by the SHA-256 of the rest of the file, which *seals* it. The seal travels with the file,
+The writer puts `mark(kind)` where the file format has room for a comment. To *seal* the file is to
+replace the mark's zeros by the SHA-256 of the rest of the file. The seal survives a move or a copy,
 and any edit breaks it. Files whose format has no comments are listed, with their SHA-256, in a
-sealed `record` beside them.
+sealed file beside them, the *record*.
 """
 
 import contextlib
@@ -21,11 +21,11 @@ import filelock
 
 from gantrain._base.files import digest, put_in_place, sha256
 
-_RECORD = "gantrain.sha256"  # The record of an output that is a folder.
-_REACH = 1024  # The mark is within this many bytes of either end.
+_RECORD = "gantrain.sha256"  # The record's file name, for an output that is a folder.
+_REACH = 1024  # The mark must be within this many bytes of the file's start or end.
 _DIGITS = 64
 _STAGE = ".partial.gantrain."
-_MOST_FLUSHED = 100  # Flushing each of a million samples would take hours.
+_MOST_FLUSHED = 100  # Larger outputs skip fsync, which would take hours for a million samples.
 
 
 def mark(kind: str) -> str:
@@ -53,10 +53,10 @@ def check_output(path: Path, kind: str, record: Path | None = None) -> None:
 
 @contextlib.contextmanager
 def output(path: Path, kind: str, *, expendable: bool = False) -> Iterator[Path]:
-    """Yields a hidden path to write, which is sealed and then takes the place of `path`.
+    """Yields a hidden path to write. The file is then sealed, and replaces `path`.
 
-    A link stays, and the file that it leads to is written. `expendable` says that the caller has
-    found that nothing is lost with the old file, although it has no seal.
+    If `path` is a symlink, its target is replaced. With `expendable`, an old file is replaced even
+    if it has no seal: the caller has checked that nothing is lost with it.
     """
     with _stage(target := link_target(path)) as stage:
         # Libraries choose a format by the suffix, and know it only in lower case.
@@ -87,7 +87,7 @@ def outputs(paths: Sequence[Path], kind: str, record: Path | None = None) -> Ite
 
 
 def check_folder(folder: Path, kind: str) -> list[Path]:
-    """Refuses a folder that holds more than earlier output and hidden files. Returns the output."""
+    """Returns the earlier outputs in `folder`. Raises if it holds any other non-hidden file."""
     if folder.exists() and not folder.is_dir():
         raise FileExistsError(f"{folder} exists, and is not a folder. Choose another path.")
     found = []
@@ -101,7 +101,7 @@ def check_folder(folder: Path, kind: str) -> list[Path]:
 
 @contextlib.contextmanager
 def output_folder(folder: Path, kind: str) -> Iterator[Path]:
-    """Yields a hidden folder to fill, whose files then take the place of all those in `folder`."""
+    """Yields a hidden folder to fill. Its files then replace the earlier output in `folder`."""
     check_folder(folder, kind)
     with _stage(link_target(folder) / _RECORD, folder) as stage:
         yield (new := stage / "new")
@@ -129,7 +129,7 @@ def link_target(path: Path) -> Path:
 
 
 def _visible(folder: Path) -> Iterator[Path]:
-    """All that a folder holds at any depth, apart from folders and what is hidden."""
+    """Yields the files and symlinks under `folder`, recursively, skipping hidden names."""
     for path in sorted(folder.iterdir()) if folder.exists() else ():
         if not path.name.startswith("."):
             yield from _visible(path) if path.is_dir() and not path.is_symlink() else [path]
@@ -137,17 +137,17 @@ def _visible(folder: Path) -> Iterator[Path]:
 
 @contextlib.contextmanager
 def _stage(target: Path, blamed: Path | None = None) -> Iterator[Path]:
-    """A hidden folder beside `target` that is this writer's alone, with an empty `new` in it.
+    """Yields a *stage*: a private hidden folder beside `target`, with an empty subfolder `new`.
 
-    A writer holds its stage's lock. So a stage that can be locked was left by a killed writer, and
-    is removed. One for the same target that cannot be locked is a rival, and is an error.
+    A writer holds its stage's lock, so an unlocked stage was left by a killed writer, and is
+    removed. Raises `FileExistsError` if another writer has a locked stage for the same target.
     """
     prefix = f"{_STAGE}{digest(target.name.casefold())}{target.suffix[:8]}."
     with contextlib.ExitStack() as stack:
         (stage := target.with_name(prefix + secrets.token_hex(8))).mkdir(parents=True)
         stack.callback(shutil.rmtree, stage, ignore_errors=True)
         stack.enter_context(filelock.FileLock(stage / "lock"))
-        (stage / "new").mkdir()  # Other writers leave a stage alone until it has this.
+        (stage / "new").mkdir()  # Other writers do not remove a stage until `new` exists.
         for other in set(target.parent.glob(f"{_STAGE}*")) - {stage}:
             if not _remove_if_abandoned(other) and other.name.startswith(prefix):
                 raise FileExistsError(
@@ -158,23 +158,23 @@ def _stage(target: Path, blamed: Path | None = None) -> Iterator[Path]:
 
 
 def _remove_if_abandoned(stage: Path) -> bool:
-    """Returns False if the stage's writer is still at work."""
+    """Removes a stage that a killed writer left. Returns False if its writer is still running."""
     try:
         if (stage / "new").is_dir() and not stage.is_symlink():
             filelock.FileLock(stage / "lock").acquire(blocking=False).lock.release()
             shutil.rmtree(stage, ignore_errors=True)
     except filelock.Timeout:
         return False
-    except OSError:  # It is another user's, or has just gone.
+    except OSError:  # The stage belongs to another user, or has just been removed.
         pass
     return True
 
 
 def _exchange(old: Mapping[Path, Path], new: Mapping[Path, Path]) -> None:
-    """Moves the `old` files to where they map, then puts the `new` ones in place, or undoes it all.
+    """Moves each `old` file aside, then puts each `new` one in place. An error undoes all moves.
 
-    Even a kill leaves no mixture of the two. The first of each, the record, is the last to go and
-    the first to come.
+    Even a kill leaves no mixture of old and new files. The record, which must be first in both
+    mappings, is the last old file to be moved and the first new one.
     """
     move = put_in_place if len(new) <= _MOST_FLUSHED else Path.replace
     try:
@@ -194,14 +194,14 @@ def _exchange(old: Mapping[Path, Path], new: Mapping[Path, Path]) -> None:
 
 
 def _write_record(record: Path, files: Mapping[str, Path], kind: str) -> None:
-    """In the format that `sha256sum --check` reads."""
+    """Writes a sealed list of the files' hashes, in the format that `sha256sum --check` reads."""
     lines = "".join(f"{sha256(file)}  {name}\n" for name, file in files.items())
     record.write_bytes(f"# {mark(kind)}\n{lines}".encode())
     _seal(record, kind)
 
 
 def _seal(path: Path, kind: str) -> bool:
-    """Fills in the file's mark, and returns whether it has one."""
+    """Writes the checksum into the file's mark. Returns False if the file has no mark."""
     with path.open("r+b") as file:
         if (start := _find_digits(file, kind)) is None:
             return False
@@ -224,7 +224,7 @@ def _find_digits(file: BinaryIO, kind: str) -> int | None:
 
 
 def _checksum(file: BinaryIO, start: int) -> bytes:
-    """Of all but the digits at `start`, and in a PNG the four bytes of their chunk's CRC."""
+    """Returns the file's SHA-256, skipping the digits at `start` and, in a PNG, their CRC."""
     end = start + _DIGITS + 4 * _is_png(file)
     file.seek(0)
     sha = hashlib.sha256()

@@ -1,4 +1,4 @@
-"""Reading pickles and PyTorch's state dicts as data, without running anything that they name."""
+"""Reads pickles and PyTorch state dicts as plain data, without running any code that they name."""
 
 import collections
 import pickle
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from gantrain._base import hub
 
-_MAGIC = 0x1950A86A20F9469CFC6C  # The older format starts with a pickle of this number.
+_MAGIC = 0x1950A86A20F9469CFC6C  # PyTorch's legacy format starts with this number, pickled.
 _MOST_BYTES = 2**31
 _TYPES = {"Float": "<f4", "Double": "<f8", "Half": "<f2", "Long": "<i8", "Int": "<i4"}
 
@@ -22,7 +22,7 @@ def read_pickle(
     stand_ins: Mapping[str, Any],
     persistent: Callable[[Any], Any] | None = None,
 ) -> Any:
-    """Each name in the pickle is looked up in `stand_ins`, and any other is an error."""
+    """Unpickles `file`, taking each global that it names from `stand_ins`. Any other raises."""
     known = {"collections.OrderedDict": collections.OrderedDict, **stand_ins}
 
     class Reader(pickle.Unpickler):
@@ -30,7 +30,7 @@ def read_pickle(
             if (path := f"{module}.{name}") not in known:
                 raise ValueError(f"it names the code {path}, and only plain arrays are read")
             found = known[path]
-            # A pickle can set attributes of what it is given, so it gets only a wrapper.
+            # A pickle can set attributes on a global, so callables are wrapped to protect them.
             return (lambda *args: found(*args)) if callable(found) else found
 
         def persistent_load(self, key: Any) -> Any:
@@ -40,20 +40,20 @@ def read_pickle(
 
 
 def read_state_dict(path: Path) -> dict[str, NDArray[Any]]:
-    """The arrays by name, from one of PyTorch's files or from safetensors."""
+    """Returns the arrays by name, from a PyTorch state dict file or a safetensors file."""
     with path.open("rb") as file:
         if (start := file.read(9))[8:] == b"{":
             return hub.read_weights(path)
         file.seek(0)
         try:
-            if not start.startswith((b"PK", b"\x80")):  # Such as a web page in its place.
+            if not start.startswith((b"PK", b"\x80")):  # For example, a saved error page.
                 raise ValueError("it is neither one of PyTorch's files nor safetensors")
             found = _from_zip(file) if start.startswith(b"PK") else _from_stream(file)
             if not isinstance(found, Mapping) or not all(
                 isinstance(x, np.ndarray) for x in found.values()
             ):
                 raise ValueError("it holds something other than tensors by name")
-        except Exception as error:  # A damaged pickle or zip raises all kinds.
+        except Exception as error:  # A damaged pickle or zip can raise any exception.
             raise ValueError(f"{path} is not a state dict that can be read: {error}") from error
     return dict(found)
 
@@ -72,7 +72,7 @@ def _from_zip(file: IO[bytes]) -> Any:
 
 
 def _from_stream(file: IO[bytes]) -> Any:
-    """The number, a version, the machine's type, the tensors, their keys, and then their data."""
+    """Reads the legacy format: magic number, version, system info, tensors, storage keys, data."""
     if read_pickle(file, {}) != _MAGIC:
         raise ValueError("it is not one of PyTorch's files")
     read_pickle(file, {})
@@ -81,13 +81,13 @@ def _from_stream(file: IO[bytes]) -> Any:
     if sorted(keys := read_pickle(file, {})) != sorted(storages):
         raise ValueError("it lacks the data of a tensor")
     for key in keys:
-        file.read(8)  # The length, which is known.
+        file.read(8)  # Skips the storage's length, which is already known.
         _fill(storages[key], file)
     return tensors
 
 
 def _described(file: IO[bytes]) -> tuple[Any, dict[str, NDArray[Any]]]:
-    """The tensors, as views of flat arrays that are yet to be filled."""
+    """Returns the tensors, and the flat storages that they are views of, still to be filled."""
     storages: dict[str, NDArray[Any]] = {}
 
     def storage(reference: Any) -> NDArray[Any]:

@@ -1,22 +1,22 @@
-"""What each variable is for. A checkpoint has only names, so a variable's name tells its role."""
+"""A variable's *role* is what it is for. Names encode roles, as a checkpoint holds only names."""
 
 import enum
 
 
 class Role(enum.StrEnum):
-    """Each value is what the names of such variables start with. The first that fits counts."""
+    """Each value is the name prefix of the variables with that role. The first match wins."""
 
-    AVERAGE = "hooks/average/"  # The name of the averaged variable follows.
+    AVERAGE = "hooks/average/"  # A weight's EMA. The weight's own name follows.
     HOOK = "hooks/"
     COUNTER = "counters/"
     POOL = "pools/"
-    LOSS = "loss_weights/"  # Those of the Keras layers and variables that a loss uses.
+    LOSS = "loss_weights/"  # Weights of the Keras layers and variables that a loss uses.
     OPTIMIZER = "optimizers/"
     MODEL = ""  # Weights, the layers' state, and whatever else the user made.
-    SEED = "/seed"  # This one follows a network's scope.
+    SEED = "/seed"  # A suffix, not a prefix: it follows a network's scope.
 
 
-# These may come and go between runs: a new hook or lazy penalty is not another architecture.
+# A resumed run may add or drop these: a new hook or lazy penalty does not change the architecture.
 OPTIONAL = Role.AVERAGE, Role.HOOK, Role.COUNTER, Role.POOL, Role.LOSS
 
 

@@ -1,8 +1,8 @@
-"""Checkpointed counters, on which all batches and all randomness are keyed.
+"""Checkpointed counters that determine every batch and every random number.
 
-A counter only moves when a train op that reads it runs. So any other fetch sees the next
-training batch without using it up, and a restored run goes on with the same draws.
-Counters live on the host, where their readers run, so that none has to wait for a GPU.
+A counter advances only when a train op that reads it runs. So any other fetch sees the next
+training batch without consuming it, and a restored run continues with the same batches and noise.
+Counters live on the host CPU, as do the ops that read them, so that no read waits for a GPU.
 """
 
 import collections
@@ -35,15 +35,15 @@ class Counters:
 
     def __init__(self) -> None:
         self.replica, self.replicas = 0, 1
-        self.passes = 0  # Those over a finite `tf.data` set that the run has finished.
-        self.moving: set[str] = set()  # The names of those that a train op moves on.
+        self.passes = 0  # Finished epochs over a finite `tf.data` dataset.
+        self.moving: set[str] = set()  # The names of the counters that a train op advances.
         self._counters: dict[str, tuple[tf.Variable, tf.Tensor]] = {}
         self._iterators: dict[tf.Operation, tuple[tf.Operation, str]] = {}
         self._uses: collections.Counter[str] = collections.Counter()
         self._keras_seeds: dict[str, tuple[tf.Variable, dict[int, int]]] = {}
 
     def ordinal(self, kind: str) -> int:
-        """Numbers the uses of `kind` within a replica, from 0."""
+        """Returns 0, 1, 2... on successive calls with `kind`, restarting for each replica."""
         self._uses[kind] += 1
         return self._uses[kind] - 1
 
@@ -66,22 +66,22 @@ class Counters:
 
     @functools.cached_property
     def offset(self) -> tf.Variable:
-        """It is checkpointed, so that a resumed run goes on with the seed that it began with."""
+        """The variable with `keras_offset()`. It is checkpointed, so a resume keeps the seed."""
         with on_host():
             return new_variable(Role.COUNTER + "seed", keras_offset())
 
     def position(self) -> tf.Tensor:
-        """How far the run is in the sequences of `seed`."""
+        """Returns the run's position in the random sequences: the "random" counter + `offset`."""
         with on_host():
             offset = keras_offset() if outside_graphs() else shared_read(self.offset)
             return self.read("random") + offset
 
     def iterators(self) -> list[tuple[tf.Operation, tf.Operation, tf.Variable]]:
-        """Each iterator that training reads, an op that draws from it, and its counter."""
+        """Returns each iterator that training reads, with an op that reads it, and its counter."""
         return [(it, draw, self.variable(name)) for it, (draw, name) in self._iterators.items()]
 
     def _steps(self, ops: set[tf.Operation]) -> collections.Counter[str]:
-        """How far one run of `ops` should move each counter."""
+        """Returns how much one run of `ops` should add to each counter."""
         steps = collections.Counter(name for name, (v, _) in self._counters.items() if v.op in ops)
         draws = collections.Counter[str]()
         for iterator in sorted(filter(is_iterator, ops), key=lambda op: op._id):
@@ -91,12 +91,12 @@ class Counters:
         return steps | draws
 
     def stuck(self, ops: set[tf.Operation]) -> bool:
-        """Whether `ops` read a counter that they do not move on."""
+        """Whether `ops` read a counter without advancing it."""
         written = {op.inputs[0].op for op in ops if op.type == "AssignVariableOp"}
         return any(self.variable(name).op not in written for name in self._steps(ops))
 
     def advance(self, ops: set[tf.Operation]) -> list[tf.Operation]:
-        """Ops that move on the counters that `ops` read, and the one behind all randomness."""
+        """Returns ops that advance the counters that `ops` read, and always the "random" one."""
         steps = self._steps(ops | {self.variable("random").op})
         self.moving |= {Role.COUNTER + name for name in steps}
         # Two train ops in one run share a batch, so the counter must move by one in all. With
@@ -108,7 +108,10 @@ class Counters:
             ]
 
     def keras_seed(self, scope: str, state: keras.Variable) -> tf.Tensor:
-        """A fresh seed. One checkpointed number stands for all of a scope's seed generators."""
+        """Returns a new seed to use in place of a Keras seed generator's `state`.
+
+        Each scope checkpoints one number: the sum of its seed generators' initial seeds.
+        """
         if outside_graphs():
             return tf.cast(seed(), tf.int64) + tf.cast(state._value, tf.int64) * [1, 0]
         if scope not in self._keras_seeds:
@@ -133,9 +136,9 @@ def is_iterator(op: tf.Operation) -> bool:
 
 
 def random_seed(*key: int, position: Any = None) -> tf.Tensor:
-    """An `int32[2]` seed that is unrelated for each key, and new in each iteration of a loop.
+    """Returns an `int32[2]` seed that is independent for each key and each loop iteration.
 
-    It moves on with each train op, or else with `position`.
+    The seed changes with `position`, by default the counter that every train op advances.
     """
     (stream,) = np.random.SeedSequence([part % 2**64 for part in key]).generate_state(1)
     with on_host():
@@ -148,7 +151,7 @@ def random_seed(*key: int, position: Any = None) -> tf.Tensor:
 
 
 def _iterations() -> Iterator[tf.Tensor]:
-    """The iteration number of each `tf.while_loop` whose body is being built."""
+    """Yields the iteration number of each `tf.while_loop` whose body is being built."""
     graph = v1.get_default_graph()
     if (flow := graph._get_control_flow_context()) and flow.GetWhileContext():
         raise ValueError(
@@ -162,17 +165,17 @@ def _iterations() -> Iterator[tf.Tensor]:
 
 
 def new_key() -> tuple[int, ...]:
-    """A key for `random_seed` that differs for each call, replica and graph seed."""
+    """Returns a key for `random_seed` that differs for each call, replica and graph seed."""
     counters = per_graph(Counters)
     graph_seed = 0 if outside_graphs() else root_graph().seed or 0
     return 0, graph_seed, counters.ordinal("seed"), counters.replica
 
 
 def keras_offset() -> np.int64:
-    """Where `keras.utils.set_random_seed` starts the sequences, unless the graph has a seed."""
+    """Returns the counter offset for `keras.utils.set_random_seed`'s seed; 0 in a seeded graph."""
     # Outside a graph, that function sets TensorFlow's eager seed.
     chosen = context.global_seed() if outside_graphs() or root_graph().seed is None else 0
-    # An odd factor sets the seeds far apart, and leaves 0 at 0.
+    # Multiplying by a large odd number spreads nearby seeds far apart, and keeps 0 at 0.
     return np.int64((chosen or 0) * 0x9E3779B1 % 2**32)
 
 

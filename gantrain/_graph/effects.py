@@ -1,4 +1,4 @@
-"""What a network or a loss reports: named terms, and prints and assertions that nothing reads."""
+"""Side outputs of networks and losses: named loss terms, and *effects* (prints and assertions)."""
 
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
@@ -13,26 +13,26 @@ _CALLERS = "If", "Case", "While", "StatefulPartitionedCall"
 
 
 class Term(NamedTuple):
-    """`gan_train` logs those behind its losses, and those in the graph's collection `Term`."""
+    """A named value that `gan_train` logs, if a loss depends on it or collection `Term` has it."""
 
     name: str
     value: tf.Tensor
-    # If it has a summary op of its own, `gan_train` does not log it a second time.
+    # If the term has a summary op of its own, `gan_train` does not log it a second time.
     has_summary: bool = False
-    due: tf.Tensor | None = None  # For a lazy one, whether this step computes it.
+    due: tf.Tensor | None = None  # For a lazy term, whether this step computes it.
 
 
 class Start(NamedTuple):
-    """The note on a loss that is 0 before this global step."""
+    """A note on a loss that is 0 until the global step reaches `step`."""
 
     step: int
 
 
-LOGGED = v1.GraphKeys.SUMMARIES, Term  # The collections of what TensorBoard gets.
+LOGGED = v1.GraphKeys.SUMMARIES, Term  # The collections that are logged to TensorBoard.
 
 
 def with_effects(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    """Calls `fn`, and makes its results wait for the prints and assertions that it made."""
+    """Calls `fn`, and makes its prints and assertions control dependencies of its results."""
     if tf.executing_eagerly():
         return fn(*args, **kwargs)
     graph = v1.get_default_graph()
@@ -60,10 +60,10 @@ def with_effects(fn: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
 
 
 def _is_effect(op: tf.Operation) -> bool:
-    # With TensorFlow 1's control flow, nothing may wait for an op within a branch.
+    # With TensorFlow 1's control flow, an op inside a branch cannot be a control input outside it.
     if op._get_control_flow_context() is not op.graph._get_control_flow_context():
         return False
-    if op.type == "Merge":  # There, `tf.debugging` wraps assertions in a branch of this name.
+    if op.type == "Merge":  # In that mode, `tf.debugging` wraps an assertion in a named cond.
         return "AssertGuard" in op.name
     running = list(_inner_effects(op.node_def, op.graph)) if op.type in _CALLERS else []
     if not all(running):
@@ -75,7 +75,7 @@ def _is_effect(op: tf.Operation) -> bool:
 
 
 def _inner_effects(node: v1.NodeDef, graph: tf.Graph) -> Iterator[bool]:
-    """For each effect in a branch, a loop or a `tf.function`, whether it runs when that does."""
+    """Yields, for each effect inside a cond, loop or function op, whether it runs with that op."""
     for name in (f.name for x in node.attr.values() for f in (x.func, *x.list.func) if f.name):
         body = graph._get_function(name).cached_definition
         skipped = {inner.name: inner for inner in body.node_def}

@@ -1,4 +1,4 @@
-"""Keeping what could be training examples out of checkpoints."""
+"""Keeps tensors that may hold training examples out of checkpoints."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -13,12 +13,12 @@ _DRAWS = {
     "StatelessRandomUniformV2",
     "StatelessTruncatedNormalV2",
 }
-# TensorFlow scales and shifts a draw with these, and replicas split one.
+# Ops after which noise is still noise: TensorFlow scales and shifts it, and replicas split it.
 _PASSING = {"AddV2", "Cast", "Identity", "Mul", "Split"}
 
 
 def may_hold_examples(tensor: tf.Tensor) -> bool:
-    """False only for class numbers `[n]`, and for a random draw that scalars scale and shift."""
+    """Returns True, except for integer labels `[n]` and for noise scaled and shifted by scalars."""
     is_labels = tensor.dtype.is_integer and tensor.shape.rank == 1
     return not (is_labels or _is_noise(tensor))
 
@@ -31,6 +31,6 @@ def _is_noise(tensor: tf.Tensor) -> bool:
 
 
 class Withheld(NamedTuple):
-    """The note on such a variable. A checkpoint has the variable's initial value in its place."""
+    """A note on a variable that may hold examples. Checkpoints store its initial value instead."""
 
-    refill: Callable[[tf.compat.v1.Session], None]  # Makes it again, once the rest is restored.
+    refill: Callable[[tf.compat.v1.Session], None]  # Rebuilds its value after a restore.

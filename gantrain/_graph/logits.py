@@ -30,25 +30,25 @@ class Heads(NamedTuple):
 
 
 class Boundary(NamedTuple):
-    """The note on a pass under `AdaptiveAugment`: the logit that divides real from generated."""
+    """A note on `AdaptiveAugment`'s real batch: the logit threshold between real and generated."""
 
-    logit: tf.Tensor  # A copy of 0, until a loss says otherwise.
+    logit: tf.Tensor  # An identity op of 0, whose input `set_boundary` may replace.
 
 
 def before_activation(outputs: Any, *activations: str) -> Any:
-    """The logits that a final activation was applied to, or else the outputs as they are.
+    """Returns the logits that a final activation was applied to, or else `outputs` unchanged.
 
     Args:
         outputs: A discriminator's output.
         *activations: The types of op to look behind, such as `"Sigmoid"`.
     """
     if not tf.is_symbolic_tensor(outputs):
-        return getattr(outputs, "_keras_logits", outputs)  # Keras's activations leave them there.
+        return getattr(outputs, "_keras_logits", outputs)  # Keras's activations cache logits there.
     op = outputs.op
     while op.type in _KEEPING_VALUES:
         op = op.inputs[0].op
     if op.type in activations:
-        with tf.control_dependencies([outputs]):  # The network's prints and assertions wait there.
+        with tf.control_dependencies([outputs]):  # Keeps the network's prints and assertions.
             return tf.reshape(op.inputs[0], tf.shape(outputs))
     if _is_probability(outputs):
         # As in Keras's cross-entropy, the clipping keeps the logits finite.
@@ -74,20 +74,20 @@ def _is_probability(tensor: tf.Tensor) -> bool:
 
 
 def are_alike(outputs: Any) -> bool:
-    """Whether they are a list of tensors of one shape, which all count as logits."""
+    """Whether `outputs` is a list of tensors of one shape, which all count as logits."""
     if not isinstance(outputs, list) or not all(map(tf.is_tensor, outputs)):
         return False
     return all(part.shape.is_compatible_with(outputs[0].shape) for part in outputs)
 
 
 def are_critics(outputs: Any) -> bool:
-    """Whether they are a list of several critics' logits, each with a last axis of 1."""
+    """Whether `outputs` is a list of several critics' logits, each with a last axis of 1."""
     is_list = isinstance(outputs, list) and all(map(tf.is_tensor, outputs))
     return is_list and len(outputs) > 1 and all(map(_has_one_channel, outputs))
 
 
 def critics_logits(outputs: Any) -> list[tf.Tensor]:
-    """The logits of each critic in a discriminator, without class logits or feature maps."""
+    """Returns the logits of each critic in a discriminator, without class logits or features."""
     first = outputs.source if isinstance(outputs, Heads) else outputs
     parts = list(filter(tf.is_tensor, tf.nest.flatten(first)))
     several = isinstance(first, list) and all(map(_has_one_channel, parts))
@@ -113,17 +113,17 @@ def _could_be_logits(later: tf.Tensor, first: tf.Tensor) -> bool:
 
 
 def set_boundary(real: Any, generated: Any, logit: Any = None) -> None:
-    """Tells `AdaptiveAugment` of a loss under which 0 does not divide real from generated.
+    """Sets the logit that `AdaptiveAugment` takes as the threshold between real and generated.
 
     Args:
         real: The logits for real data.
-        generated: Those for generated data.
-        logit: The boundary. A loss that ignores a shift of all logits has it midway between the
-            two means.
+        generated: The logits for generated data.
+        logit: The threshold, for a loss under which it is not 0. None puts it midway between the
+            two means, for a loss that is invariant to a shift of all logits.
     """
     for boundary in attached(Boundary, real) if tf.is_symbolic_tensor(real) else ():
         middle = (tf.reduce_mean(real) + tf.reduce_mean(generated)) / 2 if logit is None else logit
         value = tf.stop_gradient(tf.reduce_mean(tf.cast(middle, tf.float32)))
-        # The logits of a further pass come after the probability's update, and cannot steer it.
+        # Skips logits that depend on the augmentation probability's update: that would be a cycle.
         if value.graph is boundary.logit.graph and boundary.logit.op not in upstream(value):
             boundary.logit.op._update_input(0, value)

@@ -1,4 +1,4 @@
-"""Calling a loss, which may use Keras state of its own, and a weight that follows a schedule."""
+"""Calls loss functions, which may have Keras state of their own, and evaluates loss weights."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
@@ -23,14 +23,14 @@ from gantrain._graph.network import Network, Networks
 from gantrain._graph.updates import State, are_assignments, new_state
 from gantrain._keras.calls import Call, Weights, current_call
 
-_WRITES = "Assign", "ResourceScatter", "ResourceStridedSliceAssign"  # The starts of op types.
+_WRITES = "Assign", "ResourceScatter", "ResourceStridedSliceAssign"  # Op type prefixes.
 
 
 class Owned(NamedTuple):
-    """What a loss brings to the player that gets it."""
+    """A note on a loss with what it *owns*: variables and state that its player's step updates."""
 
-    variables: list[tf.Variable]  # To train.
-    state: State  # To store with the step.
+    variables: list[tf.Variable]  # Trained along with the player's variables.
+    state: State  # New values, assigned when the step is applied.
 
 
 class LossWeights(Weights):
@@ -40,19 +40,23 @@ class LossWeights(Weights):
         super().__init__(Role.LOSS.rstrip("/"), per_graph(Counters).keras_seed)
 
     def include(self, model: keras.Layer | keras.Variable) -> None:
-        with restoring_collections(v1.GraphKeys.REGULARIZATION_LOSSES):  # Only an owner adds these.
+        with restoring_collections(v1.GraphKeys.REGULARIZATION_LOSSES):  # `run_loss` adds them.
             super().include(model)
 
 
 class _LossCall(Call):
-    """Owned layers train, and the players' run as they do in the model. All others are fixed."""
+    """The `Call` of a loss function, which decides each layer's `training` argument.
+
+    Layers that the loss owns follow the graph's mode, and a `Network`'s layers follow that
+    network's. All other layers run in inference mode.
+    """
 
     def __init__(self, owned: Sequence[Any]) -> None:
         outer = current_call()
         inherits = isinstance(outer, _LossCall)
         self.start = dict(outer.state) if outer and inherits else {}
         self.owned: list[Any] = [*owned, *getattr(outer, "owned", ())]
-        self._layer: keras.Layer | None = None  # The innermost one that is being called.
+        self._layer: keras.Layer | None = None  # The innermost layer that is being called.
         super().__init__(per_graph(LossWeights), per_graph(Networks).training, dict(self.start))
 
     def trains(self, layer: keras.Layer) -> bool:
@@ -85,14 +89,14 @@ class _LossCall(Call):
         super().add_update(update)
 
     def changes(self) -> State:
-        """What the loss has assigned. A further pass through a network moves none of its state."""
+        """Returns the loss's assignments, dropping those to the state of any `Network`."""
         assigned = {key: x for key, x in self.state.items() if x is not self.start.get(key)}
         pairs = ((self.weights.mirrors[key], value) for key, value in assigned.items())
         return [(m.variable, value) for m, value in pairs if not _network_of(m.source)]
 
 
 def run_loss(loss_fn: Callable[..., Any], *args: Any, owned: Sequence[Any] = ()) -> Any:
-    """Calls a loss. What it owns, and all that it assigns, then travel with its value."""
+    """Calls a loss, and attaches an `Owned` note with its owned variables and its assignments."""
     call, graph = _LossCall(owned), v1.get_default_graph()
     earlier = len(graph.get_operations())
     loss = with_effects(call.run, loss_fn, *args)
@@ -116,7 +120,7 @@ def run_loss(loss_fn: Callable[..., Any], *args: Any, owned: Sequence[Any] = ())
 
 
 def _graph_assignments(made: list[tf.Operation], loss: Any) -> State:
-    """The new values of graph variables that a loss assigns in ops that nothing would run."""
+    """Returns the values that a loss assigns to graph variables in ops that nothing would run."""
     in_networks = tuple(f"{scope}/" for scope in per_graph(Networks).scopes)
     writes = [
         op for op in made if op.type.startswith(_WRITES) and not op.name.startswith(in_networks)
@@ -159,7 +163,7 @@ class _AtGlobalStep(keras.optimizers.schedules.LearningRateSchedule):
 
 
 def follow_global_step(schedule: Callable[[tf.Tensor], Any]) -> Callable[..., Any]:
-    """Makes a Keras schedule, or any function of a step, count rounds.
+    """Makes a Keras schedule, or any function of a step, follow the global step (the rounds).
 
     An optimizer counts its own updates, which is five times too fast for a discriminator with
     five steps a round. Pass the result as a learning rate to either kind of optimizer, or call

@@ -31,8 +31,8 @@ class Networks(list["Network"]):
     """The networks that have been called in a graph."""
 
     def __init__(self) -> None:
-        self.training = True  # What Keras layers get, unless the caller says otherwise.
-        self.scopes: set[str] = set()  # Of all calls, those that update no state too.
+        self.training = True  # The default `training` argument of Keras layers.
+        self.scopes: set[str] = set()  # The scopes of all calls, including stateless ones.
 
 
 class Network:
@@ -65,18 +65,18 @@ class Network:
 
     @property
     def update_ops(self) -> list[tf.Operation]:
-        """The ops that move its state, such as batch statistics, for all calls so far."""
+        """The ops that update its state, such as batch norm statistics, for all calls so far."""
         return owned_by(self.scope)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self._run(self._new_call(), args, kwargs)
 
     def stateless(self, *args: Any, **kwargs: Any) -> Any:
-        """A further call, which updates no state and adds no regularization loss."""
+        """Calls the network without updating its state or adding regularization losses."""
         return self._run(self._new_call(stateless=True), args, kwargs)
 
     def on_real_data(self, *args: Any) -> Any:
-        """A discriminator's training pass over real data."""
+        """Calls a discriminator in its training pass over real data; see `judging_real_data`."""
         return self._run(self._new_call(on_real_data=True), args, {})
 
     def _new_call(self, **kind: bool) -> Call:
@@ -119,7 +119,7 @@ class Network:
                 )
 
     def inputs_of(self, layer: Any) -> tuple[Any, Any] | None:
-        """The `(args, kwargs)` that a Keras layer got when this network first called it."""
+        """Returns the `(args, kwargs)` of this network's first call of a Keras layer, or None."""
         found = (
             inputs for call in self.calls for known, inputs, _ in call.layers if known is layer
         )
@@ -149,7 +149,7 @@ class Network:
 
 
 def _substituting(call: Call) -> Callable[..., Any] | None:
-    """A `custom_getter` that gives the call's substitutes in place of their variables."""
+    """Returns a `custom_getter` that replaces variables by the call's substitutes, if any."""
 
     def getter(get: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         variable = get(*args, **kwargs)
@@ -161,7 +161,7 @@ def _substituting(call: Call) -> Callable[..., Any] | None:
 
 
 def with_substitutes(fn: Callable[..., Any], values: dict[int, tf.Tensor]) -> Callable[..., Any]:
-    """`fn`, whose networks use `values`, by `id`, in place of those variables."""
+    """Wraps `fn` so that its networks read `values[id(variable)]` in place of each variable."""
 
     def substituted(*args: Any, **kwargs: Any) -> Any:
         call = Call(Weights("", per_graph(Counters).keras_seed), True, {}, stateless=True)
@@ -186,7 +186,7 @@ def network(keras_model: Callable[..., Any], scope: Any, *, training: bool = Tru
 
 
 def scopes_of(model: Any, player: str) -> list[v1.VariableScope]:
-    """A player's scope, and that of each other network whose variables it has been given."""
+    """Returns a player's scope, and the scope of each other network whose variables it trains."""
     own = getattr(model, f"{player}_scope")
     trained = set(map(id, getattr(model, f"{player}_variables") or ()))
     others = [n.scope for n in per_graph(Networks) if not trained.isdisjoint(map(id, n.variables))]
@@ -194,14 +194,14 @@ def scopes_of(model: Any, player: str) -> list[v1.VariableScope]:
 
 
 def as_discriminator(fn: Callable[..., Any]) -> Callable[..., Any]:
-    """A bare Keras discriminator gets the data alone."""
+    """Adapts a bare Keras model to the signature `(data, generator_inputs)`, passing only data."""
     if isinstance(fn, keras.Layer):
         return lambda data, _: fn(data)
     return fn
 
 
 def discriminate(fn: Any, scope: Any, data: Any, inputs: Any, *, penalty: bool = False) -> Any:
-    """Applies a discriminator, perhaps from a hand-built tuple, again. It updates no state."""
+    """Calls a discriminator again, without updating state. `fn` may be from a hand-built tuple."""
     if fn is None:
         raise ValueError("This needs to call the model's `discriminator_fn`, which is None.")
     with v1.variable_scope(scope or v1.get_variable_scope(), reuse=v1.AUTO_REUSE) as reused:

@@ -1,4 +1,4 @@
-"""One view of Keras and `tf.compat.v1` optimizers, and of those that wrap another."""
+"""One interface to Keras optimizers, `tf.compat.v1` optimizers, and wrappers around either."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -22,14 +22,14 @@ def as_v1(optimizer: Any, argument: str = "optimizer") -> v1.train.Optimizer:
 
 
 def unwrapped(optimizer: v1.train.Optimizer) -> Iterator[v1.train.Optimizer]:
-    """The optimizer, then each one that it wraps."""
+    """Yields the optimizer, then each optimizer nested inside it."""
     while optimizer is not None:
         yield optimizer
         optimizer = getattr(optimizer, "_opt", getattr(optimizer, "_optimizer", None))
 
 
 def build(optimizer: v1.train.Optimizer, variables: list[tf.Variable]) -> None:
-    """Tells a Keras optimizer of all its variables, which it takes only once."""
+    """Builds a Keras optimizer for all its variables together, since it can be built only once."""
     for inner in unwrapped(optimizer):
         if isinstance(inner, KerasOptimizer):
             inner.build(variables)

@@ -9,7 +9,7 @@ import tensorflow as tf
 from gantrain._base.files import digest
 from gantrain._base.graphs import upstream, v1
 
-# From an op's definition to new values for some of its attributes.
+# Maps an op's definition to new values for some of its attributes.
 Edit = Callable[[v1.NodeDef], dict[str, v1.AttrValue]]
 _NEVER_FORWARD = -2  # TensorFlow's `OpKernelContext::Params::kNeverForward`.
 
@@ -32,9 +32,9 @@ def fix_order_of_sums(graph: tf.Graph) -> None:
 def reseed(graph: tf.Graph, step: int, passes: int) -> None:
     """Gives each seeded `tf.random` op a sequence that depends on the global step.
 
-    Such an op starts its sequence anew in each session, so every resume would repeat the noise.
-    A `tf.data` pipeline reads past the elements that it has given, and so goes on with its own
-    sequence. That depends on the `passes` over the data that have ended instead.
+    Such an op restarts its sequence in each session, so every resume would repeat the same noise.
+    Ops in a `tf.data` pipeline are reseeded by `passes`, the number of finished epochs, instead: a
+    resumed pipeline skips the elements already used, so it must repeat the current epoch's order.
     """
 
     def edit(key: int, node: v1.NodeDef) -> dict[str, v1.AttrValue]:
@@ -51,7 +51,7 @@ def reseed(graph: tf.Graph, step: int, passes: int) -> None:
 
 
 def reshuffle(initializers: list[tf.Operation], passes: tf.Tensor) -> None:
-    """Gives a seeded shuffle another order in each pass, as it has when an eager loop repeats."""
+    """Makes each seeded shuffle use a new order in each epoch, as it does in an eager loop."""
     for op in upstream(initializers):
         if op.type.startswith("ShuffleDataset") and op.get_attr("reshuffle_each_iteration"):
             seed, seed2 = op.inputs[2:4]
@@ -61,7 +61,7 @@ def reshuffle(initializers: list[tf.Operation], passes: tf.Tensor) -> None:
 
 def _edit_ops(ops: Iterable[tf.Operation], attribute: str, edit: Edit) -> None:
     """Edits the ops that have `attribute`, in branches, loops and `tf.function`s too."""
-    concerned: dict[str, bool] = {}  # By op type. Reading every op's definition would be slow.
+    concerned: dict[str, bool] = {}  # Cached by op type: reading each op's definition is slow.
     for op in ops:
         if op.type not in concerned:
             concerned[op.type] = any(
@@ -73,7 +73,7 @@ def _edit_ops(ops: Iterable[tf.Operation], attribute: str, edit: Edit) -> None:
 
 
 def _changes(graph: tf.Graph, node: v1.NodeDef, edit: Edit) -> dict[str, v1.AttrValue]:
-    """The node's new attributes, among them the edited copies of the functions that it calls."""
+    """Returns the node's changed attributes, including those that name an edited function."""
     changes = edit(node)
     for name, value in node.attr.items():
         if value.func.name or value.list.func:
@@ -87,7 +87,7 @@ def _changes(graph: tf.Graph, node: v1.NodeDef, edit: Edit) -> dict[str, v1.Attr
 
 
 def _edited_function(graph: tf.Graph, name: str, edit: Edit) -> str:
-    """A graph's functions cannot change, so this adds an edited copy, and returns its name."""
+    """Adds an edited copy of a graph function, which is immutable, and returns the copy's name."""
     original = graph._get_function(name).cached_definition
     holder = v1.GraphDef(library={"function": [original]})
     (copy,) = holder.library.function

@@ -1,12 +1,12 @@
-"""Two changes to a graph that make a step faster, and alter only its rounding.
+"""Two graph rewrites that make a step faster, and change only its rounding.
 
-A strided transposed convolution becomes a plain one, where a CPU's kernel for it is slow. That op
-is also the gradient of a strided convolution with respect to its input. With stride s, each of the
-s² positions in a block of its output meets only some of the taps. So a plain convolution can give
-those positions as channels, which are then put in their places.
+`plain_convolutions` replaces a strided transposed convolution, where its CPU kernel is slow. That
+op is also the input gradient of a strided convolution. With stride s, each of the s² positions in
+an output block uses only some of the kernel's taps. So a plain convolution can compute those
+positions as channels, which `depth_to_space` then rearranges.
 
-A gradient penalty skips a backward pass of zeros. A ReLU's slope does not change with its input.
-TensorFlow says so with a tensor of zeros, and then carries that back through every earlier layer.
+`without_zero_gradients` speeds up gradient penalties. A ReLU's second derivative is zero, and
+TensorFlow would backpropagate that tensor of zeros through every earlier layer.
 """
 
 import contextlib
@@ -27,14 +27,14 @@ _skipping = ContextVar("skipping", default=False)
 
 @contextlib.contextmanager
 def plain_convolutions(*fetches: Any) -> Iterator[None]:
-    """In this block, the graph computes `fetches` with plain convolutions where those pay."""
+    """In this block, plain convolutions replace the slow transposed ones that `fetches` need."""
     with contextlib.ExitStack() as stack:
         for op in sorted(filter(_is_slow, upstream(fetches)), key=lambda op: op._id):
             (old,) = op.outputs
             with at_root(op.name), tf.device(op.device), tf.control_dependencies(op.control_inputs):
                 new = as_plain(op)
-            # Ops that only wait for the old op keep their control edge to it. TensorFlow's graph
-            # optimizer drops that edge. With the optimizer off, both forms run.
+            # Control edges from the old op remain, until TensorFlow's graph optimizer drops them.
+            # With that optimizer off, both the old and the new op run.
             for reader in old.consumers():
                 for index, tensor in enumerate(reader.inputs):
                     if tensor is old:
@@ -47,13 +47,13 @@ def _is_slow(op: tf.Operation) -> bool:
     if op.type != "Conv2DBackpropInput" or not fits(op):
         return False
     rows, columns, channels, depth = sizes(op.inputs[1])
-    if IsMklEnabled():  # oneDNN's kernel is slow only where many maps become an image's colours.
+    if IsMklEnabled():  # oneDNN is slow only from many channels to few, as in a to-RGB layer.
         return bool(channels <= 3 and depth >= 64)
     return bool(rows * columns * channels * depth >= 2**15)
 
 
 def fits(op: tf.Operation) -> bool:
-    """Whether `as_plain` covers the op, with no taps to spare."""
+    """Whether `as_plain` supports the op. The kernel size must be a multiple of the stride."""
     (_, kernel, x), (y,) = op.inputs, op.outputs
     _, stride, across, _ = op.get_attr("strides")
     return bool(
@@ -63,14 +63,14 @@ def fits(op: tf.Operation) -> bool:
         and set(op.get_attr("dilations")) == {1}
         and stride == across > 1
         and all(side % stride == 0 for side in sizes(kernel)[:2])
-        and sizes(kernel)[2] == sizes(y)[3]  # A grouped convolution has fewer.
+        and sizes(kernel)[2] == sizes(y)[3]  # Excludes grouped convolutions.
         and op._get_control_flow_context() is None
         and "_XlaCompile" not in op.node_def.attr
     )
 
 
 def as_plain(op: tf.Operation) -> tf.Tensor:
-    """The output of a `Conv2DBackpropInput` op."""
+    """Computes a `Conv2DBackpropInput` op's output by a plain convolution and `depth_to_space`."""
     (_, kernel, x), (y,) = op.inputs, op.outputs
     stride = op.get_attr("strides")[1]
     rows, columns, channels, depth = sizes(kernel)

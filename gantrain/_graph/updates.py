@@ -1,4 +1,4 @@
-"""Update ops: whose they are, and how to hold them back until a step is known to be finite."""
+"""Finds each scope's update ops, and defers them until a step is known to be finite."""
 
 import re
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ State = list[tuple[tf.Variable, tf.Tensor]]  # Variables, each with its next val
 
 
 def _parts(update: Any) -> list[tf.Operation]:
-    """The assignments behind an update, seen through groups and reads, or else the op itself."""
+    """Returns the assignments behind an update's groups and reads, or else the op itself."""
     op = as_op(update)
     if op.type not in ("NoOp", "ReadVariableOp", "Identity"):
         return [op]
@@ -30,7 +30,10 @@ def _parts(update: Any) -> list[tf.Operation]:
 
 
 def made_in(scope: v1.VariableScope, element: Any) -> bool:
-    """Entering the scope `G` again names ops `G_1/...`, unless `G_1` is a scope of its own."""
+    """Whether an op was made in `scope`.
+
+    Entering scope `G` again names its ops `G_1/...`. Those count, unless `G_1` has variables.
+    """
     again = re.match(rf"{re.escape(scope.name)}_\d+/", as_op(element).name)
     return in_scope(as_op(element), scope) or bool(
         again and not any(v.op.name.startswith(again[0]) for v in v1.global_variables())
@@ -38,7 +41,7 @@ def made_in(scope: v1.VariableScope, element: Any) -> bool:
 
 
 def owned_by(scope: v1.VariableScope, updates: Iterable[Any] | None = None) -> list[Any]:
-    """The updates (by default, all) that write a variable of the scope, or were made in it."""
+    """Returns the updates (default: `UPDATE_OPS`) made in `scope` or writing a variable in it."""
     updates = v1.get_collection(v1.GraphKeys.UPDATE_OPS) if updates is None else updates
     return [
         update
@@ -48,17 +51,17 @@ def owned_by(scope: v1.VariableScope, updates: Iterable[Any] | None = None) -> l
 
 
 def split(updates: Iterable[Any], losses: Any) -> tuple[list[tf.Operation], list[tf.Operation]]:
-    """Parts the updates into assignments that can be made later, and ops that run as they are."""
+    """Splits the updates into assignments that can be deferred, and ops that must run unchanged."""
     parts = list(dict.fromkeys(op for update in updates for op in _parts(update)))
-    # An update that a loss or another update depends on runs in any case. Making it again later
-    # would apply it twice.
+    # An update that a loss or another update depends on runs in any case, so a deferred copy would
+    # apply it twice.
     forced = upstream(losses, [(list(op.inputs), op.control_inputs) for op in parts])
     movable = [op for op in parts if op.type in _ASSIGNMENTS and op not in forced]
     return movable, [op for op in parts if op not in movable]
 
 
 def assign(ops: list[tf.Operation], values: list[tf.Tensor]) -> list[tf.Operation]:
-    """Makes the assignments anew, under the current control dependencies."""
+    """Recreates the assignment ops with `values`, under the current control dependencies."""
     latest: dict[str, tf.Operation] = {}
     for op, value in zip(ops, values, strict=True):
         handle = op.inputs[0]
@@ -70,7 +73,7 @@ def assign(ops: list[tf.Operation], values: list[tf.Tensor]) -> list[tf.Operatio
 
 
 def new_state(updates: Iterable[Any], variables: Iterable[tf.Variable]) -> State:
-    """What the plain assignments among `updates` would leave in these variables."""
+    """Returns the values that the plain assignments in `updates` would give these variables."""
     # In a branch, a variable's handle is a placeholder for the one outside.
     captures = getattr(v1.get_default_graph(), "captures", ())
     outside = {id(inner): outer for outer, inner in captures}
@@ -87,7 +90,7 @@ def new_state(updates: Iterable[Any], variables: Iterable[tf.Variable]) -> State
 
 
 def assignments(state: State) -> list[tf.Operation]:
-    """An op for each variable. Several values for one are averaged, as those of replicas are."""
+    """Returns one assignment op per variable. Several float values for a variable are averaged."""
     ops = []
     for variable, values in grouped(state):
         averages = len(values) > 1 and variable.dtype.is_floating
@@ -109,15 +112,15 @@ def are_assignments(updates: Iterable[Any]) -> bool:
 
 
 def targets(updates: Iterable[Any]) -> set[tf.Operation]:
-    """The `op` of each variable that the updates assign."""
+    """Returns the `op` of each variable that the updates assign."""
     return {
         op.inputs[0].op for update in updates for op in _parts(update) if op.type in _ASSIGNMENTS
     }
 
 
 def written_by_training() -> set[tf.Operation]:
-    """The `op` of each variable that one of the graph's train ops may change."""
+    """Returns the `op` of each variable that one of the graph's train ops may change."""
     ops = upstream(v1.get_collection(v1.GraphKeys.TRAIN_OP))
-    # An optimizer's function or a branch gets the variable itself, where a read gives its value.
+    # Any op but a read counts as a write, since a function or a branch takes the variable's handle.
     users = (op for op in ops if op.type not in _READS)
     return {x.op for op in users for x in op.inputs if x.op.type in ("VarHandleOp", "VariableV2")}

@@ -9,25 +9,25 @@ from gantrain._base.devices import session_config
 from gantrain._base.graphs import at_root, raw_session, root_graph, v1
 
 TIMEOUT_SECONDS = 60
-_FLAGS = 3  # The most that workers agree on at once.
+_FLAGS = 3  # The most flags that one call of `any` can take.
 _START_SECONDS = 600  # How long the first worker waits for the last to start.
 
 
 class Workers:
-    """The plain case of one process, in which there are no other workers to agree with."""
+    """Coordinates the training processes. This base class is for one process, and does nothing."""
 
     is_chief = True
     recovers = True  # Whether a session that lost a server may be replaced by a new one.
 
     def connect(self, master: str, config: Any) -> tuple[str, Any]:
-        """The session's master and configuration."""
+        """Returns the master and the configuration for a new session."""
         return master, session_config(config)
 
     def align(self, session: v1.Session) -> None:
         """Gives every worker the chief's variables."""
 
     def any(self, session: Any, *flags: bool) -> Sequence[bool]:
-        """For each flag, whether any worker has raised it. All workers must ask together."""
+        """Returns, for each flag, whether any worker has set it. All workers must call together."""
         return flags
 
     def any_in_graph(self, flags: tf.Tensor) -> tf.Tensor:
@@ -72,7 +72,7 @@ class Replicas(Workers):
     def reduce(
         self, op: str, replicas: Sequence[Sequence[tf.Tensor]], timeout: float | None = None
     ) -> list[tf.Tensor]:
-        """The `"SUM"` or `"MEAN"` over all replicas, given a list of tensors for each local one."""
+        """Returns the `"SUM"` or `"MEAN"` over all replicas, given each local replica's tensors."""
         columns = list(zip(*replicas, strict=True))
         chosen_ops = getattr(self.strategy.extended, "_cross_device_ops", None)
         if self.alone and isinstance(chosen_ops, tf.distribute.ReductionToOneDevice):
@@ -84,7 +84,7 @@ class Replicas(Workers):
             timeout_seconds=timeout or self._timeout
         )
         results: dict[int, Any] = {}
-        # One message carries one dtype.
+        # One batched reduction can hold only one dtype.
         for dtype in dict.fromkeys(column[0].dtype for column in columns):
             chosen = [i for i, column in enumerate(columns) if column[0].dtype == dtype]
             values = [self._distributed(columns[i]) for i in chosen]
@@ -96,7 +96,7 @@ class Replicas(Workers):
         return [tf.tuple([first], control_inputs=others)[0] for first, *others in copies]
 
     def gather(self, values: Sequence[tf.Tensor]) -> tf.Tensor:
-        """All replicas' batches as one, given a batch for each local one."""
+        """Concatenates the batches of all replicas, given the batch of each local replica."""
         return self.strategy.gather(self._distributed(values), axis=0)
 
     def any_in_graph(self, flags: tf.Tensor) -> tf.Tensor:
@@ -113,7 +113,7 @@ class Replicas(Workers):
         return list(agreed[: len(flags)])
 
     def share(self, variables: list[tf.Variable]) -> None:
-        """Names the variables that `align` copies from the chief."""
+        """Builds the ops with which `align` copies these variables from the chief."""
         if not self.alone:
             with at_root("workers"):
                 parts = [[v if i == 0 else tf.zeros_like(v) for v in variables] for i in self.ids]
@@ -143,4 +143,4 @@ class Replicas(Workers):
         return f"grpc://{address}", merged
 
 
-_servers: dict[str, tf.distribute.Server] = {}  # A server cannot be stopped, so it is used again.
+_servers: dict[str, tf.distribute.Server] = {}  # By address. Reused, as a server cannot stop.

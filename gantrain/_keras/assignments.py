@@ -20,7 +20,7 @@ _forward: contextvars.ContextVar[Forward | None] = contextvars.ContextVar("forwa
 
 
 def _assign(variable: keras.Variable, value: Any) -> None:
-    # A hook that draws samples with `training=True` moves the batch statistics only in passing.
+    # Skips assignments inside a layer, as to batch statistics when a hook samples in training mode.
     in_a_layer = global_state.get_global_attribute("current_call_ctx") is not None
     if (forward := _forward.get()) and not in_a_layer:
         forward(variable, value)
@@ -35,7 +35,7 @@ def forwarding_assignments(forward: Forward) -> Iterator[None]:
 
 
 class Structure:
-    """What the graph was built from, and cannot follow: flags, schedules and plain numbers."""
+    """A snapshot of Keras settings fixed in the graph: trainable flags, schedules and floats."""
 
     def __init__(self, layers: Iterable[keras.Layer]) -> None:
         optimizers = map(unwrapped, per_graph(Claims))
@@ -48,7 +48,7 @@ class Structure:
         ]
 
     def change(self) -> str | None:
-        """Describes something that has changed since, if anything has."""
+        """Returns a description of a setting that has changed since the snapshot, or None."""
         for variable, trainable in self._flags:
             if variable.trainable != trainable:
                 return f"{'frozen' if trainable else 'thawed'} {variable.path!r}"

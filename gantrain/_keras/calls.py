@@ -4,14 +4,15 @@ Inside a `keras.StatelessScope`, Keras neither reads nor writes a variable. It a
 the value, and reports each assignment to it. `Call` is such a scope. It answers with the variable's
 mirror, which `Weights` makes on first use, and keeps the assignments for a train op to store.
 
-Keras has no hook for three more things, so their methods are replaced while a `Call` runs:
+Keras has no hook for four more things, so these are patched while a `Call` runs:
 
 - `Layer.__call__`, to build a layer before its weights are mirrored, and to default `training`;
 - `BatchNormalization.call`, for TensorFlow's fused kernel;
+- `Variable.handle`, so that a gradient is taken with respect to the variable's mirror;
 - the conversion of an eager tensor, which becomes a constant of the graph.
 
-`patches.py` replaces `==` for the same time. Inside a layer, where `_depth` is above 0, it is
-elementwise, as Keras code expects. In a function around layers, it also answers `if a == b`.
+`patches.py` also replaces `==` on tensors during a `Call`. Inside a layer (`_depth` > 0), `==` is
+elementwise, as Keras expects. In a function around layers, `if a == b` also tests identity.
 """
 
 import contextlib
@@ -35,7 +36,7 @@ from gantrain._keras.patches import elementwise_equality, patched
 class Weights:
     """The Keras state that one network uses, mirrored as `scope/model/position_name`.
 
-    `fresh_seed(scope, state)` stands in for the state of each Keras seed generator.
+    `fresh_seed(scope, state)` returns the seed to use in place of a Keras seed generator's state.
     """
 
     def __init__(self, scope: str, fresh_seed: Callable[[str, keras.Variable], tf.Tensor]) -> None:
@@ -77,9 +78,9 @@ class Call(keras.StatelessScope):
     Attributes:
         state: The new value of each variable that a layer has assigned, by the variable's `id`.
         layers: Each layer that was called, with its arguments and its output.
-        inner: The calls of other networks that this one made. They inherit all that follows.
+        inner: The calls of other networks that this one made. They inherit the attributes below.
         substitutes: Values to use in place of variables, by the `id` of each mirror's variable.
-        stateless: Whether it is a further pass, such as a penalty's, whose updates are dropped.
+        stateless: Whether it is an extra pass, such as a penalty's, whose updates are dropped.
         on_real_data: Whether it is a discriminator's training pass over real data.
     """
 
@@ -110,7 +111,7 @@ class Call(keras.StatelessScope):
     def run_with_momentum(
         self, momentum: tf.Tensor, model: keras.Layer, *args: Any, **kwargs: Any
     ) -> None:
-        """Calls a model with another momentum in its batch norm layers."""
+        """Calls a model with `momentum` in place of its batch norm layers' own."""
         norms = [
             x for x in model._flatten_layers() if isinstance(x, keras.layers.BatchNormalization)
         ]
@@ -118,7 +119,7 @@ class Call(keras.StatelessScope):
             self.run(model, *args, **kwargs)
 
     def assignments(self) -> list[tf.Operation]:
-        """Ops that store the state that the layers assigned."""
+        """Returns ops that write the state that the layers assigned to the mirrors."""
         ops = []
         for key, value in self.state.items():
             mirror = self.weights.mirrors[key]
@@ -128,7 +129,7 @@ class Call(keras.StatelessScope):
 
     def get_current_value(self, variable: keras.Variable) -> tf.Tensor:
         if _is_seed(variable):
-            # A `tf.function` is traced once, and would give every pass the same mask.
+            # A `tf.function` is traced once, and would give every pass the same dropout mask.
             graph = v1.get_default_graph()
             while graph is not self.graph and getattr(graph, "is_control_flow_graph", False):
                 graph = graph.outer_graph
@@ -153,7 +154,7 @@ class Call(keras.StatelessScope):
         _add_regularization(loss)
 
     def trains(self, layer: keras.Layer) -> bool:
-        """What a layer gets for `training`, unless its caller says."""
+        """Returns the `training` argument for a layer whose caller passes none."""
         return self.training
 
     def call_layer(self, layer: keras.Layer, *args: Any, **kwargs: Any) -> Any:
@@ -174,11 +175,11 @@ class Call(keras.StatelessScope):
         return outputs
 
     def _attributes(self, layer: keras.Layer) -> list[tuple[keras.Layer, str, Any]]:
-        """The attributes that a layer needs other values of during this call."""
+        """Returns the layer attributes to override during this call, as arguments of `patched`."""
         if self.stateless and hasattr(layer, "use_cudnn"):
             return [(layer, "use_cudnn", False)]  # cuDNN's LSTM and GRU have no second derivative.
         if isinstance(layer, keras.layers.Normalization) and layer.weights:
-            # These are constants, which would not follow the weights that a checkpoint restores.
+            # The layer caches these as constants, which would not follow restored weights.
             return [
                 (layer, name, tf.reshape(tf.cast(x, layer.compute_dtype), layer.mean.shape))
                 for name, x in (("mean", layer.adapt_mean), ("variance", layer.adapt_variance))
@@ -200,14 +201,14 @@ class Call(keras.StatelessScope):
 
 
 def build_like(layer: keras.Layer, args: Any, kwargs: Any) -> None:
-    """Gives a layer all the eager variables that a call with these arguments needs."""
+    """Builds a layer eagerly, with all the variables that a call with these arguments needs."""
     mirrors.make_eager(layer.variables)
     args, kwargs = keras.tree.map_structure(_symbolic, (args, kwargs))
     with mirrors.outside_graph():
         layer._maybe_build(
             CallSpec(layer._call_signature, layer._call_context_args, args, dict(kwargs))
         )
-        # A trace reaches the layers that a `build` method left out.
+        # A symbolic call builds the sublayers that the layer's `build` method left out.
         if not all(part.built for part in layer._flatten_layers()):
             backend.compute_output_spec(layer, *args, **kwargs)
 
@@ -217,7 +218,7 @@ def current_call() -> Call | None:
     return scope if isinstance(scope, Call) else None
 
 
-# Outside a `Call`, and so in other threads, the replaced methods do what they always did.
+# Outside a `Call`, and so in other threads, the patched methods call these originals.
 _KERAS_CALL = keras.Layer.__call__
 _CONVERT = tf.__internal__.EagerTensor.__tf_tensor__
 
@@ -247,7 +248,7 @@ def _convert_eager(tensor: tf.Tensor, dtype: Any = None, name: str | None = None
 
 
 def _handle(variable: keras.Variable) -> tf.Tensor:
-    """What TensorFlow asks a variable for, to take a gradient with respect to it."""
+    """Returns the handle that TensorFlow differentiates by: during a `Call`, the mirror's."""
     if (call := current_call()) is None or tf.executing_eagerly():
         return variable._value.handle
     call.weights.include(variable)
@@ -263,7 +264,7 @@ _METHODS = (
 
 
 def _taped(mirror: mirrors.Mirror) -> tf.Tensor:
-    """The mirror's value. A `GradientTape` saw no read of it, and so is told of one."""
+    """Returns the mirror's value, and records it as a variable read on any `GradientTape`."""
     if not (tf.is_symbolic_tensor(mirror.value) and record.could_possibly_record()):
         return mirror.value
     if mirror.variable.trainable:

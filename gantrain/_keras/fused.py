@@ -1,6 +1,6 @@
 """Keras's Adam and batch norm, each as one TensorFlow kernel in place of a dozen.
 
-Each stand-in has the formula of the method that it replaces, and leaves to that method all the
+Each replacement computes the same formula as the Keras method, and falls back to that method in the
 cases that the kernel does not cover.
 """
 
@@ -60,7 +60,7 @@ def batch_norm(layer: Any, inputs: tf.Tensor, training: Any = None, mask: Any = 
     # Keras 3.13 has no `renorm`.
     special = getattr(layer, "renorm", False) or layer.synchronized or mask is not None
     fits = layer.variable_dtype == "float32" and inputs.dtype in (tf.float32, tf.bfloat16)
-    # A GPU's kernel is made for maps, and a reshape keeps it from sharing its neighbours' layout.
+    # A GPU fuses only 4-D inputs: a reshape would stop the op from sharing its neighbours' layout.
     is_maps = inputs.shape.rank == 4
     fits = (
         fits and layer.axis in (-1, inputs.shape.rank - 1) and (is_maps or not devices.gpu_count())
@@ -86,7 +86,7 @@ def batch_norm(layer: Any, inputs: tf.Tensor, training: Any = None, mask: Any = 
 
 @tf.RegisterGradient("LeakyReluFromOutput")
 def _leaky_relu_gradient(op: tf.Operation, gradient: tf.Tensor) -> tf.Tensor:
-    """TensorFlow's own reads the input, which stops the op from fusing with the layer before."""
+    """Computes the gradient from the output. Reading the input, as TF does, prevents op fusion."""
     alpha = op.get_attr("alpha")
     signs = op.outputs[0] if alpha >= 0 else op.inputs[0]
     return tf.raw_ops.LeakyReluGrad(gradients=gradient, features=signs, alpha=alpha)

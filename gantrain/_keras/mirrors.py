@@ -30,7 +30,7 @@ from gantrain._keras.saving import update_constants
 class Mirror(NamedTuple):
     source: keras.Variable
     variable: tf.Variable
-    # Every use in a run shares this one read, so none of them can see a half-made update.
+    # All uses in a `session.run` share this one read, so none can see a half-applied update.
     value: tf.Tensor
 
     def hand_back(self, value: Any) -> None:
@@ -45,7 +45,7 @@ class Mirrors:
     def __init__(self) -> None:
         self._mirrors: dict[int, Mirror] = {}
         self.models: list[Any] = []  # The Keras models that own the mirrored variables.
-        # Functions of a session that bring derived variables up to date before they are read.
+        # Functions of a session that update derived variables (an EMA) before a sync or a save.
         self.refreshers: list[Callable[[v1.Session], None]] = []
 
     def __iter__(self) -> Iterator[Mirror]:
@@ -59,7 +59,7 @@ class Mirrors:
 
     def add(self, source: keras.Variable, name: str, **options: Any) -> Mirror:
         make_eager([source])
-        # TensorFlow tells a graph that has this method of each variable that is read.
+        # If a graph has this method, TensorFlow calls it with each variable that is read.
         root_graph().watch_variable = _refuse_eager_variable
         if is_pretrained(source):
             options["collections"] = [v1.GraphKeys.LOCAL_VARIABLES]
@@ -89,7 +89,7 @@ class Mirrors:
 
 
 def _refuse_eager_variable(variable: tf.Variable) -> None:
-    """In place of TensorFlow's error about capturing an eager tensor, which gives no way on."""
+    """Raises a helpful error in place of TensorFlow's own about capturing an eager tensor."""
     in_a_network = global_state.get_global_attribute("stateless_scope") is not None
     if not (variable._in_graph_mode or tf.executing_eagerly() or in_a_network):
         raise RuntimeError(
@@ -114,12 +114,12 @@ def sync(session: Any) -> None:
 
 
 def positional_name(position: int, variable: keras.Variable) -> str:
-    """A name that survives a rebuild, where Keras would turn `dense` into `dense_1`."""
+    """Returns `position_name` without Keras's numeric suffix, which changes on each rebuild."""
     return f"{position}_{re.sub(r'_[0-9]+$|[^A-Za-z0-9_]', '', variable.name)}"
 
 
 def from_python(read: Callable[[], Any], dtype: tf.DType, shape: Any) -> tf.Tensor:
-    """A tensor that calls `read` when it runs, which keeps the value out of the graph's files."""
+    """Returns a tensor that calls `read` when run, so the value is not stored in the GraphDef."""
 
     def call() -> Any:
         with eagerly():
@@ -132,7 +132,7 @@ def from_python(read: Callable[[], Any], dtype: tf.DType, shape: Any) -> tf.Tens
 
 @contextlib.contextmanager
 def outside_graph() -> Iterator[None]:
-    """Lets Keras work on its own variables, from anywhere."""
+    """Enters eager mode and leaves any stateless scope, so that Keras uses its real variables."""
     scope = global_state.get_global_attribute("stateless_scope")
     global_state.set_global_attribute("stateless_scope", None)
     try:
@@ -157,7 +157,7 @@ def bound_to_mirrors(
 
 
 def mark_pretrained(variable: keras.Variable) -> None:
-    """Keeps a variable that never changes out of checkpoints, which store a digest instead."""
+    """Marks a variable as fixed and pretrained. A run stores its hash instead of its value."""
     variable.gantrain_pretrained = True
 
 
@@ -178,7 +178,7 @@ def is_new(variable: keras.Variable) -> bool:
 def make_eager(variables: Iterable[keras.Variable]) -> None:
     """Gives an eager value to variables that were made inside the graph or during a call."""
     with outside_graph(), keras.StatelessScope():
-        pass  # On leaving its outermost scope, Keras initializes the variables it put off.
+        pass  # On leaving its outermost scope, Keras initializes the variables that it deferred.
     for variable in variables:
         old = variable._value
         if old._in_graph_mode:
@@ -192,7 +192,7 @@ def make_eager(variables: Iterable[keras.Variable]) -> None:
 
 
 def _last_assigned(variable: keras.Variable) -> Any:
-    """What the initializer, or a later `load_weights`, meant a graph variable to hold."""
+    """Returns the value last assigned to a graph variable, by its initializer or `load_weights`."""
     writes = [op for op in variable._value.handle.consumers() if op.type == "AssignVariableOp"]
     value = max(writes, key=lambda op: op._id).inputs[1]
     if (known := tf.get_static_value(value)) is not None:
@@ -208,7 +208,7 @@ def _last_assigned(variable: keras.Variable) -> Any:
 
 
 def refuse_direct_calls(*fetched: Any) -> None:
-    """Called straight in a graph, Keras layers make state updates that nothing ever runs."""
+    """Raises if a stateful Keras layer was called directly in the graph: its updates never run."""
     known = upstream(fetched, v1.get_collection(v1.GraphKeys.UPDATE_OPS))
     mirrored = {mirror.variable.op for mirror in per_graph(Mirrors)}
     for variable in v1.global_variables():

@@ -16,13 +16,13 @@ Gradients = list[tuple[Any, tf.Variable]]
 
 
 class Claims(dict[keras.Optimizer, list[tuple[keras.Variable, tf.Variable]]]):
-    """The variables that each Keras optimizer trains in a graph, with their Keras twins."""
+    """Maps each Keras optimizer in a graph to the (Keras, graph) variable pairs that it trains."""
 
 
 class Slot(NamedTuple):
-    """The note on a Keras optimizer's variable."""
+    """A note on a *slot*: a state variable of a Keras optimizer, such as a weight's momentum."""
 
-    owner: str  # The name of the variable that it is kept for, if there is one.
+    owner: str  # The name of the trained variable that the slot belongs to, or "" if none.
 
 
 class KerasOptimizer(v1.train.Optimizer):
@@ -45,7 +45,7 @@ class KerasOptimizer(v1.train.Optimizer):
         mirrors.make_eager(optimizer.variables)
         twins = {mirror.variable.ref(): mirror.source for mirror in known}
         with mirrors.outside_graph():
-            # Variables from `get_variable` get stand-ins, which a later graph takes over.
+            # A `get_variable` variable gets a stand-in Keras variable, which later graphs reuse.
             earlier = {variable.path: variable for variable in optimizer._trainable_variables}
             sources = [
                 twins[v.ref()] if v.ref() in twins else _stand_in(v, earlier) for v in variables
@@ -67,7 +67,7 @@ class KerasOptimizer(v1.train.Optimizer):
                     "the learning rate with a schedule or in a hook."
                 )
             if variable.name == "learning_rate":
-                # A setting, not state: a resumed run takes it from the script.
+                # The learning rate is not checkpointed: a resumed run takes it from the script.
                 local = [v1.GraphKeys.LOCAL_VARIABLES]
                 known.add(variable, f"{scope}/rate_{position}", collections=local)
             else:
@@ -99,7 +99,7 @@ class KerasOptimizer(v1.train.Optimizer):
     def compute_gradients(
         self, loss: tf.Tensor, var_list: list[tf.Variable] | None = None, **options: Any
     ) -> Gradients:
-        """Unscaled gradients, although the backward pass runs at the optimizer's loss scale."""
+        """Returns unscaled gradients. The backward pass runs at the optimizer's loss scale."""
         self.build(var_list or v1.trainable_variables())
         scale = self._loss_scale()
         pairs = super().compute_gradients(_times(loss, scale), var_list, **options)
@@ -114,7 +114,7 @@ class KerasOptimizer(v1.train.Optimizer):
         scale = self._loss_scale()
         gradients = tuple(_times(tf.convert_to_tensor(gradient), scale) for gradient in gradients)
 
-        # Only a function runs Keras's assignments, and in the order they were written.
+        # A `tf.function` runs Keras's assignments, in program order. A plain graph would skip them.
         @tf.function(autograph=False)
         def apply() -> tf.Tensor:
             self.optimizer.apply(list(gradients), [twins[v.ref()] for v in variables])
@@ -122,8 +122,8 @@ class KerasOptimizer(v1.train.Optimizer):
                 global_step.assign_add(1)
             return tf.constant(True)
 
-        # The gradients are summed over replicas already. Keras would do it through
-        # `tf.custom_gradient`, which in TensorFlow 2.21 keeps the graph alive for good.
+        # The gradients are already reduced over replicas, so Keras's all-reduce is disabled. It
+        # uses `tf.custom_gradient`, which in TensorFlow 2.21 keeps the graph from being freed.
         inner = unwrapped(self.optimizer)
         summed = patched((inner, "_all_reduce_sum_gradients", list))
         with self._bound(), elementwise_equality(), fused_adam(inner), summed:
@@ -131,17 +131,17 @@ class KerasOptimizer(v1.train.Optimizer):
 
 
 def unwrapped(optimizer: keras.Optimizer) -> keras.Optimizer:
-    """The optimizer inside a `LossScaleOptimizer`, or else the optimizer itself."""
+    """Returns the optimizer inside a `LossScaleOptimizer`, or else the optimizer itself."""
     return getattr(optimizer, "inner_optimizer", optimizer)
 
 
 def slot_owners() -> dict[str, str]:
-    """For each variable of a Keras optimizer, the name of the variable that it is kept for."""
+    """Maps the name of each Keras optimizer slot to the name of the variable it belongs to."""
     return {v.op.name: slot.owner for v in v1.global_variables() for slot in attached(Slot, v)}
 
 
 def moving_averages() -> dict[tf.Operation, tf.Tensor]:
-    """The average that an optimizer with `use_ema` keeps of each variable, by the variable's op."""
+    """Returns the EMA that an optimizer with `use_ema` keeps of each variable, by variable op."""
     known, averages = per_graph(mirrors.Mirrors), {}
     for optimizer, pairs in per_graph(Claims).items():
         inner = unwrapped(optimizer)
@@ -156,7 +156,7 @@ def moving_averages() -> dict[tf.Operation, tf.Tensor]:
 
 
 def finalize_averages(graph: tf.Graph) -> None:
-    """Puts those averages in the Keras models, once the optimizers have been synced."""
+    """Copies the optimizers' EMA weights into the Keras models. Call it after `sync`."""
     with mirrors.outside_graph():
         for optimizer in per_graph(Claims, graph):
             inner = unwrapped(optimizer)
@@ -165,14 +165,14 @@ def finalize_averages(graph: tf.Graph) -> None:
 
 
 def _owners(optimizer: keras.Optimizer, trained: dict[int, tf.Variable]) -> dict[int, str]:
-    """For each slot's `id`, the variable that it is for, whose path starts the slot's name."""
+    """Maps each slot's `id` to its variable's name. Slot names start with the variable's path."""
     by_path = collections.defaultdict(list)
     for source in optimizer._trainable_variables:
         by_path[source.path.replace("/", "_") + "_"].append(trained.get(id(source)))
     owners, seen = {}, collections.Counter[str]()
     for slot in optimizer.variables:
         if path := max(filter(slot.name.startswith, by_path), key=len, default=None):
-            # Two layers may have one name, and then their slots come in their own order.
+            # Two variables may have the same path. Their slots then come in the variables' order.
             owner = by_path[path][seen[slot.name] % len(by_path[path])]
             owners[id(slot)] = "" if owner is None else owner.op.name
             seen[slot.name] += 1

@@ -1,4 +1,4 @@
-"""Temporary replacements of attributes, and with them the `==` that Keras code is written for."""
+"""Temporary monkey patches, including an elementwise `==` on graph tensors, as Keras expects."""
 
 import contextlib
 import contextvars
@@ -15,9 +15,9 @@ from gantrain._base.graphs import v1
 T = TypeVar("T")
 _INHERITED = object()
 _lock = threading.Lock()
-# For each replaced attribute: what its owner had, then the value of each block still open.
+# For each patched attribute: the original value, then the value of each `patched` block still open.
 _values: dict[tuple[int, str], dict[object, Any]] = {}
-# None outside gantrain's calls. Otherwise, whether the code may have been written for a graph.
+# None outside `elementwise_equality`. Inside it, the value of its `for_graphs` argument.
 _for_graphs: contextvars.ContextVar[bool | None] = contextvars.ContextVar("equality", default=None)
 _BOOL = tf.Tensor.__bool__
 
@@ -26,7 +26,7 @@ _BOOL = tf.Tensor.__bool__
 def patched(*changes: tuple[Any, str, Any]) -> Iterator[None]:
     """Sets each `(owner, name, value)` for the block. Blocks in threads may end in any order.
 
-    All threads see a replaced method, so outside gantrain's calls it must do what it always did.
+    All threads see a patched method, so outside gantrain's calls it must behave like the original.
     """
     block = object()
     with contextlib.ExitStack() as stack:
@@ -105,9 +105,9 @@ _OPERATORS = (
 
 @contextlib.contextmanager
 def elementwise_equality(for_graphs: bool = False) -> Iterator[None]:
-    """Inside a `tf.Graph`, `tensor == 1.0` is otherwise a silent Python `False`.
+    """Makes `==` and `!=` on tensors elementwise. In a `tf.Graph`, `x == 1.0` is otherwise False.
 
-    With `for_graphs`, an `if` on two tensors still asks for identity, as older code expects.
+    With `for_graphs`, `if a == b` on two tensors still tests identity, as TF1 code expects.
     """
     with patched(*_OPERATORS), set_for_block(_for_graphs, for_graphs):
         yield

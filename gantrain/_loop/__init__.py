@@ -1,1 +1,1 @@
-"""The fourth step: rounds under a monitored session, and what hooks may know of them."""
+"""Step four: the training loop under a monitored session, and the base of its hooks."""

@@ -1,4 +1,4 @@
-"""Keeps what a `SessionRunHook` fetches from using up the batches and noise of training."""
+"""Keeps the fetches of a user's `SessionRunHook` from consuming training's batches and noise."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -15,7 +15,7 @@ _EAGERLY = "To run Keras code or assign a variable, use `gantrain.hooks.every` o
 
 
 class WithoutDraws(v1.train.SessionRunHook):
-    """Wraps a hook. A fetch that needs an iterator, a random op or a pool gets the round's draw."""
+    """Wraps a hook so that its fetches share the round's draws, as defined in `probes.py`."""
 
     def __init__(self, hook: v1.train.SessionRunHook) -> None:
         self._hook = hook
@@ -62,7 +62,7 @@ class WithoutDraws(v1.train.SessionRunHook):
         return value
 
     def _drawing(self, fetches: Any) -> list[Any]:
-        """The tensors and ops among the fetches that would use up something of training's."""
+        """Returns the tensors and ops in `fetches` that would consume one of training's draws."""
         elements = []
 
         def note(fetch: Any) -> None:
@@ -74,7 +74,7 @@ class WithoutDraws(v1.train.SessionRunHook):
 
     @contextlib.contextmanager
     def _guarded(self, session: v1.Session) -> Iterator[None]:
-        """A hook's own `session.run` has no sub-step to share a batch with."""
+        """Refuses a hook's own `session.run` of a training batch, and its Keras assignments."""
         run = session.run
 
         def guarded(fetches: Any, feed_dict: Any = None, *args: Any, **kwargs: Any) -> Any:

@@ -13,9 +13,9 @@ from gantrain._loop.run import Run
 
 
 def step_read(_: Run) -> tf.Tensor:
-    """The one read of the global step that all of a run's hooks fetch.
+    """Returns a read of the global step. Hooks share one, through `run.shared(step_read)`.
 
-    TensorFlow optimizes the graph anew for each set of fetches, which takes time.
+    TensorFlow optimizes the graph again for each distinct set of fetches, which takes time.
     """
     return global_step().read_value()
 
@@ -24,8 +24,8 @@ class RoundHook(v1.train.SessionRunHook):
     """The base of all the library's hooks. It knows the `run`, the `session` and the global `step`.
 
     Attributes:
-        watches: The modes in which it runs, if it only watches a run, and so runs on the chief
-            alone. None for a hook that runs everywhere.
+        watches: For a hook that only observes training, the `Run.mode`s in which it runs, on the
+            chief alone. None for a hook that runs on every worker and in every mode.
         rounds: How many rounds this session has finished.
     """
 
@@ -62,7 +62,7 @@ class RoundHook(v1.train.SessionRunHook):
         self.rounds += 1
 
     def passed(self, interval: int) -> bool:
-        """Whether the last round reached a multiple of `interval`, or other workers passed one."""
+        """Whether the global step reached or crossed a multiple of `interval` in the last round."""
         return self.step // interval > self.previous_step // interval
 
     def due(self, interval: int) -> bool:
@@ -70,7 +70,7 @@ class RoundHook(v1.train.SessionRunHook):
         return self.step % interval == 0 or self.passed(interval)
 
     def ends_with_new_weights(self) -> bool:
-        """False if a finished run was only opened again, or if a signal leaves no time for work."""
+        """Whether end-of-run work is due: False after a signal or a resume with no rounds."""
         return not self.run.interrupted and bool(self.rounds or not self.step)
 
     def before_sync(self, refresh: Callable[[v1.Session], None]) -> None:
@@ -86,10 +86,10 @@ class RoundHook(v1.train.SessionRunHook):
         """Runs once the variables are initialized or restored."""
 
     def before_first_round(self) -> None:
-        """The place to drop a crashed session's output. A finished run never gets this far."""
+        """Runs before a session's first round, if any. Drop a crashed session's output here."""
 
     def before_round(self) -> None:
-        """The place to ask a `Watch` for the coming round's tensors."""
+        """Runs before each round. Override it to call `Watch.ask` for the round's tensors."""
 
     def on_round(self) -> None:
         """Runs after the round that started at `previous_step`."""
@@ -102,10 +102,7 @@ class RoundHook(v1.train.SessionRunHook):
 
 
 def _memories(_: Run) -> dict[str, tf.Tensor]:
-    """The values of all hooks' memories, which one run fetches together.
-
-    TensorFlow optimizes the graph anew for each set of fetches, which takes time.
-    """
+    """Returns the dict for every `Memory`'s value. One shared fetch is faster; see `step_read`."""
     return {}
 
 
@@ -130,20 +127,20 @@ class Memory:
 
 
 class Watch:
-    """A nest of tensors, whose values a round delivers if it is asked to."""
+    """Fetches a nest of tensors from the rounds for which `ask` is called."""
 
     def __init__(self, run: Run, tensors: Any) -> None:
         self._run, self._tensors = run, tensors
         self._values: dict[str, Any] | None = None
 
     def ask(self) -> None:
-        """Call it before the round."""
+        """Requests the values from the next round. Call `take` after that round."""
         values = self._values = {}
         wanted = [tensor for tensor in tf.nest.flatten(self._tensors) if tensor is not None]
         self._run.probes.request(wanted, lambda tensor, x: values.update({tensor.name: x}))
 
     def take(self) -> Any:
-        """The nest's values, with None for any that cannot be watched. None if nobody asked."""
+        """Returns the values, with None for any unfetchable one. Without an `ask`, returns None."""
         values, self._values = self._values, None
         if values is None:
             return None

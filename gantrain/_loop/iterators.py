@@ -1,7 +1,7 @@
-"""Brings the `tf.data` iterators of a resumed run to where the run had left them.
+"""Restores the positions of `tf.data` iterators when a run resumes.
 
-An iterator's own state would put its shuffle buffer, and so training examples, in the checkpoint.
-So the train ops count the elements that they take, and a resumed run reads past as many.
+Saving an iterator's own state would put its shuffle buffer, with training examples, in the
+checkpoint. So the train ops count the elements that they take, and a resume skips that many.
 """
 
 import contextlib
@@ -18,24 +18,24 @@ from gantrain._graph.repeatability import reshuffle
 from gantrain._loop.hook import Memory, RoundHook, Watch
 from gantrain._store.folder import log
 
-PASSES = "passes"  # The name of the memory that counts the passes that have ended.
+PASSES = "passes"  # The name of the `Memory` that counts finished passes (epochs) over the data.
 
 
 @dataclasses.dataclass
 class _Iterator:
-    taken: tf.Variable  # How many elements training has had in this pass.
-    first: Memory  # A digest of the first of them, or 0.
-    watch: Watch  # For that element.
+    taken: tf.Variable  # How many elements training has taken in this epoch.
+    first: Memory  # A hash of the epoch's first element, or 0.
+    watch: Watch  # Fetches that first element.
     element: list[tf.Tensor]
     initializers: list[tf.Operation]  # A one-shot iterator has none.
     skipped: int = 0
-    # Other data, or a new shuffle: the elements that were skipped may never have been trained on.
+    # Whether the data or its order has changed, so that the skipped elements may be unseen ones.
     is_new: bool = False
     stop_at: int | None = None
 
 
 class IteratorPositions(RoundHook):
-    """It starts after the user's hooks, since one of them may initialize an iterator."""
+    """Restores iterator positions. It follows the user's hooks, which may initialize iterators."""
 
     def build(self) -> None:
         self._iterators = []
@@ -95,10 +95,10 @@ class IteratorPositions(RoundHook):
         self._passes.set(self.session, self._counters.passes)
 
     def at_end_of_data(self, has_trained: bool) -> bool:
-        """Has the next run start a new pass. Returns whether this one goes on from the start.
+        """Makes exhausted iterators start a new epoch. Returns whether this run continues with it.
 
-        It does if the earlier runs had left no whole round of the data. It also does to make up for
-        new elements that it skipped.
+        The run continues if the resume left too little data for one round, or to train on elements
+        that the resume skipped although they were new.
         """
         ended = [iterator for iterator in self._iterators if _has_ended(iterator, self.session)]
         self.session.run([iterator.taken.initializer for iterator in ended])
@@ -123,13 +123,13 @@ class IteratorPositions(RoundHook):
 
 
 def _watchable(draw: tf.Operation) -> list[tf.Tensor]:
-    """The element that an op draws, unless it is optional, or has parts that NumPy cannot hold."""
+    """Returns the element that an op draws, or [] if it is optional or has variant tensors."""
     is_plain = draw.type == "IteratorGetNext" and all(x.dtype != tf.variant for x in draw.outputs)
     return list(draw.outputs) if is_plain else []
 
 
 def _digest(element: list[Any]) -> np.int64:
-    # Text comes as objects, whose bytes are addresses.
+    # Strings come as object arrays, whose raw bytes are memory addresses.
     parts = [x.tolist() if x.dtype == object else x for x in map(np.asarray, element)]
     return np.int64(int(digest(*parts)[:15], 16))
 

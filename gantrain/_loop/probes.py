@@ -1,14 +1,14 @@
 """Fetches tensors during a round without changing what the round does.
 
 Fetching a tensor along with a train op can stop kernels from fusing, which changes the rounding.
-And a run of its own would use up any *draw* that it needs: a batch of a `tf.data` iterator, the
-output of a stateful random op, or an exchange with a pool. So each tensor gets one of three plans:
+Fetching it in a separate `session.run` would consume any *draw* that it needs: a `tf.data` batch, a
+stateful random op's output, or an exchange with a tensor pool. So there are three plans:
 
-1. It needs no draw, as with inputs from `gantrain.data`. It is fetched in a run of its own just
+1. The tensor needs no draw, as with inputs from `gantrain.data`. It is fetched separately, just
    before a sub-step, and so has the value that the sub-step will see.
-2. It needs draws. The variables that it reads are fetched before the sub-step, and the draws along
-   with it. A second session then computes the tensor, with those values fed.
-3. It also reads state that cannot be fed. It is fetched along with the sub-step.
+2. The tensor needs draws. The variables that it reads are fetched before the sub-step, and the
+   draws along with the sub-step. A second session then computes the tensor from those values.
+3. The tensor also reads state that cannot be fed. It is fetched along with the sub-step.
 """
 
 import functools
@@ -23,7 +23,7 @@ from gantrain._base.graphs import as_op, upstream, v1
 from gantrain._base.roles import Role
 from gantrain._graph.counters import is_iterator
 
-# TensorFlow calls these stateful, but running them changes nothing.
+# TensorFlow marks these ops as stateful, but running them changes nothing.
 _READS = {
     "VarHandleOp",
     "ReadVariableOp",
@@ -37,11 +37,11 @@ Deliver = Callable[[tf.Tensor, Any], None]
 
 
 class _Plan(NamedTuple):
-    """What to fetch for a tensor. If it is in neither list, it is computed from them."""
+    """What to fetch for a tensor. A tensor in neither list is computed from the fetched values."""
 
     sub_step: object
     before: list[tf.Tensor]  # Fetched before the sub-step.
-    along: list[tf.Tensor]  # Fetched with it.
+    along: list[tf.Tensor]  # Fetched in the same `session.run` as the sub-step.
 
 
 class _Request(NamedTuple):
@@ -55,12 +55,12 @@ def _has_effect(op: tf.Operation) -> bool:
 
 
 def uses_data(op: tf.Operation) -> bool:
-    """Whether running it takes a batch from an iterator, or exchanges one with a pool."""
+    """Whether the op takes a batch from an iterator, or exchanges one with a tensor pool."""
     return any(is_iterator(x.op) or x.op.name.startswith(Role.POOL) for x in op.inputs)
 
 
 def _fetchable_outputs(op: tf.Operation, needed: set[tf.Operation]) -> list[tf.Tensor]:
-    """A branch, as in a pool, cannot be fetched. The copies of its outputs that follow it can."""
+    """Returns the op's needed outputs. For a cond, which cannot be fetched, their identity ops."""
     sources = [op]
     if not op.graph.is_fetchable(op):
         sources = [x for t in op.outputs for x in t.consumers() if x.type == "Identity"]
@@ -69,10 +69,10 @@ def _fetchable_outputs(op: tf.Operation, needed: set[tf.Operation]) -> list[tf.T
 
 
 def _unoptimized(training: v1.Session) -> v1.Session:
-    """A session on the same devices, in which nothing behind a fed tensor runs.
+    """Returns a session like `training` with the graph optimizer off, for computing from feeds.
 
-    The graph optimizer can turn the use of a fed tensor into a control edge. A feed does not cut
-    that, so in training's own session the draw could run again.
+    The optimizer can turn the use of a fed tensor into a control edge, which a feed does not cut.
+    So in the training session, a draw could run a second time although its output is fed.
     """
     config = session_config(training._config)
     config.graph_options.rewrite_options.disable_meta_optimizer = True
@@ -80,7 +80,7 @@ def _unoptimized(training: v1.Session) -> v1.Session:
 
 
 class Probes:
-    """The tensors that hooks have asked the coming round for."""
+    """Fetches the tensors that hooks have requested from the next round."""
 
     def __init__(self) -> None:
         self._sub_steps: dict[object, set[tf.Operation]] = {}
@@ -88,7 +88,7 @@ class Probes:
         self._plans: dict[str, _Plan | None] = {}
         self._draws: dict[tuple[str, frozenset[str]], set[tf.Operation]] = {}
         self._waiting: dict[object, list[_Request]] = {}
-        # Training gets a new session when it has lost a server.
+        # Cached by session, because training gets a new session after losing a server.
         self._unoptimized = functools.lru_cache(1)(_unoptimized)
 
     def add_sub_step(self, key: object, ops: set[tf.Operation]) -> None:
@@ -96,14 +96,14 @@ class Probes:
         self.uses_data |= any(map(uses_data, filter(_has_effect, ops)))
 
     def _effects(self, ops: set[tf.Operation]) -> set[tf.Operation]:
-        """The draws of training among `ops`."""
+        """Returns the draws among `ops` that some sub-step runs too."""
         steps = self._sub_steps.values()
         return {op for op in ops if _has_effect(op) and any(op in step for step in steps)}
 
     def draws(self, element: Any, fed: frozenset[str] = frozenset()) -> set[tf.Operation]:
-        """The iterators, random ops and pools of training that a fetch would move on.
+        """Returns the draws that fetching `element` would take away from training.
 
-        A train op is entitled to them, and so has none.
+        The result is empty if `element` is or depends on a train op, since those draws are its own.
         """
         if (key := (element.name, fed)) not in self._draws:
             needed = upstream(element, fed=fed)
@@ -112,10 +112,10 @@ class Probes:
         return self._draws[key]
 
     def request(self, tensors: Iterable[tf.Tensor], deliver: Deliver, must: bool = False) -> None:
-        """Has the coming round call `deliver(tensor, value)` for each tensor.
+        """Makes the next round call `deliver(tensor, value)` for each tensor.
 
-        If no one sub-step has all of a tensor's draws, it is left out, unless it `must` come. It is
-        then fetched with the sub-step that has its batches, and draws its own noise.
+        A tensor is skipped with a warning if no single sub-step has all its draws. With `must`, it
+        is instead fetched with the sub-step that has its batches, if any, and draws its own noise.
         """
         for tensor in tensors:
             if tensor.name not in self._plans:
@@ -143,8 +143,8 @@ class Probes:
         along = [t for op in draws for t in _fetchable_outputs(op, needed)]
         before = [op.outputs[0] for op in reads]
         rest = upstream(tensor, fed={t.name for t in before + along})
-        # State that cannot be fed, such as rows gathered from a variable, has to be seen as the
-        # sub-step runs.
+        # State that cannot be fed, such as rows gathered from a variable, must be read in the
+        # sub-step.
         if any(op._is_stateful and op.type != "Assert" for op in rest):
             return _Plan(closest, [], [tensor])
         return _Plan(closest, before, along)
@@ -153,7 +153,7 @@ class Probes:
         return key in self._waiting
 
     def run(self, key: object, session: v1.Session, fetches: Any) -> Any:
-        """Runs a sub-step's `fetches`, and delivers what was waiting for it."""
+        """Runs a sub-step's `fetches`, and delivers the tensors that were requested from it."""
         requests = self._waiting.pop(key)
         before = {tensor.name: tensor for r in requests for tensor in r.plan.before}
         along = {tensor.name: tensor for r in requests for tensor in r.plan.along}

@@ -1,4 +1,4 @@
-"""The one training loop."""
+"""The training loop, which every way of training in gantrain goes through."""
 
 import contextlib
 import signal
@@ -31,7 +31,7 @@ _SCAFFOLD = "init_op", "local_init_op", "ready_op", "ready_for_local_init_op", "
 
 
 def train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
-    """Runs `increment` under the hooks, which hold the sub-steps. Returns the last global step."""
+    """Runs `increment` each round; the hooks run the sub-steps. Returns the last global step."""
     failures = per_graph(Failures)
     failures.clear()
     try:
@@ -106,7 +106,7 @@ def _synced(session: v1.train.MonitoredSession) -> Iterator[None]:
     try:
         yield
     except BaseException:
-        # A session that lost its server has no values to give, and the first error says why.
+        # After losing a server, `sync` fails too. The original error is the one to raise.
         with contextlib.suppress(tf.errors.OpError, ConnectionError):
             sync(session)
         raise
@@ -115,9 +115,9 @@ def _synced(session: v1.train.MonitoredSession) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _deferred_signals() -> Iterator[list[int]]:
-    """Holds back Ctrl-C and SIGTERM until the block ends. After either, Ctrl-C acts at once.
+    """Defers Ctrl-C and SIGTERM until the block ends. After either, a Ctrl-C acts at once.
 
-    A further SIGTERM changes nothing, since a scheduler and a job's script may both send one.
+    A second SIGTERM is ignored, since a job scheduler and the job's script may both send one.
     """
     received: list[int] = []
     previous: dict[int, Any] = {}

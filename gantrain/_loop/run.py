@@ -1,4 +1,4 @@
-"""The loop's whole protocol: a watcher is a `SessionRunHook`, and what it may know is a `Run`."""
+"""`Run`: the state that the training loop shares with its hooks."""
 
 import contextlib
 from collections.abc import Callable, Mapping
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Run:
-    """One call of `gan_train`. A hook's `begin` takes no arguments, so it asks `per_graph(Run)`."""
+    """The state of one `gan_train` call. A hook gets it in `begin`, from `per_graph(Run)`."""
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class Run:
         self.mode = mode  # In "eval", a round is one batch, and the global step stands still.
         self.probes = Probes()
         self.results: dict[int, Any] = {}  # The latest value of each train op, by its `id`.
-        # The context of the latest round, and the global step after it.
+        # The latest round's `SessionRunContext`, and the global step after that round.
         self.round: tuple[Any, int] = None, 0
         self.interrupted = False  # Whether a signal ended the run.
         self.intervals: list[int] = []  # The rounds between the calls of each `hooks.every`.
@@ -41,20 +41,20 @@ class Run:
         self._writer: events.EventWriter | None = None
         self._cleanup = contextlib.ExitStack()
         self.on_close, self.close = self._cleanup.callback, self._cleanup.close
-        self.on_close(self.hooks.clear)  # Their sessions' callables would keep the graph alive.
+        self.on_close(self.hooks.clear)  # The hooks' session callables would keep the graph alive.
 
     def started_at(self, step: int) -> None:
         self._first_step = step
         self._metrics: MetricsFile | None = None
 
     def shared(self, make: Callable[["Run"], T]) -> T:
-        """The run's one `make(run)`, for hooks that work together."""
+        """Returns `make(run)`, computed once per run, so that hooks can share the result."""
         if make not in self._shared:
             self._shared[make] = make(self)
         return self._shared[make]  # type: ignore[no-any-return]
 
     def folder(self, given: Any, default: str) -> Path:
-        """Where a hook writes: the path that it was given, or else one in the run folder."""
+        """Returns where a hook writes: the `given` path, or else `default` in the run folder."""
         if given is not None:
             return Path(given).expanduser()
         if self.logdir is None:
@@ -64,7 +64,7 @@ class Run:
         return self.logdir / default
 
     def claim(self, kind: str, name: str) -> None:
-        """Makes sure that no other hook writes the same files."""
+        """Reserves a name for a hook's output files. Raises if another hook has reserved it."""
         if (kind, name) in self._claimed:
             raise ValueError(f"Two {kind} are named {name!r}. Give one another `name`.")
         self._claimed.add((kind, name))
@@ -77,13 +77,13 @@ class Run:
         return self._writer
 
     def rewind(self, step: int) -> None:
-        """Tells every reader of the events that the rounds from `step` on are done anew."""
+        """Marks the events from `step` on as replaced, since those rounds will be run again."""
         if self.logdir and self.writer:
             events.rewind(self.logdir, self.writer, step)
             self._metrics = self._metrics or MetricsFile(self.logdir, self._first_step)
 
     def log(self, step: int, scalars: Mapping[str, float], summary: Any = None) -> None:
-        """Sends scalars to TensorBoard, `metrics.jsonl` and the hooks. `summary` holds more."""
+        """Logs scalars to `metrics.jsonl` and the hooks, and them or `summary` to TensorBoard."""
         if self.logdir and self.writer:
             self.writer.add_summary(summary or events.scalar_summary(scalars), step)
             self._metrics = self._metrics or MetricsFile(self.logdir, self._first_step)

@@ -1,4 +1,7 @@
-"""The alternating-step schedulers. A round is all sub-steps, then one global step."""
+"""Schedules of alternating updates.
+
+A *sub-step* is one run of train ops. A *round* is all sub-steps, then one global step increment.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +32,7 @@ class RunTrainOpsHook(v1.train.SessionRunHook):
         if self._train_steps:
             self._fetches = [op for op in tf.nest.flatten(self._train_ops) if op is not None]
             ops, counters = upstream(self._fetches), per_graph(Counters)
-            # An op that `create_train_op` did not make may read a counter and never move it on.
+            # A train op that is not from `create_train_op` may read a counter and not advance it.
             if counters.stuck(ops):
                 with tf.control_dependencies([as_op(op) for op in self._fetches]):
                     self._fetches += counters.advance(ops)

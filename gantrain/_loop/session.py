@@ -1,4 +1,4 @@
-"""Starting the monitored session, and explaining a step that failed in it."""
+"""Starts the monitored session, and explains the error of a step that failed in it."""
 
 import codecs
 import contextlib
@@ -30,7 +30,7 @@ _MISFIT = re.compile(r"Incompatible shapes|ConcatOp|Input to reshape|Matrix size
 
 
 class Session(v1.train.MonitoredSession):
-    """Starts again after losing a server. With no server to lose, every error is the caller's."""
+    """A monitored session that recovers from a lost server. With no `master`, it never retries."""
 
     def __init__(self, starter: "Starter", hooks: Sequence[Any]) -> None:
         # A SyncReplicasOptimizer's thread never ends, and by default is awaited for two minutes.
@@ -41,7 +41,7 @@ class Session(v1.train.MonitoredSession):
 
 @dataclasses.dataclass
 class Starter(v1.train.SessionCreator):
-    """Called once the hooks have added their variables, and again if a server was lost."""
+    """Creates the session, after the hooks have added their variables and after a lost server."""
 
     run: Run
     folder: RunFolder | None
@@ -56,7 +56,7 @@ class Starter(v1.train.SessionCreator):
         self.workers = per_graph(Workers)
         self.master, self.config = self.workers.connect(self.master, self.config)
         self.checkpoints: Checkpoints | None = None
-        self._starts: list[int] = []  # The step that the run had reached at each.
+        self._starts: list[int] = []  # The global step reached before each session's start.
 
     def _finish_graph(self, newest: tuple[int, dict[str, Any]] | None) -> None:
         given = self.scaffold.saver or next(iter(v1.get_collection(v1.GraphKeys.SAVERS)), None)
@@ -125,7 +125,7 @@ class Starter(v1.train.SessionCreator):
 
 @contextlib.contextmanager
 def explaining_failures(starter: Starter, session: Any) -> Iterator[None]:
-    """Replaces TensorFlow's pages about the assertion's own op with what went wrong."""
+    """Rewrites TensorFlow's error for a non-finite step or a short batch, to name the cause."""
     try:
         yield
     except tf.errors.InvalidArgumentError as error:
@@ -150,7 +150,7 @@ def _not_finite(starter: Starter, session: v1.Session, found: re.Match[str]) -> 
     paths = {mirror.variable.op.name: mirror.source.path for mirror in per_graph(Mirrors)}
     weights = session.run({variable.op.name: variable for variable in v1.trainable_variables()})
     causes = [f"the variable {name}" for name, value in weights.items() if not _is_finite(value)]
-    # An assertion writes its text with C's escapes.
+    # The assertion's message is C-escaped.
     first = [*causes, codecs.escape_decode(found["first"])[0].decode()][0]
     first += f" ({paths[name]})" if (name := first.split()[-1]) in paths else ""
     message = f"{found['failure']} The first value that is not finite is {first}."
@@ -175,12 +175,12 @@ def _not_finite(starter: Starter, session: v1.Session, found: re.Match[str]) -> 
 
 
 def _is_local(starter: Starter, tensor: tf.Tensor) -> bool:
-    """Whether this worker can fetch it alone. Among several, an iterator needs them all."""
+    """Whether this worker can fetch the tensor alone. A multi-worker iterator needs all workers."""
     return starter.workers.recovers or tensor.op.type == "ReadVariableOp"
 
 
 def _storable(value: Any) -> Any:
-    """NumPy's files have no bfloat16, and would pickle strings that are objects."""
+    """Returns an array that `np.savez` can store: bfloat16 as float32, object strings as bytes."""
     array = np.asarray(value)
     return array.astype({"V": np.float32, "O": bytes}.get(array.dtype.kind, array.dtype))
 

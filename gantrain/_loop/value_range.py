@@ -1,4 +1,4 @@
-"""The values of black and white in a run, found from its real data and kept in its folder."""
+"""Infers the values of black and white from a run's real data, and stores them in its folder."""
 
 from pathlib import Path
 from typing import Any
@@ -18,7 +18,7 @@ _USUAL: list[Range] = [(0, 1), (-1, 1), (0, 255)]
 
 
 class ValueRange:
-    """Follows the least and the greatest real value, in the rounds for which a hook asks."""
+    """Tracks the minimum and maximum of the real data, in the rounds for which a hook asks."""
 
     def __init__(self, run: Run) -> None:
         players = [player for player in run.players.values() if player.role == "discriminator"]
@@ -30,11 +30,11 @@ class ValueRange:
             self._watch = Watch(run, [[tf.reduce_min(x), tf.reduce_max(x)] for x in values])
         self._path = run.logdir / _FILE if run.logdir and run.mode == "train" and images else None
         self._fields = read_versioned(self._path) if self._path else {}
-        self._seen: list[float] = []  # The extremes in this session, whose data may be new.
-        self.given: Range | None = None  # What the user told a `SampleGrid`.
+        self._seen: list[float] = []  # Min and max in this session only: the data may be new.
+        self.given: Range | None = None  # The `value_range` that the user gave a `SampleGrid`.
 
     def ask(self) -> None:
-        """Call it before a round, and `update` after it."""
+        """Requests the next round's minimum and maximum. Call `update` after the round."""
         self._watch.ask()
 
     def update(self) -> None:
@@ -51,12 +51,12 @@ class ValueRange:
 
 
 def stored_range(logdir: Path) -> Range | None:
-    """The range that a run recorded, if it did."""
+    """Returns the value range that a run recorded, or None."""
     return _range_of(read_versioned(logdir / _FILE))
 
 
 def _range_of(fields: dict[str, Any]) -> Range | None:
-    """The given range or else the first usual one that suits the real data, or their extremes."""
+    """Returns the given range or a usual one, if it fits the real data, else their min and max."""
     low, high = fields.get("real") or (0, 0)
     for black, white in filter(None, [fields.get("given"), *_USUAL]):
         span = abs(white - black)
@@ -69,7 +69,7 @@ def _range_of(fields: dict[str, Any]) -> Range | None:
 
 
 def range_of_samples(samples: Any) -> Range | None:
-    """The usual range whose two ends a generator's samples come near, if there is one."""
+    """Returns the usual range whose two ends are near the samples' min and max, or None."""
     low, high = np.min(samples), np.max(samples)
     near = ((b, w) for b, w in _USUAL if max(abs(low - b), abs(high - w)) < (w - b) / 4)
     return next(near, None)

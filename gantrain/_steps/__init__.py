@@ -1,1 +1,1 @@
-"""The first three steps: the model, the losses and the train ops, for each family."""
+"""The first three steps (model, losses and train ops), for each kind of GAN."""

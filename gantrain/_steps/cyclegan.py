@@ -30,7 +30,7 @@ def cyclegan_model(
     Args:
         generator_fn: An `(x2y, y2x)` pair of networks, or one `get_variable` function, which gets
             separate variables in each direction.
-        discriminator_fn: Such a pair or function too. The x2y discriminator judges domain y.
+        discriminator_fn: A pair or a function, as above. The x2y discriminator judges domain y.
         data_x: A batch of domain x.
         data_y: A batch of domain y, which need not be paired with it.
         generator_scope: The name of each generator's scope, within its direction's.
@@ -84,7 +84,7 @@ def cyclegan_loss(
         model: A `CycleGANModel`.
         generator_loss_fn: A function of one direction's `GANModel` that returns the generator's
             scalar.
-        discriminator_loss_fn: Such a function for the discriminator.
+        discriminator_loss_fn: A function of that `GANModel` for the discriminator's scalar.
         cycle_consistency_loss_fn: A function of the whole `CycleGANModel` that returns a scalar.
         cycle_consistency_loss_weight: A number, a scalar tensor or a schedule of the global step.
         **kwargs: Further arguments of `gan_loss`.

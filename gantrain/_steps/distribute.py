@@ -77,7 +77,10 @@ def distributed_train_ops(
 
 
 def each_replica(replicas: Replicas, build: Build) -> Iterator[tuple[Any, Any]]:
-    """Builds each local replica, and yields it while the graph's collections describe it alone."""
+    """Builds each local replica, and yields its `(model, loss)`.
+
+    At each yield, the graph's update ops and regularization losses are that replica's alone.
+    """
     graph = root_graph()
     earlier, train_ops = set(graph.get_operations()), len(graph.get_collection("train_op"))
     regularizers = graph.get_collection_ref(v1.GraphKeys.REGULARIZATION_LOSSES)
@@ -85,7 +88,7 @@ def each_replica(replicas: Replicas, build: Build) -> Iterator[tuple[Any, Any]]:
         with contextlib.ExitStack() as stack:
             stack.enter_context(tf.device(device))
             per_graph(Counters).start_replica(replica, replicas.count)
-            if graph.seed is not None:  # Or all workers' stateful random ops would agree.
+            if graph.seed is not None:  # Else stateful random ops would repeat across workers.
                 stack.callback(setattr, graph, "seed", graph.seed)
                 graph.seed += replica
             if index:
@@ -96,7 +99,7 @@ def each_replica(replicas: Replicas, build: Build) -> Iterator[tuple[Any, Any]]:
             _check(model, earlier, len(graph.get_collection("train_op")) > train_ops)
             yield model, loss
         graph.clear_collection(v1.GraphKeys.UPDATE_OPS)
-        # A weight's regularizer is made once, with the weight. The next replica makes all others.
+        # Keeps weight regularizers, which are built only once. Each replica builds the others.
         regularizers[:] = [r for r in regularizers if r.op in earlier or "/Regularizer" in r.name]
 
 
@@ -128,7 +131,7 @@ def _check(model: Any, earlier: set[tf.Operation], made_train_op: bool) -> None:
 
 def _mean(replicas: Replicas, proposals: tuple[Proposal, ...]) -> Proposal:
     first = proposals[0]
-    # Counts and flags are the same everywhere, and have no mean.
+    # Only floats are averaged. Integer counts and flags are the same on every replica.
     floats = [i for i, value in enumerate(first.values) if value.dtype.is_floating]
     rows = [
         [*p.losses, *(g for g, _ in p.gradients), *(p.values[i] for i in floats)] for p in proposals

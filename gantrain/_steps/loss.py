@@ -17,7 +17,7 @@ from gantrain.losses._reporting import precise, report
 
 LossFn = Callable[..., tf.Tensor]
 _CODES = "predicted_distributions"
-# The loss that each of `gan_loss`'s weights is for, and a field that its model must have.
+# For each weight argument of `gan_loss`: the loss that it weights, and a model field that it needs.
 _TERMS: dict[str, tuple[LossFn, str]] = {
     "gradient_penalty_weight": (losses.wasserstein_gradient_penalty, "real_data"),
     "mutual_information_penalty_weight": (losses.mutual_information_penalty, _CODES),
@@ -49,14 +49,14 @@ def gan_loss(
     Args:
         model: A `GANModel`, `InfoGANModel` or `ACGANModel`.
         generator_loss_fn: A function of the model that returns a scalar.
-        discriminator_loss_fn: The discriminator's function of that kind.
+        discriminator_loss_fn: A function of the model that returns the discriminator's scalar.
         gradient_penalty_weight: For `losses.wasserstein_gradient_penalty`.
-        gradient_penalty_epsilon: Its `epsilon`.
-        gradient_penalty_target: Its `target`.
-        gradient_penalty_one_sided: Its `one_sided`.
+        gradient_penalty_epsilon: That penalty's `epsilon`.
+        gradient_penalty_target: That penalty's `target`.
+        gradient_penalty_one_sided: That penalty's `one_sided`.
         mutual_information_penalty_weight: For InfoGAN's term, in both losses.
         aux_cond_generator_weight: For ACGAN's class loss, in the generator's loss.
-        aux_cond_discriminator_weight: The same, in the discriminator's.
+        aux_cond_discriminator_weight: For ACGAN's class loss, in the discriminator's loss.
         tensor_pool_fn: Swaps in earlier samples for the discriminator; see `features.tensor_pool`.
         reduction: A `tf.compat.v1.losses.Reduction`, for the loss functions that take one.
         add_summaries: Whether to add a summary for each term.
@@ -98,7 +98,10 @@ def gan_loss(
 
 
 def _refuse_swapped(model: Any, fns: tuple[LossFn, LossFn], *values: tf.Tensor) -> None:
-    """Swapped losses are known by their names, or by only the generator's looking at real data."""
+    """Raises if the two losses look swapped.
+
+    The signs are the functions' names, or that only the generator's loss uses the real logits.
+    """
     first, second = (getattr(getattr(fn, "func", fn), "__name__", "") for fn in fns)
     is_swapped = first.endswith("discriminator_loss") or second.endswith("generator_loss")
     if not outside_graphs():
@@ -120,7 +123,7 @@ def _refuse_swapped(model: Any, fns: tuple[LossFn, LossFn], *values: tf.Tensor) 
 
 
 def call_loss(argument: str, loss_fn: LossFn, model: Any, **options: Any) -> tf.Tensor:
-    """Calls a loss with those options that it takes, and that a `partial` has not fixed."""
+    """Calls a loss with the `options` that it accepts, except those that a `partial` has bound."""
     parameters = inspect.signature(loss_fn).parameters
     if next(iter(parameters), "").endswith("_outputs"):
         raise TypeError(

@@ -124,13 +124,13 @@ def check_separate(first: Network, second: Network) -> None:
 
 
 class _FromArray(NamedTuple):
-    """The note on a constant that was given as an array, under this argument."""
+    """A note on a constant that was converted from an array passed as `argument`."""
 
     argument: str
 
 
 def refuse_arrays(train_ops: Any) -> None:
-    """An array serves to compute a loss, but is almost never what should be trained on."""
+    """Raises if training reads an input that was given as an array, and so would never change."""
     for note in attached(_FromArray, train_ops):
         raise ValueError(
             f"`{note.argument}` holds an array or an eager tensor, so every step would see the "
@@ -245,14 +245,14 @@ def acgan_model(
 
 
 def numbers_as_tensor(value: Any) -> Any:
-    """A list of plain numbers, to any depth, is one tensor rather than a nest of scalars."""
+    """Converts a nested list of Python numbers to one tensor, rather than a nest of scalars."""
     if isinstance(value, list) and (leaves := tf.nest.flatten(value)):
         return tf.constant(value) if all(isinstance(x, int | float) for x in leaves) else value
     return value
 
 
 def with_heads(discriminator_fn: NetworkFn) -> NetworkFn:
-    """Marks the second output as class logits, so that no penalty takes it for another critic's."""
+    """Wraps a discriminator to return `Heads`, so no penalty takes class logits for a critic's."""
     return lambda *args, **kwargs: Heads(*discriminator_fn(*args, **kwargs))
 
 

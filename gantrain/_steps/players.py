@@ -1,4 +1,4 @@
-"""Step three: a train op for each player, which changes only what that player owns."""
+"""Step three: a train op for each *player*, that is, for the generator and the discriminator."""
 
 import contextlib
 import inspect
@@ -65,7 +65,7 @@ def check_owned(model: Any, updates: Iterable[Any] | None = None) -> None:
 
 
 def check_owners(model: Any, loss: Any) -> None:
-    """Refuses a loss's own variable that both players would change."""
+    """Raises if both players would change a variable that a loss owns or assigns."""
     trained: dict[str, set[str]] = {player: set() for player in PLAYERS}
     losses = []
     for (side, side_loss), player in itertools.product(models_and_losses(model, loss), PLAYERS):
@@ -90,7 +90,7 @@ def check_owners(model: Any, loss: Any) -> None:
 
 
 def check_trained(players: Iterable[train_op.Player]) -> None:
-    """Refuses a trainable variable that a loss brings in, and that no train op changes."""
+    """Raises if a loss uses a trainable variable of no network, and no train op changes it."""
     outputs, losses, scopes = [], [], [network.scope for network in per_graph(Networks)]
     for player in players:
         losses += player.losses
@@ -118,7 +118,7 @@ def _owned(*losses: Any) -> list[Owned]:
 
 
 class PlayerStep:
-    """Builds one player's train op in two halves, between which replicas can be averaged."""
+    """Builds a player's train op by `propose`, then `apply`. Replicas are averaged in between."""
 
     def __init__(self, player: str, optimizer: Any, **options: Any) -> None:
         root_graph()
@@ -236,7 +236,7 @@ def gan_train_ops(
     check_owners(model, loss)
     generator, discriminator = (step.build(model, loss) for step in steps)
     hooks = [optimizers.token_hook(s.synchronizer, is_chief) for s in steps if s.synchronizer]
-    # Workers in lockstep share each round, so only one of them counts it.
+    # With a SyncReplicasOptimizer the workers share each round, so only the chief counts it.
     count = global_step().read_value() if hooks and not is_chief else global_step().assign_add(1)
     return GANTrainOps(generator, discriminator, count, hooks)
 
@@ -252,7 +252,7 @@ def both_steps(*both: Any, **options: Any) -> list[PlayerStep]:
 
 
 def players_of(train_ops: GANTrainOps) -> dict[str, Player]:
-    """The players behind the ops, by their roles. Those of a second GAN have `_1` after it."""
+    """Returns the `Player`s behind the train ops, by role. A second GAN's keys end in `_1`."""
     found: dict[int, tuple[str, Player]] = {}
     for role, ops in zip(PLAYERS, train_ops, strict=False):
         for player in attached(Player, ops):
@@ -262,7 +262,7 @@ def players_of(train_ops: GANTrainOps) -> dict[str, Player]:
 
 
 def _inputs(model: Any) -> dict[str, tf.Tensor]:
-    """The tensors that a model of any family was built from, by their fields and paths."""
+    """Returns the input tensors of any model tuple, keyed by field name and path in the nest."""
     if isinstance(model, CycleGANModel):
         fields = {"data_x": model.model_x2y.generator_inputs, "data_y": model.model_x2y.real_data}
     else:

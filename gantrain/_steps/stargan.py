@@ -43,7 +43,7 @@ def generate_stargan_random_domain_target(batch_size: Any, num_domains: int) -> 
 
 
 def _position() -> tf.Tensor:
-    """The run's random counter, or any number in a session that has initialized nothing."""
+    """Returns the run's position in the random sequence, or a random one if it is uninitialized."""
     counter, offset = per_graph(Counters).variable("random"), per_graph(Counters).offset
     with on_host():
         return tf.cond(
@@ -98,7 +98,7 @@ def stargan_model(
 
 
 def _one_batch(data: Any, labels: Any) -> tuple[Any, tf.Tensor]:
-    """Joins lists of batches. Data whose parts each have a row for every label stays a nest."""
+    """Concatenates lists of batches. A list whose parts each have a row per label stays a nest."""
     listed = isinstance(labels, list | tuple)
     data = as_tensors(
         "input_data", [*map(numbers_as_tensor, data)] if listed and type(data) is list else data
@@ -115,7 +115,7 @@ def _one_batch(data: Any, labels: Any) -> tuple[Any, tf.Tensor]:
 
 
 def as_translator(fn: NetworkFn) -> NetworkFn:
-    """A bare Keras generator gets the data and the targets as one list."""
+    """Adapts a bare Keras generator to `(data, targets)`, which it gets as one list."""
     return (lambda *pair: fn(list(pair))) if isinstance(fn, keras.Layer) else fn
 
 
@@ -185,7 +185,7 @@ def stargan_loss(
         if "logits" in parameters:
             logits = before_activation(logits, "Sigmoid", "Softmax")
         given = {"onehot_labels": labels, "logits": precise(logits)}
-        # TF-GAN passes them by keyword, so functions written for it have them in any order.
+        # TF-GAN passes these by keyword, so a function written for it may take them in any order.
         if given.keys() <= parameters:
             return report(name, classification_loss_fn(**given), add_summaries)
         return report(name, classification_loss_fn(*given.values()), add_summaries)

@@ -44,7 +44,7 @@ class Proposal(NamedTuple):
 
 
 class Player(NamedTuple):
-    """What travels with a train op for hooks to know. The lists have two entries for CycleGAN."""
+    """A note that describes a train op to hooks. A CycleGAN has two losses, models and ops."""
 
     role: str  # "generator" or "discriminator", or "total" from `create_train_op`.
     losses: list[tf.Tensor]
@@ -53,7 +53,7 @@ class Player(NamedTuple):
     train_ops: Sequence[tf.Tensor] = ()
     gradients: Sequence[tuple[Any, tf.Variable]] = ()
     optimizer: v1.train.Optimizer = None
-    inputs: Mapping[str, tf.Tensor] = {}  # They give the batch and noise of its latest attempt.
+    inputs: Mapping[str, tf.Tensor] = {}  # The batch and noise of the latest step, even if failed.
 
 
 def propose(
@@ -63,7 +63,7 @@ def propose(
     update_ops: Iterable[Any],
     **gradient_options: Any,
 ) -> Proposal:
-    """Differentiates each loss with respect to its own variables, and to those that it owns."""
+    """Computes each loss's gradients for its listed and owned variables, and the state updates."""
     losses = [_scalar(name, loss) for loss, _ in objectives]
     checked = [
         (loss, _trainable(name, [*(group or ()), *owned_variables(loss)]))
@@ -100,7 +100,7 @@ def propose(
 
 
 def _dense(pairs: Gradients) -> Gradients:
-    """Optimizers treat a sparse gradient otherwise: Adam squares repeated rows before their sum."""
+    """Densifies gradients and drops None. Sparse Adam would square repeated rows before summing."""
     return [(tf.convert_to_tensor(g), variable) for g, variable in pairs if g is not None]
 
 
@@ -123,7 +123,8 @@ def apply(
 ) -> list[tf.Tensor]:
     """Returns a train op for each loss. Any of them applies all the gradients.
 
-    `rivals` are the losses of train ops that may share a run with these.
+    `rivals` are the losses of other train ops that may run in the same `session.run`. The update
+    waits until they have read the variables that it writes.
     """
     losses, gradients, assignments, values, other_updates, terms, inputs = proposal
     if transform_grads_fn is not None:
@@ -133,7 +134,7 @@ def apply(
 
     tensors = [gradient for gradient, _ in gradients]
     needed = upstream(losses, tensors, values, other_updates)
-    # No variable changes until everything in the run has read it.
+    # No variable changes until everything in the `session.run` has read it.
     written = {v.op for _, v in gradients} | {op.inputs[0].op for op in assignments}
     readers = [op for op in upstream(rivals) if any(t.op in written for t in op.inputs)]
     # A `tf.cond` that reads a variable is only known to be done when its outputs are.
@@ -169,9 +170,9 @@ def apply(
 def _step(
     optimizer: v1.train.Optimizer, gradients: Gradients, global_step: Any, starts: list[Start]
 ) -> Any:
-    """The optimizer's update. It waits while a player has only losses that have not started.
+    """Applies the gradients, but skips all-zero ones until the first delayed loss starts.
 
-    Adam would count those zero gradients, and its first real step would be up to 32 times too long.
+    Adam would count those steps, and its first real update would be up to 32 times too large.
     """
     if not starts or optimizers.synchronizer(optimizer):
         return optimizer.apply_gradients(gradients, global_step=global_step)
@@ -292,9 +293,9 @@ def assertion(
     losses: Sequence[tf.Tensor],
     others: Sequence[tuple[str, tf.Tensor]],
 ) -> tf.Operation:
-    """Fails if a loss or one of the named `others` is not finite. Terms only help to say where."""
+    """Returns an op that fails if a loss or one of `others` is not finite. `terms` say where."""
     loss = tf.add_n([tf.cast(loss, tf.float32) for loss in losses])
-    # A sum of squares is one kernel a tensor, and also catches what would overflow inside Adam.
+    # `l2_loss` is one kernel per tensor, and also catches values whose square overflows in Adam.
     checked = [("the loss", loss)] + [
         (name, tf.nn.l2_loss(tf.cast(t, tf.float32))) for name, t in others if t.dtype.is_floating
     ]
@@ -307,7 +308,7 @@ def assertion(
 
 
 def _assert_sum(player: str, names: list[str], values: tf.Tensor, start: int) -> tf.Operation:
-    """Checks the values from `start` on, of which the first is the loss."""
+    """Asserts that `values[start:]`, which begins with the loss, has a finite sum."""
     total = tf.reduce_sum(values[start:])
     bad = ~tf.math.is_finite(tf.concat([values, [total]], 0))
     what = tf.where(bad[start], "loss", "gradient or layer state")
@@ -324,9 +325,9 @@ def _assert_sum(player: str, names: list[str], values: tf.Tensor, start: int) ->
 def kept(
     inputs: Mapping[str, tf.Tensor], needed: set[tf.Operation]
 ) -> tuple[dict[str, tf.Tensor], list[tf.Operation]]:
-    """Tensors that give a step's inputs after it has failed, and the ops that hold on to them.
+    """Returns tensors that read a step's inputs after it has failed, and the ops that store them.
 
-    An iterator would give the next batch by then. Holding a tensor in a variable copies nothing.
+    Fetching an input again would take an iterator's next batch. Storing it copies no data.
     """
     later, holds = dict(inputs), []
     for name, tensor in inputs.items():
@@ -337,10 +338,10 @@ def kept(
 
 
 def _held(tensor: tf.Tensor) -> tuple[tf.Operation, tf.Tensor]:
-    """An op that puts the tensor in a variable that nothing initializes or saves, and a read."""
+    """Returns an op that stores the tensor in a variable that is never saved, and a read of it."""
     # Leaving the caller's device scopes keeps the variable off any parameter server.
     with tf.device(None), tf.device(tensor.device):
-        # Sessions on one server share whatever has the same name.
+        # The name is unique, because sessions on one server share variables of the same name.
         options = {"dtype": tensor.dtype, "shape": tensor.shape, "shared_name": uuid.uuid4().hex}
         handle = tf.raw_ops.VarHandleOp(**options, name="held")
         hold = tf.raw_ops.AssignVariableOp(resource=handle, value=tensor)

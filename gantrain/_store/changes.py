@@ -4,10 +4,10 @@ Variables are named by their positions, so a change to the script can shift the 
 of variable are therefore matched by something else:
 
 - a Keras model that a loss uses, by its weights' names and shapes;
-- an optimizer's slot, by the variable that it is kept for;
-- a counter of batches, by its turn among the counters that training moves.
+- an optimizer's slot, by the variable that it belongs to;
+- a batch counter, by its order among the counters that training advances.
 
-The manifest's `history` has a `GraphRecord` for the checkpoints `after` each of its steps.
+Each entry of the manifest's `history` is a `GraphRecord` for the checkpoints `after` some step.
 """
 
 import collections
@@ -38,13 +38,13 @@ class GraphRecord(NamedTuple):
     """What a run stores about its graph, beside the variables' values."""
 
     losses: dict[str, str]  # The names of the terms in each player's loss.
-    slots: dict[str, str]  # The variable that each slot of a Keras optimizer is kept for.
+    slots: dict[str, str]  # The variable that each slot of a Keras optimizer belongs to.
     backbones: dict[str, str]  # A digest of the pretrained weights in each model that has any.
     frozen: dict[str, str]  # A digest of the value that the script gave each frozen weight.
 
 
 def describe_graph(players: Mapping[str, Player]) -> GraphRecord:
-    """The default graph's record. Its `frozen` is only known once the session has started."""
+    """Returns the default graph's record. `frozen` is left empty: it needs a running session."""
     losses = {
         name: ", ".join(sorted({term.name for term in player.terms})) or "unnamed"
         for name, player in players.items()
@@ -59,7 +59,7 @@ def describe_graph(players: Mapping[str, Player]) -> GraphRecord:
 
 
 def extend_history(history: History, step: int, record: GraphRecord) -> History:
-    """The history once a session has started from `step`, which is -1 for a new run."""
+    """Returns the history with `record` in force after `step`, the resumed step or else -1."""
     kept = [entry for entry in history if entry["after"] < step]
     entry = {"format": FORMAT, **record._asdict()}
     return kept if kept and kept[-1] | entry == kept[-1] else [*kept, {"after": step, **entry}]
@@ -68,13 +68,13 @@ def extend_history(history: History, step: int, record: GraphRecord) -> History:
 def under_todays_names(
     saved: Values, history: History, step: int, *, unclear_is_new: bool = False
 ) -> tuple[Values, GraphRecord]:
-    """A checkpoint's values and its record, upgraded, and with the losses' models renumbered.
+    """Returns a checkpoint's values and record, upgraded and renamed for the current graph.
 
     Args:
         saved: The checkpoint's values.
         history: The run's history.
         step: The checkpoint's global step.
-        unclear_is_new: Whether models that cannot be told apart start afresh, or are refused.
+        unclear_is_new: Whether ambiguous loss models start afresh, rather than raise an error.
     """
     entry = next((entry for entry in reversed(history) if entry["after"] < step), {})
     saved, entry = upgrade_checkpoint(saved, entry)
@@ -91,7 +91,7 @@ def under_todays_names(
 
 
 def _todays_prefixes(saved: Values, unclear_is_new: bool) -> dict[str, str]:
-    """Maps each stored model's prefix to today's, or to one that no variable has."""
+    """Maps each stored loss model's name prefix to its current one, or else to an unused prefix."""
     stored_models = _by_signature({name: np.shape(value) for name, value in saved.items()})
     current_models = _by_signature({v.op.name: sizes(v) for v in v1.global_variables()})
     prefixes: dict[str, str] = {}
@@ -112,7 +112,7 @@ def _todays_prefixes(saved: Values, unclear_is_new: bool) -> dict[str, str]:
 
 
 def _by_signature(shapes: Mapping[str, Any]) -> dict[Signature, list[str]]:
-    """The prefixes of the losses' models, in their order."""
+    """Groups the name prefixes of the losses' models by signature, keeping their order."""
     weights, models = collections.defaultdict(list), collections.defaultdict(list)
     for name in sorted(shapes, key=natural_key):
         if found := re.fullmatch(rf"({_PREFIX.pattern})(\w+)", name):
@@ -132,7 +132,7 @@ def check_backbones(stored: Mapping[str, str], current: Mapping[str, str]) -> No
 
 
 def check_changes(stored: GraphRecord, current: GraphRecord, step: int) -> None:
-    """Refuses another backbone, and announces another loss."""
+    """Raises if a pretrained backbone has changed, and logs a warning if a loss's terms have."""
     check_backbones(stored.backbones, current.backbones)
     for player, loss in current.losses.items():
         if (before := stored.losses.get(player, loss)) != loss:
@@ -142,7 +142,10 @@ def check_changes(stored: GraphRecord, current: GraphRecord, step: int) -> None:
 
 
 def match_counters(saved: Values) -> Values:
-    """Counters are numbered in the order of the calls that made them, used or not."""
+    """Returns the values with the batch and lazy-loss counters renumbered for this graph.
+
+    Counters are numbered in order of creation, so adding an unused one shifts the later numbers.
+    """
     names, moving = [v.op.name for v in v1.global_variables()], per_graph(Counters).moving
     for kind in "batches", "lazy":
         is_counter = re.compile(rf"{Role.COUNTER}{kind}_\d+").fullmatch
@@ -163,23 +166,23 @@ def match_counters(saved: Values) -> Values:
 
 
 class _Slot(NamedTuple):
-    """What a slot is, whatever its name."""
+    """Identifies an optimizer slot independently of its variable name."""
 
     optimizer: str
     kind: str  # Such as "momentum".
-    owner: str  # The variable that it is kept for.
-    turn: int  # Among slots that are otherwise equal.
+    owner: str  # The trained variable that the slot belongs to.
+    turn: int  # The slot's index among those whose other fields are equal.
 
 
 def match_slots(
     saved: Values, stored: GraphRecord, current: GraphRecord
 ) -> tuple[Values, set[str]]:
-    """Returns the values with the slots under today's names, and the slots that start afresh."""
+    """Returns the values with slots renamed for this graph, and the slots that start afresh."""
     old = _slots(saved, stored.slots)
     new = _slots({variable.op.name for variable in v1.global_variables()}, current.slots)
     old_kinds, new_kinds = ({(x.optimizer, x.kind) for x in slots} for slots in (old, new))
     if old == new or old_kinds != new_kinds:
-        return saved, set()  # Another kind of optimizer is refused later, by its variables' names.
+        return saved, set()  # `check_fit` later refuses a different kind of optimizer.
     carried = {name: saved[old[slot]] for slot, name in new.items() if slot in old}
     fresh = set(new.values()) - carried.keys()
     log.warning(
@@ -192,7 +195,7 @@ def match_slots(
 
 
 def _slots(names: Collection[str], owners: Mapping[str, str]) -> dict[_Slot, str]:
-    """The name of each slot among the variables `names`."""
+    """Maps each optimizer slot among the variables `names` to its variable name."""
     slots, turns = {}, collections.Counter[tuple[str, str, str]]()
     for name in sorted(names, key=natural_key):
         parent, _, last = name.rpartition("/")

@@ -1,4 +1,4 @@
-"""Saving a graph's variables to a run folder, and starting a session from one."""
+"""Saves a graph's variables to a run folder, and restores or warm-starts a session from one."""
 
 import math
 import time
@@ -21,7 +21,7 @@ from gantrain._store.frozen import FrozenWeights
 
 
 class Loader:
-    """Gives variables values from NumPy."""
+    """Assigns NumPy values to graph variables, through placeholders."""
 
     def __init__(self, variables: Iterable[tf.Variable]) -> None:
         self.variables = {variable.op.name: variable for variable in variables}
@@ -36,7 +36,7 @@ class Loader:
 
 
 def check_fit(folder: RunFolder, saved: dict[str, Any], shapes: dict[str, tf.TensorShape]) -> None:
-    """Refuses another architecture, by variable name and shape."""
+    """Raises `ValueError` unless the saved values have exactly these names and shapes."""
     faults = [
         f"{name} has shape {shape} here, and "
         + (f"{np.shape(saved[name])} there" if name in saved else "is not there")
@@ -55,7 +55,7 @@ def check_fit(folder: RunFolder, saved: dict[str, Any], shapes: dict[str, tf.Ten
 
 
 def network_variables() -> list[tf.Variable]:
-    """The networks' weights and state, without the optimizers', the hooks' or any step."""
+    """Returns the networks' weights and state, without optimizer, hook or step variables."""
     variables = v1.trainable_variables() + [v for n in per_graph(Networks) for v in n.own_variables]
     wanted = {variable.op for variable in variables}
     wanted |= targets(v1.get_collection(v1.GraphKeys.UPDATE_OPS))
@@ -67,9 +67,9 @@ def network_variables() -> list[tf.Variable]:
 
 
 def read_for_warm_start(folder: RunFolder) -> tuple[int, dict[str, Any]]:
-    """Another run's last step and values, with the script's own in place of a swapped model's.
+    """Returns another run's last step and values, keeping frozen weights that the script changed.
 
-    A swap inside a network that is trained is refused: the rest was fitted to the old values.
+    Raises if such a weight is inside a trained network, whose other weights fit the old values.
     """
     step, saved = folder.read()
     saved, record = changes.under_todays_names(saved, folder.history(), step, unclear_is_new=True)
@@ -84,7 +84,7 @@ def read_for_warm_start(folder: RunFolder) -> tuple[int, dict[str, Any]]:
 
 
 def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None:
-    """Starts the loader's variables from another run. Networks that it lacks start fresh."""
+    """Warm-starts the loader's variables from another run. Networks that run lacks start fresh."""
     step, saved = read_for_warm_start(folder)
     theirs = {name.partition("/")[0] for name in saved}
     shapes = {
@@ -103,7 +103,7 @@ def load_weights(folder: RunFolder, loader: Loader, session: v1.Session) -> None
 
 
 class Saving(NamedTuple):
-    """The seconds and the steps between checkpoints, and how many of them stay."""
+    """The seconds and the steps between checkpoints, and how many checkpoints to keep."""
 
     seconds: float | None
     steps: int | None
@@ -161,7 +161,7 @@ class Checkpoints:
         saved, stored = changes.under_todays_names(saved, self.folder.history(), step)
         self.frozen_before = stored.frozen
         changes.check_changes(stored, current, step)
-        # The loose variables are those that only the checkpoint, or only the graph, may have.
+        # `loose` variables may be missing from either the checkpoint or the graph.
         saved, loose = changes.match_slots(changes.match_counters(saved), stored, current)
         loose |= {name for name in saved.keys() ^ variables.keys() if role_of(name) in OPTIONAL}
         check_fit(
@@ -195,7 +195,7 @@ class Checkpoints:
         )
 
     def retention(self) -> dict[str, Any]:
-        """The manifest's fields that say which checkpoints stay, from this session on."""
+        """Returns the manifest's fields for how many checkpoints to keep, and which for good."""
         steps, manifest = self.folder.steps(), self.folder.manifest
         before = manifest.get("keep_checkpoints", len(steps)) or math.inf
         kept = steps if before > (self.keep or math.inf) else manifest.get("kept", [])
@@ -212,7 +212,7 @@ class Checkpoints:
         )
 
     def save(self, session: v1.Session, hooks: Iterable[Any], last: bool) -> None:
-        """All workers call this together, and the chief writes."""
+        """Saves a checkpoint. All workers must call this together, and only the chief writes."""
         step = int(session.run(self._step))
         if not session.run(self._finite):
             raise FloatingPointError(f"The weights are not finite at global step {step}.")

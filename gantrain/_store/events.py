@@ -1,6 +1,6 @@
 """A run's TensorBoard events and `metrics.jsonl`, as one history across crashes and resumes.
 
-A script may write lines of its own to `metrics.jsonl`. They stay, and gantrain's go on after them.
+Lines that a user's script writes to `metrics.jsonl` are kept, and gantrain appends after them.
 """
 
 import contextlib
@@ -18,13 +18,13 @@ from tensorboard.backend.event_processing.event_file_loader import RawEventFileL
 
 from gantrain._base.graphs import v1
 
-HEALTH = "health/"  # Before the tags of the curves that the rules read.
+HEALTH = "health/"  # The tag prefix of the curves that the diagnosis rules read.
 # `json.dumps` puts no space after the brace, so this tells our lines from those of a script.
 _START = b'{ "step": '
 
 
 class EventWriter:
-    """Writes each event at once. TensorFlow's `FileWriter` would meet a full disk in a thread."""
+    """Writes events synchronously. `FileWriter` would hit a full disk in a background thread."""
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
@@ -38,7 +38,7 @@ class EventWriter:
         try:
             self._records.write(event.SerializeToString())
             self._records.flush()
-        except tf.errors.OpError as error:  # An OutOfRangeError would pass for the data's end.
+        except tf.errors.OpError as error:  # An OutOfRangeError would look like the end of data.
             raise OSError(f"Could not write {self._path}: {error.message}") from error
 
     def add_summary(self, summary: v1.Summary | bytes, global_step: int | None = None) -> None:
@@ -55,7 +55,7 @@ class EventWriter:
         self.add_event(v1.Event(wall_time=time.time(), step=int(step or 0), **content))
 
     def flush(self) -> None:
-        """Each event has been written already."""
+        """Does nothing, since `add_event` flushes each event."""
 
     def close(self) -> None:
         with contextlib.suppress(tf.errors.OpError):  # `add_event` has raised any such error.
@@ -67,13 +67,13 @@ def scalar_summary(scalars: Mapping[str, float]) -> v1.Summary:
 
 
 def scalars_in(summary: v1.Summary) -> dict[str, float]:
-    """They are float32, and get no more digits than that has."""
+    """Returns the summary's scalars by tag, each with the shortest digits that float32 needs."""
     values = (value for value in summary.value if value.HasField("simple_value"))
     return {value.tag: float(str(np.float32(value.simple_value))) for value in values}
 
 
 def read(logdir: Path, wanted: Callable[[v1.Event], bool]) -> list[v1.Event]:
-    """The wanted summary events, without those that a resume has replaced."""
+    """Returns the `wanted` summary events, without those that a resume has replaced."""
     events: list[v1.Event] = []
     for path in sorted(logdir.glob("events.out.tfevents.*")):
         for event in map(v1.Event.FromString, RawEventFileLoader(str(path)).Load()):
@@ -89,14 +89,14 @@ def is_health(event: v1.Event) -> bool:
 
 
 def rewind(logdir: Path, writer: EventWriter, step: int) -> None:
-    """Tells every reader that the rounds from `step` on are done anew."""
+    """Writes a START event, which makes readers discard the earlier events from `step` on."""
 
     def is_metric(event: v1.Event) -> bool:
         scalars = all(value.HasField("simple_value") for value in event.summary.value)
         return event.step == step and scalars and not is_health(event)
 
-    # The metrics of this very step were logged before its checkpoint, and a resumed run does not
-    # log them again. So they are written anew after the restart.
+    # The metrics of `step` itself were logged before its checkpoint, and a resumed run does not log
+    # them again. So they are copied after the START event.
     metrics = read(logdir, is_metric) if step else []
     writer.add_session_log(v1.SessionLog(status=v1.SessionLog.START), step)
     for event in metrics:
@@ -104,7 +104,7 @@ def rewind(logdir: Path, writer: EventWriter, step: int) -> None:
 
 
 class MetricsFile:
-    """Opening it drops gantrain's lines past `step`, which a resumed run is about to log anew."""
+    """Writes `metrics.jsonl`. Opening drops gantrain's lines past `step`, which a resume redoes."""
 
     def __init__(self, folder: Path, step: int) -> None:
         self._path = folder / "metrics.jsonl"
@@ -113,7 +113,7 @@ class MetricsFile:
         steps = list(map(_step_of, lines))
         first = next((i for i, at in enumerate(steps) if at >= step), len(lines))
         later = list(zip(lines[first:], steps[first:], strict=True))
-        # The last lines, which may still grow, and their bytes as they are in the file.
+        # `_rows` are the last lines, which may get more scalars. `_tail` is their bytes on disk.
         self._rows: dict[float, Any] = {at: json.loads(line) for line, at in later if at == step}
         self._tail = b"".join(lines[first:])
         if self._tail:
@@ -126,7 +126,7 @@ class MetricsFile:
         self._write(newest=step)
 
     def _write(self, kept: bytes = b"", newest: int | None = None) -> None:
-        """Replaces the tail with `kept` and the rows, or appends if the tail has been changed."""
+        """Replaces the tail with `kept` and the rows, or appends if a script changed the tail."""
         with self._path.open("a+b") as file:
             start = max(file.tell() - len(self._tail), 0)
             file.seek(max(start - 1, 0))
@@ -148,7 +148,7 @@ class MetricsFile:
 
 
 def _step_of(line: bytes) -> float:
-    """-1 for a script's line, which always stays, and infinity for one that a kill cut short."""
+    """Returns a line's step: -1 for a script's line, and infinity for one that a kill cut short."""
     if not _START.startswith(line[: len(_START)]):
         return -1
     try:

@@ -1,4 +1,4 @@
-"""Getting trained networks out of a run folder."""
+"""Loads and exports trained networks from a run folder."""
 
 import json
 import os
@@ -51,7 +51,7 @@ def restore(
         logdir: The run folder.
         generator: A model, or CycleGAN's `(x2y, y2x)` pair.
         discriminator: A model or a pair, for the discriminator's weights.
-        averaged: A model or a pair, for the weights that `hooks.AverageWeights` kept.
+        averaged: A model or a pair, for the generator's EMA weights from `hooks.AverageWeights`.
         others: Models by the scope that they had in `network`.
         step: The global step of any checkpoint that the run has kept, in place of the newest.
     """
@@ -86,7 +86,7 @@ def load_generator(
     model_only: bool = False,
     step: int | None = None,
 ) -> Any:
-    """Returns a run's generator at its newest checkpoint: the averaged one, where there is one.
+    """Returns a run's generator at its newest checkpoint, with EMA weights if the run has them.
 
     Args:
         logdir: The run folder.
@@ -169,7 +169,7 @@ def load(
 
 
 def load_best(path: Path) -> tuple[keras.Model, int]:
-    """What `hooks.KeepBest` saved, and its step. One read, since the run may replace the file."""
+    """Returns `hooks.KeepBest`'s model and step, from one read, as the run may replace the file."""
     folder = RunFolder(path.parent)
     for stored in folder.manifest.get("models", {}).values():
         _check_not_wrapped(folder, stored)
@@ -203,7 +203,7 @@ def _check_not_wrapped(folder: RunFolder, stored: dict[str, Any]) -> None:
 
 
 def _function_inputs(folder: RunFolder, scope: str) -> list[Any]:
-    """A run of an earlier release has only the inputs of the model inside the function."""
+    """Returns a generator function's input specs, or its model's in an earlier release's run."""
     if (stored := folder.manifest.get("inputs", {}).get(scope)) is None:
         return _description(folder, scope)[1]
     return [*_deserialized(stored)]
@@ -212,7 +212,7 @@ def _function_inputs(folder: RunFolder, scope: str) -> list[Any]:
 def _fill_function(
     function: Any, inputs: list[Any], scope: str, folder: RunFolder, saved: dict[str, Any]
 ) -> None:
-    """Traces the function as training did, so that the weights it uses get the same names."""
+    """Loads a function's weights, tracing it as in training so that they get the same names."""
     with tf.Graph().as_default():
         network = Network(function, scope, training=False)
         network(*keras.tree.map_structure(_example, inputs))
@@ -236,7 +236,7 @@ def _deserialized(config: Any) -> Any:
 
 
 def _description(folder: RunFolder, scope: str) -> tuple[dict[str, Any], list[Any]]:
-    """What the manifest has on a generator, and its inputs."""
+    """Returns the manifest's entry for a Keras generator, and the generator's input specs."""
     if (stored := folder.manifest.get("models", {}).get(scope)) and stored["inputs"] is not None:
         return stored, [*_deserialized(stored["inputs"])]
     raise ValueError(
@@ -278,7 +278,7 @@ def _scopes(folder: RunFolder, player: str) -> list[str]:
 def _weights_for(
     models: Any, scope: str, folder: RunFolder, saved: dict[str, Any]
 ) -> list[tuple[keras.Layer, list[Any]]]:
-    """Pairs each of the models with the values of one in the scope that has its architecture."""
+    """Pairs each model with the saved weights in `scope` whose names and shapes match its own."""
     pattern = re.compile(rf"({re.escape(scope)}/\d+)/\d+_\w*")
     groups: dict[str, dict[str, Any]] = {}
     for name in sorted(saved, key=natural_key):
@@ -293,7 +293,7 @@ def _weights_for(
         shapes = _shapes(_stored(model))
         fitting = [prefix for prefix, group in groups.items() if _shapes(group) == shapes]
         twins = [other for other in models if _shapes(_stored(other)) == shapes]
-        if not fitting:  # The error describes the largest.
+        if not fitting:  # Raises, comparing with the saved model that has the most weights.
             largest = max(groups, key=lambda prefix: len(groups[prefix]))
             check_fit(
                 folder,

@@ -1,4 +1,4 @@
-"""The run folder and its checkpoint files on disk. `docs/formats.md` describes the layout."""
+"""The run folder: its checkpoints and its *manifest*, `gantrain.json`. See `docs/formats.md`."""
 
 import collections
 import contextlib
@@ -29,16 +29,16 @@ ENDINGS = ".index", ".data-00000-of-00001"
 log = logging.getLogger("gantrain")
 
 _FILE = re.compile(r"model\.ckpt-(0|[1-9][0-9]*)\.(index|data-00000-of-00001)")
-# TensorFlow reads these as a pattern, and cannot take the bytes that are not UTF-8.
+# Characters that TensorFlow takes for a glob pattern, and bytes that are not UTF-8.
 _MISREAD = re.compile(r"[*?\[\ud800-\udfff]" + ("" if os.sep == "\\" else r"|\\"))
 
 
 class DamagedError(OSError):
-    """The files can be read, and are wrong or missing."""
+    """A checkpoint is corrupt or missing, as opposed to unreadable through an I/O error."""
 
 
 def values(prefix: str) -> Iterator[tuple[str, Any]]:
-    """A checkpoint's values, each checked against its checksum."""
+    """Yields a checkpoint's names and values. Raises `DamagedError` if a checksum is wrong."""
     try:
         reader = tf.train.load_checkpoint(prefix)
         for name, dtype in reader.get_variable_to_dtype_map().items():
@@ -47,7 +47,7 @@ def values(prefix: str) -> Iterator[tuple[str, Any]]:
     except tf.errors.ResourceExhaustedError:
         raise
     except (tf.errors.OpError, RuntimeError, IndexError, ValueError) as error:
-        # TensorFlow may call a file that it cannot read a missing one. Python raises the cause.
+        # TensorFlow may report an unreadable file as missing. Reading it raises the real error.
         for file in filter(os.path.lexists, (Path(prefix + ending) for ending in ENDINGS)):
             sha256(file)
         if os.strerror(errno.EIO) in str(error):  # The disk failed, if only for a moment.
@@ -88,7 +88,7 @@ class RunFolder:
             yield
 
     def _check_is_ours(self) -> None:
-        """A run writes `gantrain.json` before all else, so a checkpoint without it is another's."""
+        """Raises if the folder has another program's `.lock`, or checkpoints but no manifest."""
         found = [name for name in self._names() if name == "checkpoint" or _FILE.fullmatch(name)]
         if found and not self._manifest.exists():
             raise FileExistsError(
@@ -97,16 +97,16 @@ class RunFolder:
                 "weights from this one."
             )
         lock = self.path / ".lock"
-        # Taking the lock would empty a file of this name, or whatever a link leads to.
+        # Taking the lock would truncate a file of this name, or the target of a symlink.
         if lock.is_symlink() or (lock.exists() and lock.stat().st_size):
             raise FileExistsError(f"{lock} is not gantrain's. Move it, or use another folder.")
 
     def _names(self) -> list[str]:
-        # Not `glob`, to which a folder that cannot be read is an empty one.
+        # Not `glob`, which treats an unreadable folder as empty.
         return sorted(file.name for file in self.path.iterdir()) if self.path.exists() else []
 
     def history(self) -> list[dict[str, Any]]:
-        """What the manifest says of the graphs behind the checkpoints."""
+        """Returns the manifest's records of the graphs that wrote the checkpoints."""
         return list(self.manifest.get("history", []))
 
     def prefix(self, step: int) -> str:
@@ -117,12 +117,12 @@ class RunFolder:
         return sorted(int(name[1]) for name in names if name and name[2] == "index")
 
     def newest(self) -> tuple[int, dict[str, Any]] | None:
-        """The step and values of the newest checkpoint whose checksums are right.
+        """Returns the step and values of the newest undamaged checkpoint, or None in a new run.
 
-        One that cannot be read is an error, since it may be the best there is.
+        An I/O error is raised rather than skipped, since that checkpoint may be intact.
         """
         self.damaged = []
-        # The list also names a checkpoint whose files have gone.
+        # The `checkpoint` list may name a newest checkpoint whose files are missing.
         state = self.path / "checkpoint"
         text = state.read_bytes() if state.exists() else b""
         listed = re.findall(rb'model\.ckpt-(\d+)"', text)[:1]
@@ -140,7 +140,7 @@ class RunFolder:
         return None
 
     def read(self, step: int | None = None) -> tuple[int, dict[str, Any]]:
-        """The step and the values of one checkpoint, by default the newest."""
+        """Returns the step and the values of one checkpoint, by default the newest."""
         if step is None:
             if (newest := self.newest()) is not None:
                 return newest
@@ -154,7 +154,7 @@ class RunFolder:
         return step, dict(values(self.prefix(step)))
 
     def open_for_writing(self, manifest: dict[str, Any]) -> None:
-        """Records the format, clears what interrupted saves left, and sets damaged files aside."""
+        """Writes the manifest, cleans up after interrupted saves, and moves damaged files aside."""
         self.manifest = manifest | {"version": metadata.version("gantrain")}
         write_versioned(self._manifest, self.manifest)
         for step in self.damaged:
@@ -170,16 +170,16 @@ class RunFolder:
 
     @contextlib.contextmanager
     def saving(self, step: int, keep: int | None) -> Iterator[str]:
-        """Yields a prefix to write to. The checkpoint appears whole, or not at all."""
+        """Yields a prefix to write a checkpoint to, commits it atomically, and prunes old ones."""
         partial = self.path / ".saving"
         try:
             partial.mkdir(exist_ok=True)
             yield (prefix := str(partial / f"model.ckpt-{step}"))
             check_written(prefix)
-            for ending in reversed(ENDINGS):  # The data, then the index that announces it.
+            for ending in reversed(ENDINGS):  # The index goes last: it marks a complete checkpoint.
                 put_in_place(Path(prefix + ending), Path(self.prefix(step) + ending))
         except (OSError, tf.errors.OpError) as error:
-            # A file that is too large is an OutOfRangeError, which would pass for the data's end.
+            # A file that is too large raises OutOfRangeError, which looks like the end of data.
             raise OSError(
                 f"Could not save step {step} in {self.path}. Is the disk full? {error}"
             ) from error
@@ -195,12 +195,12 @@ class RunFolder:
             self.remote.send_or_warn()
 
     def _files(self, step: int) -> list[Path]:
-        """A checkpoint's files, the index first."""
+        """Returns a checkpoint's existing files, the index first."""
         files = (Path(self.prefix(step) + ending) for ending in ENDINGS)
         return list(filter(os.path.lexists, files))
 
     def _is_own(self, step: int) -> bool:
-        """Only TensorFlow's own Saver writes a `.meta` file, and only the user makes links."""
+        """Whether gantrain wrote a checkpoint: it never writes a `.meta` file or makes symlinks."""
         saver = Path(f"{self.prefix(step)}.meta").exists()
         return not saver and not any(file.is_symlink() for file in self._files(step))
 
@@ -210,7 +210,7 @@ class RunFolder:
                 file.unlink()
 
     def _set_aside(self, step: int) -> None:
-        """Moves a checkpoint to `damaged/`, or one level further for each that is there already."""
+        """Moves a checkpoint to `damaged/`, or on a name clash to `damaged/again/`, and so on."""
         aside, files = self.path / "damaged", self._files(step)
         while any(os.path.lexists(aside / file.name) for file in files):
             aside /= "again"
@@ -227,7 +227,7 @@ class RunFolder:
             partial.rmdir()
 
     def _list(self, steps: list[int]) -> None:
-        """Writes the file that `tf.train.latest_checkpoint` reads, with names that can move."""
+        """Writes the file that `tf.train.latest_checkpoint` reads, with relative names."""
         lines = [f'model_checkpoint_path: "model.ckpt-{steps[-1]}"\n']
         lines += [f'all_model_checkpoint_paths: "model.ckpt-{step}"\n' for step in steps]
         with atomic_write(self.path / "checkpoint") as partial:

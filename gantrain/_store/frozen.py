@@ -1,8 +1,8 @@
 """Frozen Keras weights, such as a perceptual network in a loss or a backbone in a critic.
 
-They are checkpointed like any others, since a hook may assign to them. So restoring a checkpoint
-would silently undo a script's change of backbone. To prevent that, a run records a digest of the
-value that the script gave each frozen weight.
+Frozen weights are checkpointed like any others, since a hook may assign to them. So restoring a
+checkpoint would silently undo a script's change of backbone. To detect that, a run records a digest
+(hash) of the value that the script gave each frozen weight.
 """
 
 import contextlib
@@ -25,8 +25,8 @@ class FrozenWeights:
     """The Keras weights that no train op changes, by their names in a checkpoint.
 
     Attributes:
-        given: A digest of each one's value, when this object was made.
-        standalone: Those of a network, or of a loss's model, that is frozen as a whole.
+        given: A digest of each frozen weight's value at the time when this object was made.
+        standalone: The names of the weights in a network, or a loss's model, that is wholly frozen.
         adapted: The statistics of each `Normalization` layer that the script has fitted to data.
     """
 
@@ -54,7 +54,7 @@ class FrozenWeights:
             self.given = {name: _digest(m.source.numpy()) for name, m in self._mirrors.items()}
 
     def swapped(self, recorded: Mapping[str, str], saved: Mapping[str, Any]) -> set[str]:
-        """Those that the script has set to other values than the checkpoint's run was given."""
+        """Returns the names of frozen weights that the script has changed since the saved run."""
         return {
             name
             for name in self.given.keys() & recorded.keys() & saved.keys()
@@ -75,20 +75,23 @@ class FrozenWeights:
             )
 
     def from_script(self, swapped: set[str]) -> dict[str, Any]:
-        """The values that a warm start leaves as the script set them."""
+        """Returns the script's values of swapped and adapted weights, which a warm start keeps."""
         mirrors = {name: self._mirrors[name] for name in swapped} | self.adapted
         with outside_graph():
             return {name: mirror.source.numpy() for name, mirror in mirrors.items()}
 
     def to_record(self, session: v1.Session, earlier: Mapping[str, str]) -> dict[str, str]:
-        """The digests of those whose values came from a script, and not from another run."""
+        """Returns the digests to record: the `earlier` ones, and those of the script's values.
+
+        A weight whose value came from another run, and not from the script, gets no new digest.
+        """
         values = session.run({name: mirror.value for name, mirror in self._mirrors.items()})
         given = {name: x for name, x in self.given.items() if x == _digest(values[name])}
         return given | {name: earlier[name] for name in earlier.keys() & self.given.keys()}
 
 
 def _members(model: Any) -> Iterator[tuple[Mirror, Any, bool]]:
-    """Each weight's mirror, its layer, and whether it is a buffer: state in an unfrozen layer."""
+    """Yields each weight's mirror, layer, and whether it is a buffer: an unfrozen layer's state."""
     layers = all_layers(model) if isinstance(model, keras.Layer) else []
     frozen = {id(weight) for layer in layers if not layer.trainable for weight in layer.weights}
     owned = [(weight, layer) for layer in layers for weight in own_weights(layer)]
@@ -105,9 +108,9 @@ def _is_adapted(layer: Any) -> bool:
 
 
 def _is_freshly_initialized(layer: keras.Layer | None) -> bool:
-    """Whether the layer holds just what its initializers drew, so that no script chose the values.
+    """Whether the layer's weights are still its initializers' output, and not set by the script.
 
-    A Keras initializer fixes its seed when it is made, and so repeats its draw.
+    A Keras initializer fixes its seed when it is made, so calling it again gives the same values.
     """
     if layer is None:
         return False
@@ -119,7 +122,7 @@ def _is_freshly_initialized(layer: keras.Layer | None) -> bool:
     ]
 
     def drew(initializer: keras.Initializer, weight: keras.Variable) -> bool:
-        with contextlib.suppress(ValueError):  # An orthogonal one takes no bias's shape.
+        with contextlib.suppress(ValueError):  # An orthogonal initializer refuses a 1-D shape.
             return np.array_equal(initializer(weight.shape, weight.dtype), weight.numpy())
         return False
 

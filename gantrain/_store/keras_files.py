@@ -1,4 +1,4 @@
-"""Keras models as they are stored, in `.keras` files and in a run's `gantrain.json`."""
+"""Serializes Keras models, for `.keras` files and for a run's `gantrain.json`."""
 
 import contextlib
 import json
@@ -26,17 +26,17 @@ _LATER_DEFAULTS = [
     ("renorm", False),
     ("renorm_momentum", 0.99),
 ]
-# In a stock layer, options with these endings have no part in a call. Each maps to its stand-in.
+# Suffixes of built-in layers' options that do not affect inference, each with a replacement value.
 _FOR_TRAINING = {"initializer": "glorot_uniform", "regularizer": None, "constraint": None}
 
 
 @contextlib.contextmanager
 def portable(model: keras.Layer, *, keep_registered: bool = False) -> Iterator[None]:
-    """Hides what only training needs in a model and in those within it, outside the graph.
+    """Temporarily strips a model and its sublayers of what only training needs, in eager mode.
 
-    That is the optimizer and the loss, and stock layers' initializers and the like that are not
-    Keras's, which it could not find when it loads the model. `keep_registered` leaves those that
-    are registered with Keras, which a script that defines them can find.
+    It strips the optimizer, the loss, and the custom initializers, regularizers and constraints of
+    built-in layers, which Keras could not find when it loads the model. `keep_registered` keeps
+    those that are registered with Keras, since a script that defines them can load them.
     """
     kept = list(keras.saving.get_custom_objects().values()) if keep_registered else []
 
@@ -54,7 +54,7 @@ def portable(model: keras.Layer, *, keep_registered: bool = False) -> Iterator[N
 
 
 def _set_for_now(layer: keras.Layer, values: dict[str, Any], stack: contextlib.ExitStack) -> None:
-    """Keras would track an assignment, so the attributes are changed in their dict."""
+    """Sets attributes until `stack` closes, through `vars`, since Keras would track a `setattr`."""
     stack.callback(vars(layer).update, {name: vars(layer)[name] for name in values})
     vars(layer).update(values)
 
@@ -64,7 +64,7 @@ def _is_stock(source: Any) -> bool:
 
 
 def save(model: keras.Model, path: Path, kind: str, **members: Any) -> None:
-    """Writes a marked `.keras` file, with each of `members` as JSON, and checks that it opens."""
+    """Writes a `.keras` file with a `mark`, and `members` as JSON files. Checks that it loads."""
     with portable(model), _leaving_no_trace():
         public = without_training_state(model)
         try:
@@ -84,7 +84,7 @@ def save(model: keras.Model, path: Path, kind: str, **members: Any) -> None:
 
 @contextlib.contextmanager
 def _leaving_no_trace() -> Iterator[None]:
-    """New layers draw their seeds from Python's generator, which a run's data may use too."""
+    """Restores the state of `random`, from which new layers and perhaps a run's data both draw."""
     state = random.getstate()
     try:
         yield
@@ -93,10 +93,10 @@ def _leaving_no_trace() -> Iterator[None]:
 
 
 def readable(config: Any) -> Any:
-    """A stored configuration, without what could keep this process from building the model.
+    """Returns a stored configuration without the entries that could keep it from loading here.
 
-    That is what `portable` hides, which earlier releases stored, and options at their default that
-    the oldest supported Keras lacks.
+    It drops what `portable` strips, which earlier releases stored, and options at their default
+    value that the oldest supported Keras does not have.
     """
     if isinstance(config, list):
         return list(map(readable, config))
@@ -122,7 +122,7 @@ def _is_unknown(config: Any) -> bool:
 
 
 def describe(players: Iterable[Player]) -> dict[str, Any]:
-    """Which scopes the players have, and what `load_generator` needs to rebuild a Keras model."""
+    """Returns the manifest's fields for the players' scopes and for rebuilding Keras generators."""
     scopes: dict[str, list[str]] = {}
     tuples: list[Any] = []
     for player in players:
@@ -145,7 +145,7 @@ def describe(players: Iterable[Player]) -> dict[str, Any]:
 
 
 def _arguments(gan: Any) -> list[Any]:
-    """What a model tuple's generator was called with."""
+    """Returns the arguments that a model tuple's generator was called with."""
     if hasattr(gan, "generator_inputs"):
         return [gan.generator_inputs]
     return [gan.input_data, gan.generated_data_domain_target]
@@ -176,14 +176,14 @@ def _is_wrapped(network: Network, model: Any, tuples: list[Any]) -> bool:
 
 
 def _uncopied(tensor: Any) -> Any:
-    """Prints and assertions hang on copies of a network's outputs, which change no value."""
+    """Returns the tensor behind any identity ops, which carry a network's prints and assertions."""
     while tf.is_symbolic_tensor(tensor) and tensor.op.type in ("Identity", "CheckNumerics"):
         tensor = tensor.op.inputs[0]
     return tensor
 
 
 def _scopes(player: Player) -> list[str]:
-    """Its models' scopes. An op from `create_train_op` has those of the networks that it trains."""
+    """Returns a player's scope names. For `create_train_op`, those of the networks it trains."""
     trained = {id(variable) for _, variable in player.gradients}
     scopes = [getattr(model, f"{player.role}_scope") for model in player.models] or [
         n.scope for n in per_graph(Networks) if trained & set(map(id, n.variables))
@@ -192,7 +192,7 @@ def _scopes(player: Player) -> list[str]:
 
 
 def _specs(args: Any) -> Any:
-    """The arguments' shapes and types, serialized, without any of their data."""
+    """Returns the arguments' shapes and dtypes, serialized, without any of their data."""
 
     def spec(value: Any) -> Any:
         if not (tf.is_tensor(value) or isinstance(value, np.ndarray)):

@@ -1,10 +1,10 @@
-"""Upgrades what format 1 stored, once, as it is read. No file is changed.
+"""Upgrades the data of format 1 run folders in memory, as it is read. No file is changed.
 
 The command line reads settings before it starts TensorFlow, so only the functions for checkpoints
 import it.
 
-Format 1 chose a folder's images and labels by other rules. Each of those choices is one of a few
-readings, and the run's fingerprint, a digest of the decoded pixels, tells which.
+Format 1 selected a folder's images and labels by other rules. Each set of rules is a *reading*. The
+run's fingerprint, a hash of the decoded pixels, tells which reading the run used.
 """
 
 import filecmp
@@ -27,7 +27,7 @@ from gantrain.data._load import load_source
 
 Values = dict[str, Any]
 
-# What a run means that was stored before there were these settings.
+# The values to assume for a run that was stored before these settings existed.
 _LATER_SETTINGS: Values = {
     "recipe": "dcgan-1",
     "distortion": 0.0,
@@ -42,8 +42,8 @@ _FIRST: dict[str, Any] = {
     "ignore_splits": True,
     "labels_from": "folders",
 }
-# The second knew fewer splits, went on without labels that it could not read, and hid whole
-# folders beside a run once that run had begun.
+# The second release knew fewer splits, ignored labels that it could not read, and skipped whole
+# output folders beside a run once that run had begun.
 _RUN = OUTPUTS["gantrain.json"] + "|(samples|recordings|damaged|projector)/.*"
 _HIDDEN = partial(own_outputs, patterns=OUTPUTS | {"gantrain.json": _RUN})
 _SECOND = [
@@ -55,7 +55,7 @@ _SECOND = [
 def upgrade_settings(fields: Values) -> Values:
     fields = _LATER_SETTINGS | fields
     fields.setdefault("keeps_best", not fields["recipe"].startswith("dcgan"))
-    if fields.get("loss") == "wasserstein":  # The loss chose these too.
+    if fields.get("loss") == "wasserstein":  # This loss implied these two settings.
         fields = {"critic_steps": 3, "penalty_kind": "wgan_gp"} | fields
     if released := _released_layout(fields):
         stored: Any = fields.get("layout") or {}
@@ -64,7 +64,7 @@ def upgrade_settings(fields: Values) -> Values:
 
 
 def _released_layout(fields: Values) -> Values:
-    """The networks' arguments with which a published recipe's presets began, where they differ."""
+    """Returns the network arguments of a preset in format 1, where the current ones differ."""
     recipe = fields["recipe"].partition("+")[0]  # A subclass has its base's name first.
     if fields.get("preset", "small") == "small":
         return {}
@@ -86,17 +86,17 @@ def upgrade_checkpoint(saved: Values, entry: Values) -> tuple[Values, Values]:
     import tensorflow as tf
 
     shapes = {variable.op.name: variable.shape for variable in tf.compat.v1.global_variables()}
-    # An average kept any generator's inputs, which may be training images.
+    # Format 1's EMA hook stored any generator's inputs, which may be training images.
     values = {k: x for k, x in saved.items() if k in shapes or not _AVERAGES_INPUTS.fullmatch(k)}
-    # A pool held one array, where it now holds each entry as a serialized tensor.
+    # Format 1 stored a pool as one array. Format 2 stores each entry as a serialized tensor.
     for found in filter(None, map(_POOLED.fullmatch, saved)):
         entries = [tf.make_tensor_proto(x).SerializeToString() for x in values.pop(found[0])]
         values[f"{found[1]}entries_{found[2]}"] = np.array(entries, object)
-    if (seed := Role.COUNTER + "seed") in shapes:  # Randomness did not follow Keras's seed.
+    if (seed := Role.COUNTER + "seed") in shapes:  # Format 1 did not use Keras's seed.
         values.setdefault(seed, np.int64(0))
     if not any(role_of(name) is Role.LOSS for name in saved):
         values = _with_losses_by_position(values, shapes)
-    # A loss's terms were followed by a digest of its ops.
+    # Format 1 appended a hash of a loss's ops to the names of its terms.
     losses = {name: text.rpartition(" (#")[0] for name, text in entry.get("losses", {}).items()}
     slots = entry["slots"] if "slots" in entry else _slot_owners(saved, shapes)
     return values, entry | {
@@ -107,9 +107,10 @@ def upgrade_checkpoint(saved: Values, entry: Values) -> tuple[Values, Values]:
 
 
 def _frozen(saved: Values, trained: set[str]) -> dict[str, str]:
-    """No digests were recorded, so what no optimizer had must stay as it was saved.
+    """Marks untrained weights as frozen with an unknown digest, since format 1 recorded none.
 
-    In a network, that goes only for kernels and embeddings, which are never a layer's state.
+    Such weights must keep their saved values. In a network only kernels and embeddings are marked,
+    since any other weight may be layer state.
     """
     return {
         name: "unknown"
@@ -120,7 +121,7 @@ def _frozen(saved: Values, trained: set[str]) -> dict[str, str]:
 
 
 def _slot_owners(saved: Values, shapes: Values) -> dict[str, str]:
-    """Without a history, an optimizer's slots count as today's if all their shapes are."""
+    """Guesses unrecorded slot owners: the current ones, if all of an optimizer's shapes match."""
     from gantrain._keras.optimizers import slot_owners
 
     names, now = [name for name in saved if name.startswith(Role.OPTIMIZER)], slot_owners()
@@ -133,7 +134,7 @@ def _slot_owners(saved: Values, shapes: Values) -> dict[str, str]:
 
 
 def _with_losses_by_position(saved: Values, known: Iterable[str]) -> Values:
-    """The oldest checkpoints have a loss's layers as Keras named them, as in `dense_2/kernel`."""
+    """Renames a loss's weights from the oldest checkpoints' Keras paths, like `dense_2/kernel`."""
     from gantrain._base.graphs import per_graph
     from gantrain._graph.network import Networks
     from gantrain._keras.mirrors import Mirrors
@@ -174,11 +175,11 @@ def load_as_released(
     fingerprint: str,
     progress: bool = False,
 ) -> tuple[Loaded, bool]:
-    """Returns the run's data, and whether it has the run's fingerprint.
+    """Loads a format 1 run's data. Returns it, and whether it matches the run's fingerprint.
 
-    If no reading has, a decoder or a file has changed, and the first with the run's `classes` is
-    returned. Its `digest` is of the source's bytes. Stored as the run's fingerprint, it comes back
-    here, and must then match.
+    If no reading matches, a decoder or a file has changed, and the first reading with the run's
+    `classes` is returned. The result's `digest` is a hash of the source's bytes. Once the run has
+    stored that digest as its fingerprint, later calls require an exact match.
     """
     release, _, expected = fingerprint.rpartition(":")
     read = partial(load_source, size=size, progress=progress, lenient=True, frames="first")
@@ -206,7 +207,7 @@ def load_as_released(
 
 
 def _pixel_fingerprint(data: ImageSet, whole: bool) -> str:
-    """The second release digested every image, and the first up to 1,000 training images."""
+    """Hashes every image if `whole` (second release), else up to 1,000 training images (first)."""
     sha = hashlib.sha256()
     for images in (data.images, data.held_out) if whole else (data.images,):
         sha.update(str(None if images is None else tuple(images.shape)).encode())
@@ -218,7 +219,7 @@ def _pixel_fingerprint(data: ImageSet, whole: bool) -> str:
 
 
 def is_untouched(data: Path, settings: Path) -> bool:
-    """Whether the data lies where a run's settings say, and none of it is newer than they are."""
+    """Whether the data is at the path in a run's settings, and no newer than the settings file."""
     path = data.expanduser().resolve()
     written = max(each.stat().st_mtime for each in [path, *path.rglob("[!.]*")] if each.exists())
     stored = Path(read_versioned(settings)["data"] or settings).resolve()
@@ -226,12 +227,12 @@ def is_untouched(data: Path, settings: Path) -> bool:
 
 
 def held_out_rows(images: int, count: int) -> Any:
-    """The rows that a run held out before its settings listed them."""
+    """Returns the held-out rows of a run whose settings do not list them."""
     return np.sort(np.random.RandomState(0).permutation(images)[:count])
 
 
 def is_copy_of_numbered_grid(path: Path) -> bool:
-    """An old `latest.png` has no seal. It may be replaced, since it has a twin that will stay."""
+    """Whether `path` is a `latest.png` that equals a numbered grid, so replacing it is safe."""
     if path.name != "latest.png" or not path.is_file():
         return False
     numbered = sorted(path.parent.glob("[0-9]" * 7 + "*.png"), reverse=True)
@@ -239,5 +240,8 @@ def is_copy_of_numbered_grid(path: Path) -> bool:
 
 
 def predates_seals(score: dict[str, Any]) -> bool:
-    """An old `best.keras` is known by the score inside it, which a user's own saving drops."""
+    """Whether a `best.keras` with this `score.json` was written by a release without seals.
+
+    The score shows that the file is gantrain's, because a user's own `model.save` drops it.
+    """
     return "step" in score and "sealed" not in score

@@ -1,12 +1,12 @@
 """A run folder in object storage, and this machine's working copy of it.
 
-An object appears whole or not at all. So with the files sent in the order in which a local run
-writes them, a job that is killed at any moment leaves a folder that resumes.
+Each object upload is atomic, and files are uploaded in the order in which a local run writes them.
+So a job that is killed at any moment leaves a remote folder that can be resumed.
 
-Each file has a *stamp* that changes whenever it is written: its size with its time here, or with
-its ETag there. Comparing today's stamps with those of the last transfer tells which side has
+A file's *stamp* changes whenever the file is written: it is the size with the modification time
+(local) or the ETag (remote). Comparing stamps with those of the last transfer tells which side has
 changed a file. A local change is sent, and a remote one is fetched. If both sides have changed one
-file, or both have trained on, sending is refused, and fetching first sets the local work aside.
+file, or both have new checkpoints, sending is refused, and fetching sets local work aside first.
 """
 
 import contextlib
@@ -28,7 +28,7 @@ from gantrain._base.files import atomic_write, digest, read_versioned, user_cach
 log = logging.getLogger("gantrain")
 
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs"}
-_SENDING = "sending"  # In place of a stamp: the object may be the old one or the new one.
+_SENDING = "sending"  # The remote stamp during an upload: the object may be old or new.
 
 
 def _is_refusal(error: BaseException | None) -> bool:
@@ -48,13 +48,13 @@ _RETRYING = tenacity.Retrying(
 
 
 def is_url(logdir: Any) -> bool:
-    """`Path` drops a slash of `s3://`. That is refused as a URL, and never taken for a folder."""
+    """Whether `logdir` is a URL. A `Path`'s mangled `s3:/x` counts, so `Remote` can refuse it."""
     is_mangled = re.match(r"(?i)(s3|gs|gcs):[/\\]", str(logdir))
     return bool(is_mangled) or (isinstance(logdir, str) and "://" in logdir)
 
 
 def local(logdir: str | os.PathLike[str]) -> Path:
-    """The run folder itself, or for a URL an up-to-date copy."""
+    """Returns the run folder's local path. For a URL, that is a freshly fetched working copy."""
     return Remote(str(logdir)).fetch() if is_url(logdir) else Path(logdir).expanduser()
 
 
@@ -66,7 +66,7 @@ class _Transfer(NamedTuple):
 
 
 class Remote:
-    """Keeps the working copy at `path` and the objects at `url` alike."""
+    """Synchronizes the local working copy at `path` with the objects at `url`."""
 
     def __init__(self, url: str) -> None:
         scheme, _, root = url.partition("://")
@@ -98,7 +98,7 @@ class Remote:
         self._between_runs(self._send, "write to")
 
     def _between_runs(self, work: Callable[[], None], verb: str) -> None:
-        """Does nothing while this machine trains: the copy is then the newer, and will be sent."""
+        """Runs a transfer, unless a local job is training: that job will send its newer files."""
         training = filelock.FileLock(self.path / ".lock", blocking=False)
         with self.turn, contextlib.suppress(filelock.Timeout), training:
             self._try(work, verb)
@@ -110,7 +110,7 @@ class Remote:
             never_sent = all(last.remote == _SENDING for last in self._known.values())
             cause = error.__cause__
             if _is_refusal(cause) or (never_sent and isinstance(cause, FileNotFoundError)):
-                raise  # No right to the bucket, or no such bucket: a mistake, which will not pass.
+                raise  # Denied access or a missing bucket is permanent, so retrying is useless.
             log.warning("%s. The run is safe in %s, and will be sent later.", error, self.path)
 
     @contextlib.contextmanager
@@ -155,13 +155,13 @@ class Remote:
             )
         unsent, outdated = self._changed_locally(local), self._changed_remotely(remote)
         was_deleted = outdated and not remote
-        if was_deleted or any(map(_is_checkpoint, outdated)):  # The remote run then wins.
+        if was_deleted or any(map(_is_checkpoint, outdated)):  # The remote run takes priority.
             if any(_is_checkpoint(name) for name in unsent if name in local):
                 aside = self._record.with_name(f"unsent_{time.time_ns()}")
                 shutil.copytree(self.path, aside)
                 log.warning("%s has changed. What had not reached it is in %s.", self.url, aside)
             outdated |= unsent
-        # What a cleaner of caches has removed comes back, or it would be removed there too.
+        # Fetches files that a cache cleaner has removed, or `_send` would delete them remotely too.
         missing = {name for name in remote if name not in local}
         for name in sorted(outdated | missing, key=_transfer_order):
             if name in remote:
@@ -201,12 +201,12 @@ class Remote:
         write_versioned(self._record, {"url": self.url, "known": self._known})
 
     def _changed_locally(self, stamps: dict[str, str]) -> set[str]:
-        """The files that this machine has written or removed."""
+        """Returns the files that this machine has written or removed since their last transfer."""
         same = {name for name, last in self._known.items() if last.local == stamps.get(name, "")}
         return {*stamps, *self._known} - same
 
     def _changed_remotely(self, stamps: dict[str, str]) -> set[str]:
-        """The objects that anyone else has written or removed."""
+        """Returns the objects that others have written or removed since their last transfer."""
         same = {name for name, x in self._known.items() if x.remote in (_SENDING, stamps.get(name))}
         return {*stamps, *self._known} - same
 
@@ -232,7 +232,7 @@ def _stamp(file: Path) -> str:
 
 
 def _is_shared(name: str) -> bool:
-    """Leaves out locks and unfinished files, and any object's name that leads out of the folder."""
+    """Whether a file is transferred: not locks, partial files, or names that escape the folder."""
     parts = re.split(r"[/\\]", name)
     return all(part and part[0] != "." for part in parts) and not PurePath(name).anchor
 
@@ -244,7 +244,7 @@ def _is_checkpoint(name: str) -> bool:
 def _transfer_order(name: str) -> tuple[bool, bool, bool, bool, str]:
     """Sort key for transfers, so that a partial one never looks complete.
 
-    The manifest goes first. A checkpoint's index follows its data, and the list of them is last.
+    The manifest goes first. A checkpoint's index follows its data. The `checkpoint` list is last.
     """
     is_list = name.rpartition("/")[2] == "checkpoint"
     return name != "gantrain.json", is_list, name.endswith(".index"), _is_checkpoint(name), name

@@ -1,4 +1,4 @@
-"""A generator as a SavedModel folder."""
+"""Exports a generator as a SavedModel folder."""
 
 import contextlib
 import functools
@@ -29,7 +29,7 @@ def write(generator: Callable[..., Any], inputs: Any, path: Path) -> None:
     """Saves a Keras model, or a function around some, as the function `serve`."""
     with outside_graph(), contextlib.ExitStack() as stack:
         archive, signature = keras.export.ExportArchive(), _signature(generator, inputs)
-        # Of a function, Keras saves only the variables that it reads.
+        # A model must be tracked. For a function, Keras saves only the variables that it reads.
         if isinstance(generator, keras.Layer):
             stack.enter_context(portable(generator))
             archive.track(model := without_training_state(generator))
@@ -41,21 +41,21 @@ def write(generator: Callable[..., Any], inputs: Any, path: Path) -> None:
             _check_noise(generator, signature)
         serve = archive.add_endpoint("serve", lambda *args: generator(*args), signature)
         check_servable(serve.get_concrete_function().graph.as_graph_def())
-        # TensorFlow writes elsewhere first, since it misreads some paths.
+        # Writes to a temporary folder first, since TensorFlow misreads some characters in paths.
         temporary = stack.enter_context(tempfile.TemporaryDirectory())
         archive.write_out(temporary, verbose=False)
         publish(temporary, path)
 
 
 def _check_noise(function: Callable[..., Any], signature: Any) -> None:
-    """Refuses noise that is keyed on a run's counter, which only training moves on."""
+    """Raises if the function's noise depends on a run's counter, which only training advances."""
     with tf.Graph().as_default():
         inputs = tf.nest.map_structure(lambda x: v1.placeholder(x.dtype, x.shape), signature)
         used = upstream(Network(function, "Generator", training=False)(*inputs))
         roles = {
             role_of(variable.op.name) for variable in v1.global_variables() if variable.op in used
         }
-    # In training, Keras's layers use the counter too. In a SavedModel they have seeds of their own.
+    # Keras's random layers also read the counter here, but in a SavedModel have their own seeds.
     if Role.COUNTER in roles and Role.SEED not in roles:
         raise ValueError(
             "The function draws from `gantrain.data.noise` or `seed`, so a SavedModel would use "
@@ -74,7 +74,7 @@ def check_servable(graph: v1.GraphDef) -> None:
 
 
 def publish(saved: str, path: Path) -> None:
-    """Opens the SavedModel in the folder `saved`, and then puts a copy of it at `path`."""
+    """Checks that the SavedModel in the folder `saved` loads, and then copies it to `path`."""
     with outside_graph():
         check_written(f"{saved}/variables/variables")
         tf.saved_model.load(saved)
@@ -85,7 +85,7 @@ def publish(saved: str, path: Path) -> None:
 
 
 def _signature(generator: Any, inputs: Any) -> Any:
-    """The shapes of training, but open wherever the model's own `Input`s are."""
+    """Returns the training input specs, with None for sizes that the model's `Input`s omit."""
     specs = keras.tree.flatten(inputs)
     if not all(isinstance(spec, keras.KerasTensor) for spec in specs):
         raise ValueError(f"A SavedModel takes only tensors, and the generator took {inputs}.")
