@@ -68,9 +68,9 @@ def wasserstein_hinge_discriminator_loss(
 def minimax_generator_loss(
     discriminator_gen_outputs: tf.Tensor, label_smoothing: float = 0.0, weights: Any = 1.0
 ) -> Terms:
-    """log(1 - sigmoid(D(G(z)))), less a constant: minus the discriminator's loss at D(x) = 1.
+    """log(1 - sigmoid(D(G(z)))), minus a constant. Goodfellow et al. 2014.
 
-    Goodfellow et al. 2014.
+    The constant is the discriminator's loss on a real example whose logit is 1.
     """
     constant = _cross_entropy(tf.ones_like(discriminator_gen_outputs), True, label_smoothing)
     return [(-constant - _cross_entropy(discriminator_gen_outputs, False), weights)]
@@ -102,7 +102,7 @@ def modified_generator_loss(
     return [(_cross_entropy(discriminator_gen_outputs, True, label_smoothing), weights)]
 
 
-# Only the generator's loss is modified.
+# The non-saturating ("modified") GAN has the minimax GAN's discriminator loss.
 modified_discriminator_loss = weighted(
     inspect.unwrap(minimax_discriminator_loss), "modified_discriminator_loss"
 )

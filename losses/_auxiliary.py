@@ -1,4 +1,4 @@
-"""Losses beside the adversarial one: classes, codes, cycles, features."""
+"""Auxiliary losses: AC-GAN, InfoGAN, feature matching and cycle consistency."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -123,8 +123,8 @@ def layer_matching_loss(
 ) -> Terms:
     """The mean over layers of mean |f(x) - f(G(z))|, example by example. Wang et al. 2018.
 
-    It is pix2pixHD's feature matching, for paired data. `features_fn` is called as a discriminator
-    is, and returns a nest with each layer's map. No gradient flows through the real data's.
+    This is pix2pixHD's feature matching, for paired data. `features_fn` is called as a
+    discriminator is, and returns a nest of feature maps. No gradient flows through f(x).
     """
     real, generated = (
         tf.nest.flatten(discriminate(features_fn, discriminator_scope, data, generator_inputs))
@@ -169,7 +169,7 @@ def combine_adversarial_loss(
 
     Args:
         gan_loss: A `GANLoss`.
-        gan_model: Its model. The gradients are those of the generator's variables.
+        gan_model: The model tuple. Gradients are taken with respect to its generator's variables.
         non_adversarial_loss: A scalar, such as an L1 distance to a target.
         weight_factor: c itself. Give exactly one of this and `gradient_ratio`.
         gradient_ratio: Sets c so that the norm of the other loss's gradient is this many times that

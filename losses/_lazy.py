@@ -1,4 +1,4 @@
-"""Losses that count only on some steps."""
+"""Losses that apply only on some steps: lazy regularization, and a delayed start."""
 
 import collections
 import functools
@@ -29,13 +29,13 @@ from gantrain.losses._reporting import precise, report
 def lazy(penalty_fn: Callable[[Any], tf.Tensor], every: int) -> Callable[[Any], tf.Tensor]:
     """Returns a penalty that is `every * penalty_fn(model)` on one update in `every`, else 0.
 
-    It counts the runs of the train op whose loss holds it, starts with the first, and skips the
-    work on the others. Its state only moves, and its terms are only logged, when it is computed.
-    Karras et al. 2020, StyleGAN2.
+    This is lazy regularization (Karras et al. 2020, StyleGAN2). The updates counted are those of
+    the train op whose loss includes the penalty, and the first one computes it. The other updates
+    skip the computation, leave the penalty's state unchanged and do not log its terms.
 
     Args:
         penalty_fn: A function of the model tuple that returns a scalar.
-        every: How many updates share one computation of it.
+        every: The number of updates between two computations of the penalty.
     """
     check_count("every", every)
 
@@ -56,13 +56,13 @@ def lazy(penalty_fn: Callable[[Any], tf.Tensor], every: int) -> Callable[[Any], 
 def starting_at(loss_fn: Callable[..., tf.Tensor], step: int) -> Callable[..., tf.Tensor]:
     """Returns a loss that is 0 before the global `step`, and `loss_fn` from then on.
 
-    It lets a generator learn from its other losses first. Until that step, a player with no other
-    loss makes no update, and the diagnosis judges neither the discriminator nor the samples'
-    variety. Outside a graph it is `loss_fn`.
+    Use it to let a generator learn from its other losses first. Until that step, a player with no
+    other loss makes no update, and the diagnosis skips its checks of the discriminator and of mode
+    collapse. Outside a graph, the result always equals `loss_fn`.
 
     Args:
         loss_fn: A function of the model tuple that returns a scalar.
-        step: The first global step at which it counts.
+        step: The first global step at which the loss applies.
     """
     check_count("step", step, minimum=0)
 
@@ -79,7 +79,11 @@ def starting_at(loss_fn: Callable[..., tf.Tensor], step: int) -> Callable[..., t
 
 
 class _Branch:
-    """Only a branch's outputs can leave it, so its state, terms and summaries become outputs."""
+    """Computes a penalty in one branch of a conditional, and gives 0 in the other.
+
+    Only a branch's outputs can be used outside it. So the penalty's state updates, logged terms and
+    summaries are returned as extra outputs.
+    """
 
     def __init__(self, compute: Callable[[], Any]) -> None:
         self._compute = compute
@@ -126,7 +130,7 @@ class _Branch:
 
 
 def _taken_from_collections() -> dict[Any, list[Any]]:
-    """Removes what the branch that is being built has put in the graph's collections."""
+    """Removes the current branch's items from the graph's collections, and returns them by key."""
     branch, taken = v1.get_default_graph(), collections.defaultdict[Any, list[Any]](list)
     for key in [*branch.get_all_collection_keys(), Term]:
         kept: list[Any] = []

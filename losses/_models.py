@@ -90,7 +90,11 @@ def stargan_gradient_penalty_wrapper(loss_fn: Loss) -> Loss:
 
 
 def _of_model(loss_fn: Loss, first: tuple[str, ...] = (), further: tuple[str, ...] = ()) -> Loss:
-    """The fields `first` go by position to a function that names none, `further` to `**kwargs`."""
+    """Returns `loss_fn` as a function of a model tuple, whose fields fill arguments by name.
+
+    If no argument is named after a field, the fields listed in `first` are passed by position. If
+    `loss_fn` takes `**kwargs`, the fields listed in `further` are passed there.
+    """
     parameters = inspect.signature(loss_fn).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
     rest = [p for p in parameters if p.kind is p.VAR_KEYWORD]

@@ -19,9 +19,10 @@ def owning(
 ) -> Callable[..., tf.Tensor]:
     """Returns `loss_fn` as a loss that has weights and state of its own.
 
-    The player that gets the loss trains those weights. Its step also stores their new state: batch
-    statistics, or whatever `loss_fn` assigns. They are checkpointed, synced, and averaged over
-    replicas. Owned layers run in training mode, and their regularizers are added to the loss.
+    The player that minimizes the loss also trains those weights, and its update stores their new
+    state: batch statistics, or whatever `loss_fn` assigns. Weights and state are checkpointed,
+    copied back to Keras, and averaged over replicas. The layers run in training mode, and their
+    regularizers are added to the loss.
 
     Args:
         loss_fn: A function of the model tuple that returns a scalar.
@@ -49,14 +50,15 @@ def owning(
 def moment_matching(momentum: float = 0.9) -> Callable[[Any], tf.Tensor]:
     """Returns a generator's loss, for a discriminator that gives `[logits, *maps]`.
 
-    It draws the mean and the second moments (the Gram matrix) of each map `[n, ..., channels]`
-    toward those of the real data, which keeps the samples varied. A small batch measures them
-    badly, so the loss owns running averages. Its value is the distance between the Gram matrices
-    plus twice that between the means, over √channels and summed over the maps. Its gradient moves
-    the batch along the gap between the averages. After Santos et al. 2019, GFMN.
+    The loss moves the mean and the second moments (the Gram matrix) of each feature map
+    `[n, ..., channels]` toward those of the real data, which counters mode collapse. A small batch
+    estimates them badly, so the loss keeps exponential moving averages (EMAs) of them. Its value is
+    the distance between the Gram matrices plus twice that between the means, divided by √channels
+    and summed over the feature maps. Its gradient moves the batch's moments in the direction that
+    closes the gap between the EMAs. After Santos et al. 2019, GFMN.
 
     Args:
-        momentum: Of the generated data's average. The real data's spans ten times as many steps.
+        momentum: The decay of the generated data's EMA. The real data's EMA is ten times slower.
     """
     check_range("momentum", momentum, 0, 1)
     averages = _Averages(momentum, name="moments")
@@ -76,7 +78,7 @@ def moment_matching(momentum: float = 0.9) -> Callable[[Any], tf.Tensor]:
 
 def _moments(x: tf.Tensor) -> list[tf.Tensor]:
     rows = tf.reshape(x, [-1, x.shape[-1]])
-    # Scaled before the sum, which would overflow in float16.
+    # Scale before the product, whose sum over rows would otherwise overflow in float16.
     scaled = rows * tf.cast(tf.math.rsqrt(tf.cast(tf.shape(rows)[0], tf.float32)), rows.dtype)
     gram = precise(tf.matmul(scaled, scaled, transpose_a=True))
     return [2 * tf.reduce_mean(precise(rows), 0), gram]
@@ -102,7 +104,7 @@ class _Averages(keras.Layer):
         slow, fast = (tf.maximum(1 / steps, share * (1 - self.momentum)) for share in (0.1, 1))
         total = 0.0
         for real, generated, real_now, now in zip(self.real, self.generated, *moments, strict=True):
-            # From earlier batches alone, or a sample would be pushed away from itself.
+            # The gap excludes the current batch, or each sample would be pushed away from itself.
             gap = generated - real
             real.assign(real + slow * (real_now - real))
             generated.assign(generated + fast * (now - generated))
@@ -117,16 +119,17 @@ class _Averages(keras.Layer):
 def path_length(
     mapping: Callable[..., Any], synthesis: Callable[..., Any], *, rate: float = 0.01
 ) -> Callable[[Any], tf.Tensor]:
-    """Returns a generator's loss: (‖Jᵀy‖ - its running mean)², on half of the batch.
+    """Returns StyleGAN2's path length penalty, (‖Jᵀy‖ - its running mean)², on half of the batch.
 
-    J is the Jacobian of `synthesis`, and y is a normal image over √pixels. So a step in style
-    space comes to change any image equally much. The loss owns the running mean.
+    J is the Jacobian of `synthesis`, and y is an image of normal noise divided by √pixels. The
+    penalty encourages a fixed-size step in style space to change every image equally much. The
+    running mean is the loss's own state, as in `owning`.
 
     Args:
         mapping: From the model's `generator_inputs` to styles, `[n, size]` or `[n, layers, size]`.
             The squared length is averaged over layers.
         synthesis: From those styles to images `[n, height, width, channels]`.
-        rate: At which the running mean follows the lengths.
+        rate: The weight of each batch in the running mean, which is 1 minus its decay.
     """
     check_range("rate", rate, 0, 1)
     mean = keras.Variable(0.0, trainable=False, dtype="float32", name="mean_path_length")

@@ -16,16 +16,16 @@ from gantrain.losses._reporting import Terms, paired, precise, weighted
 
 
 def _squared_slopes(data: Any, inputs: Any, discriminator_fn: Any, scope: Any) -> tf.Tensor:
-    """‖∇D(x)‖², `[critics, examples]`, over all the floating-point parts of the data."""
-    # A copy, so that no gradient arrives through conditioning that was made from the same data.
+    """Returns ‖∇D(x)‖² as `[critics, examples]`, summed over the data's floating-point tensors."""
+    # Copy the data, so that the gradient excludes any conditioning computed from the same tensor.
     data = tf.nest.map_structure(lambda x: x if x is None else tf.identity(x), data)
     floats = list(filter(_is_floating, tf.nest.flatten(data)))
     with tf.GradientTape(True) if outside_graphs() else contextlib.nullcontext() as tape:
         if tape:
             tape.watch(floats)
         scores = critics_logits(discriminate(discriminator_fn, scope, data, inputs, penalty=True))
-    dtype, slopes = precise(scores[0]).dtype, []  # That of the adversarial loss.
-    for score in scores:  # The slopes of several critics could cancel in their sum.
+    dtype, slopes = precise(scores[0]).dtype, []  # The same dtype as the adversarial loss.
+    for score in scores:  # One critic at a time, since gradients could cancel in a sum.
         gradients = tape.gradient(score, floats) if tape else tf.gradients(score, floats)
         squares = [tf.square(tf.cast(x, dtype)) for x in gradients if x is not None]
         if not squares:
@@ -58,8 +58,8 @@ def wasserstein_gradient_penalty(
 ) -> Terms:
     """(‖∇D‖ / target - 1)², at a uniform mix of each real example and a generated one.
 
-    `epsilon` is added under the norm's square root. With `one_sided`, only slopes above
-    `target` count. Gulrajani et al. 2017.
+    `epsilon` is added under the norm's square root. With `one_sided`, only gradient norms above
+    `target` are penalized. Gulrajani et al. 2017.
     """
     check_range("epsilon", epsilon, 0)
     if not tf.is_tensor(target) and not (isinstance(target, numbers.Real) and float(target) > 0):
@@ -135,7 +135,7 @@ def dragan_penalty(
     def perturb(real: tf.Tensor) -> tf.Tensor:
         if not _is_floating(real):
             return real
-        values, shape = precise(real), tf.shape(real)  # Their squares could overflow in 16 bits.
+        values, shape = precise(real), tf.shape(real)  # The variance could overflow in 16 bits.
         sample = tf.random.stateless_uniform if uniform else tf.random.stateless_normal
         noise = sample(shape, seed(), dtype=values.dtype)
         if uniform:
@@ -161,9 +161,9 @@ def lecam_regularizer(
 ) -> Terms:
     """(D(x) - a_gen)² + (a_real - D(G(z)))². Tseng et al. 2021, for small data sets.
 
-    The anchors a are moving averages of the logits, from 0, with this `decay`. They are the
-    discriminator's state. With `one_sided`, as in the authors' program, a difference only counts
-    where it is positive.
+    The anchors a are exponential moving averages of the logits, which start at 0 and have this
+    `decay`. They are part of the discriminator's state. With `one_sided`, as in the authors'
+    program, only positive differences are penalized.
     """
     check_range("decay", decay, 0, 1)
     real, generated = discriminator_real_outputs, discriminator_gen_outputs

@@ -14,7 +14,7 @@ from gantrain._graph.logits import are_alike, are_critics, before_activation
 from gantrain._keras.calls import current_call
 from gantrain.losses._models import args_to_gan_model
 
-# A formula gives terms: each is its unreduced values, and their weights.
+# What a loss formula returns: a list of (unreduced values, weights) pairs.
 Terms = list[tuple[tf.Tensor, Any]]
 
 _COMMON = {
@@ -41,7 +41,7 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
             if key.endswith("_logits"):
                 given[key] = logits(given[key], ["Sigmoid", "Softmax"])
             elif key.endswith("_outputs"):
-                # A loss that aims at labels, as least squares does, suits probabilities too.
+                # A loss that regresses to labels, such as least squares, also takes probabilities.
                 is_regression = "real_label" in signature.parameters
                 given[key] = logits(given[key], [] if is_regression else ["Sigmoid"])
         if not isinstance(terms := formula(**given), list):
@@ -56,7 +56,7 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
     def loss(*args: Any, **kwargs: Any) -> tf.Tensor:
         given = signature.bind(*args, **kwargs).arguments
         scope, collection, reduction, add_summaries = (given.pop(*pair) for pair in _COMMON.items())
-        # LeCam's anchors are the discriminator's, and so are of all its logits together.
+        # LeCam keeps one pair of anchors per discriminator, so it takes all critics' logits joined.
         critics = each_critic(given, together="discriminator_scope" in given)
         with v1.name_scope(scope, loss.__name__):
             totals = [reduced(arguments, reduction) for arguments in critics]
@@ -71,7 +71,10 @@ def weighted(formula: Callable[..., Terms], name: str = "") -> Callable[..., tf.
 
 
 def each_critic(arguments: dict[str, Any], together: bool = False) -> list[dict[str, Any]]:
-    """A loss's arguments for each of several critics, whose logits have different shapes."""
+    """Returns one set of loss arguments per critic, if the critics' logits differ in shape.
+
+    With `together`, returns a single set, in which their logits are flattened and concatenated.
+    """
     lists = {
         name: outputs
         for name, outputs in arguments.items()
@@ -85,7 +88,7 @@ def each_critic(arguments: dict[str, Any], together: bool = False) -> list[dict[
 
 
 def report(name: str, loss: tf.Tensor, add_summaries: bool = False) -> tf.Tensor:
-    """Makes a loss known by name, as a summary or else for `gan_train` to log."""
+    """Returns `loss`, named so that it is logged: by a summary op, or else by `gan_train`."""
     if _can_be_logged():
         attach(loss, Term(name, loss, add_summaries))
         if add_summaries:
@@ -96,8 +99,8 @@ def report(name: str, loss: tf.Tensor, add_summaries: bool = False) -> tf.Tensor
 def term(name: str, value: Any) -> Any:
     """Returns `value`, and logs its mean as `loss_terms/<name>` with the run's summaries.
 
-    It goes to TensorBoard, `metrics.jsonl` and the report, whether the loss uses it or not. If it
-    is the first thing that is not finite in a step, the error names it.
+    The mean goes to TensorBoard, `metrics.jsonl` and the report, whether or not the loss uses it.
+    If the term is the first value in a step that is NaN or infinite, the error names it.
 
     Args:
         name: What to call it.
@@ -116,12 +119,12 @@ def term(name: str, value: Any) -> Any:
 def _can_be_logged() -> bool:
     if outside_graphs():
         return False
-    # `lazy` calls its penalty in a branch, and brings the terms out.
+    # A term in `lazy`'s conditional branch can be logged too, since `lazy` makes it an output.
     return v1.get_default_graph() in (root_graph(), getattr(current_call(), "graph", None))
 
 
 def paired(real: Any, generated: Any) -> tuple[Any, Any]:
-    """The examples that have a partner, for a data set whose last batch is short."""
+    """Returns both batches cut to the shorter one, since a data set's last batch may be short."""
     shapes = real.shape, generated.shape
     if not all(shape.rank for shape in shapes) or (shapes[0][0] or -1) == shapes[1][0]:
         return real, generated
@@ -130,13 +133,13 @@ def paired(real: Any, generated: Any) -> tuple[Any, Any]:
 
 
 def precise(values: Any) -> tf.Tensor:
-    """At least float32: sums and squares overflow or lose their digits in 16 bits."""
+    """Returns `values` in at least float32. In 16 bits, sums and squares overflow or round off."""
     values = tf.convert_to_tensor(values)
     return values if values.dtype == tf.float64 else tf.cast(values, tf.float32)
 
 
 def logits(outputs: Any, activations: Sequence[str] = ("Sigmoid",)) -> tf.Tensor:
-    """A discriminator's outputs as one tensor, from before any of these final `activations`."""
+    """Returns a discriminator's outputs as one tensor, before any of these final `activations`."""
     if outputs is None:
         raise ValueError("This loss needs discriminator outputs that the model holds as None.")
     if (

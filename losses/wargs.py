@@ -1,7 +1,7 @@
 """The losses as functions of tensors ("with arguments") rather than of a model tuple.
 
-Each loss that `args_to_gan_model` made is here as it was before. The two below take other
-arguments in that form.
+Each loss that `args_to_gan_model` wraps is available here unwrapped. `cycle_consistency_loss` and
+`combine_adversarial_loss` are defined here, since their tensor forms take different arguments.
 """
 
 from collections.abc import Callable, Sequence
@@ -80,7 +80,7 @@ def combine_adversarial_loss(
         gradient_ratio: Sets c so that the norm of the other loss's gradient is this many times that
             of the weighted adversarial one.
         gradient_ratio_epsilon: Added to the adversarial gradient's norm, before dividing by it.
-        variables: Those whose gradients count, by default all trainable ones.
+        variables: What the gradients are taken with respect to. By default, all trainable ones.
         scalar_summaries: Whether to add summaries of both losses and of c.
         gradient_summaries: Whether to add summaries of both gradients' norms.
         scope: The name scope of the loss's ops.
@@ -119,7 +119,7 @@ def combine_adversarial_loss(
 
 
 def _aligned(*pair: tf.Tensor) -> Sequence[tf.Tensor]:
-    """Averages unlike shapes for each example. Adding [n] to [n, 1] would give [n, n]."""
+    """Averages each loss per example if their shapes differ: [n] + [n, 1] would give [n, n]."""
     first, second = (loss.shape for loss in pair)
     batched = first.rank and second.rank and first[:1].is_compatible_with(second[:1])
     if not batched or first.is_compatible_with(second):

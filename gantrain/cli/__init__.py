@@ -1,4 +1,4 @@
-"""The `gantrain` command. Nothing here is for import: its interface is its options."""
+"""The `gantrain` command. Its flags are the public interface; nothing here is meant for import."""
 
 import logging
 import signal
@@ -43,7 +43,7 @@ class _Say(logging.Handler):
 
 
 def _fetch_run(args: Namespace) -> None:
-    """Puts this machine's copy in the place of a run's URL, which moves to `args.url`."""
+    """Replaces a URL in `args.logdir` by the run's local copy, and keeps the URL in `args.url`."""
     if args.command == "report":
         args.logdir, *args.others = args.logdir
     if is_url(getattr(args, "logdir", None)) and args.command != "compare":

@@ -1,4 +1,4 @@
-"""The commands and their options, and errors in one line that names those options."""
+"""The argument parser, and the formatting of errors as one line that names the flags."""
 
 import argparse
 import contextlib
@@ -35,16 +35,16 @@ _EXPLAINED = ValueError, OSError, RuntimeError, ImportError, FloatingPointError
 
 class _Parser(argparse.ArgumentParser):
     def __init__(self, **options: Any) -> None:
-        # An abbreviation that works today could clash with tomorrow's option.
+        # Abbreviations are off, since one that works today could clash with a future flag.
         super().__init__(**options, allow_abbrev=False)
-        self._negative_number_matcher = re.compile(r"-\.?\d")  # Or "-1,1" would be an option.
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # Makes "-1,1" a value, not a flag.
 
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: error: {plain(message)}\n")
 
 
 def with_flags(message: object) -> str:
-    """The message, with each `setting` that it names written as its flag."""
+    """Returns the message with each `setting` that it names written as a --flag."""
     names = "|".join([*flags(), "logdir", "recipe"])
     return re.sub(f"`({names})`", lambda found: _flag(found[1]), str(message))
 
@@ -54,7 +54,7 @@ def _flag(name: str) -> str:
 
 
 def _parsed(*options: Option) -> Callable[[str], Any]:
-    """An argparse type for text that any of the options takes."""
+    """Returns an argparse type that accepts a value if any of the `options` does."""
 
     def parsed(text: str) -> Any:
         messages = []
@@ -70,7 +70,7 @@ def _parsed(*options: Option) -> Callable[[str], Any]:
 
 
 def value_of(option: Option, text: str) -> Any:
-    """What the text stands for, or else the text, which the option's check then names."""
+    """Parses text as the option's type. Invalid text is returned as is, for `checked` to report."""
 
     def loosely(choice: str) -> str:
         return choice.strip().lower().replace("-", "_")
@@ -125,7 +125,7 @@ def _run_folder(text: str) -> Path | str:
 def _add_training(
     command: argparse.ArgumentParser, own: type[BaseRecipe] | None, without: str = ""
 ) -> None:
-    """Each default is None, which stands for the run folder's setting, or else the recipe's."""
+    """Adds the training flags. Each defaults to None: the run's setting, or else the recipe's."""
     add = command.add_argument
     known = ", ".join(catalogue())
     add("--logdir", type=_run_folder, required=True, metavar="DIR", help=_RUN)
@@ -151,7 +151,7 @@ def _add_settings(
         if kind is bool:
             add(_flag(name), action=argparse.BooleanOptionalAction, help=text)
         elif any(set(option.choices) != set(choices) for option in options):
-            # Only the chosen recipe knows which of these it has.
+            # The choices differ by recipe, so the value is checked once the recipe is known.
             parsed = functools.partial(value_of, Option(kind, choices=choices))
             add(_flag(name), type=parsed, metavar=_METAVARS[kind], help=text)
         else:
@@ -176,7 +176,7 @@ def _add_scoring(command: argparse.ArgumentParser, of_run: bool = True) -> None:
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    """The options of a recipe that `--recipe` imports become flags. Its class is `own_recipe`."""
+    """Parses the arguments. A user's `--recipe` class supplies the flags, and is `own_recipe`."""
     early = _Parser(add_help=False, prog="gantrain")
     early.add_argument("--recipe", default="")
     name = early.parse_known_args(argv)[0].recipe
@@ -328,8 +328,8 @@ def one_line(error: Exception) -> str:
 def _described(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror and error.filename:
         return f"{error.filename}: {error.strerror}"
-    # TensorFlow's errors are told by name, since importing it takes seconds. Their message has a
-    # stack trace, and the cause comes last, before the name of the node.
+    # TensorFlow's errors are recognized by class name, since importing it takes seconds. Their
+    # message has a stack trace, and the cause comes last, before the name of the node.
     is_op_error = any(kind.__name__ == "OpError" for kind in type(error).__mro__)
     text = str(getattr(error, "message", error) if is_op_error else error)
     if is_op_error:

@@ -1,4 +1,4 @@
-"""What the commands print, and what they keep off the screen."""
+"""Printing for the commands, and silencing TensorFlow's start-up messages."""
 
 import contextlib
 import os
@@ -7,12 +7,12 @@ from pathlib import Path
 
 
 def plain(text: object) -> str:
-    """One line, in which a file name's control characters cannot act on the terminal."""
+    """Returns the text as one line that is safe to print, with control characters escaped."""
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in str(text))
 
 
 def show(text: str) -> None:
-    """Prints a result. A failure comes now, and not as a second error when Python exits."""
+    """Prints a result. On failure it closes stdout, so that Python's exit does not fail again."""
     try:
         print(text, flush=True)
     except OSError:
@@ -26,10 +26,10 @@ def say(message: str) -> None:
 
 
 def start_tensorflow() -> None:
-    """Imports TensorFlow with standard error shut, since some notices ignore the log level."""
+    """Imports TensorFlow with standard error silenced, since some notices ignore the log level."""
     if "tensorflow" not in sys.modules:  # oneDNN is faster on older CPUs too, but off by default.
         os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Or it takes all of each GPU.
+    os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Else TF takes all GPU memory.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         return
     os.environ["TF_CPP_MIN_LOG_LEVEL"] = "3"

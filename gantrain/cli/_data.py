@@ -58,7 +58,7 @@ def cache(args: Namespace) -> None:
 
 
 def _entries(folder: Path) -> Iterator[tuple[Path, list[Path]]]:
-    """Yields each entry with the files in it that gantrain wrote. It never writes a link."""
+    """Yields each cache entry with the files that gantrain wrote there, which excludes symlinks."""
     for entry in sorted(folder.iterdir()) if folder.is_dir() else ():
         if ENTRY.fullmatch(entry.name) and entry.is_dir() and not entry.is_symlink():
             try:
@@ -84,13 +84,13 @@ def _remove(entry: Path, files: list[Path]) -> bool:
         say(f"kept {entry}: {error.strerror}")
         return False
     lock.unlink(missing_ok=True)
-    with suppress(OSError):  # It may hold someone else's files.
+    with suppress(OSError):  # The folder may hold files that gantrain did not write.
         entry.rmdir()
     return True
 
 
 def _length(path: Path) -> int:
-    with suppress(FileNotFoundError):  # Its writer has just replaced it.
+    with suppress(FileNotFoundError):  # Another process may have just replaced the file.
         return path.stat().st_size
     return 0
 

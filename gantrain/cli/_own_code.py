@@ -1,6 +1,6 @@
 """The user's losses and recipes, which a flag names as `FILE.py:NAME` or `module:NAME`.
 
-Only the command line's own words are ever imported, and nothing that a run folder holds.
+Code is imported only when the command line names it, and never because a run folder does.
 """
 
 import importlib
@@ -15,11 +15,11 @@ from gantrain.cli._console import start_tensorflow
 from gantrain.recipes._loss_pairs import LossPair
 from gantrain.recipes._recipe import BaseRecipe
 
-_PREFIX = "gantrain_user_"  # Of a file's module, so that it hides no other of its name.
+_PREFIX = "gantrain_user_"  # Starts a user file's module name, so that it shadows no module.
 
 
 def own_loss(text: Any) -> Any:
-    """The pair that a text with a colon names. Anything else stays as it is."""
+    """Imports the loss pair that `FILE.py:NAME` names. Other values are returned unchanged."""
     if not isinstance(text, str) or ":" not in text:
         return text
     pair = _imported(text)
@@ -40,7 +40,7 @@ def own_recipe(text: str) -> type[BaseRecipe]:
 
 
 def place_in_own_code(error: BaseException) -> str:
-    """Where an error last passed through one of the user's files, as in " (mine.py, line 7)"."""
+    """Returns the error's innermost line in a user's file, as " (mine.py, line 7)", or else ""."""
     frames = list(traceback.walk_tb(error.__traceback__))
     for frame, line in reversed(frames):
         if frame.f_globals.get("__name__", "").startswith(_PREFIX):
@@ -58,7 +58,7 @@ def _imported(text: str) -> Any:
     else:
         sys.path.append(str(Path.cwd()))
         module = importlib.import_module(place)
-    # A stored generator may have layers from this file.
+    # Register the module's layers with Keras, since a stored generator may use them.
     layers = (
         x for x in vars(module).values() if isinstance(x, type) and issubclass(x, keras.Layer)
     )
@@ -71,10 +71,10 @@ def _imported(text: str) -> Any:
 
 
 def _from_file(path: Path) -> ModuleType:
-    """Runs the file once, so that a loss and a recipe in it share what it defines."""
+    """Imports a file only once, so that a loss and a recipe from it share its objects."""
     source = path.read_bytes()
     if (name := _PREFIX + digest(str(path), source)) not in sys.modules:
-        sys.path.append(str(path.parent))  # As a script does, it may import the files beside it.
+        sys.path.append(str(path.parent))  # Like a script, the file may import its neighbours.
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
         try:

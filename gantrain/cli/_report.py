@@ -46,7 +46,7 @@ def report(args: Namespace) -> None:
 
 
 def _described(args: Namespace, logdir: Path, is_alone: bool) -> dict[str, Any]:
-    """What the page says of one run. Beside others, it gets only its latest grid of samples."""
+    """Returns the template's data for one run. Unless `is_alone`, only the last grid is shown."""
     step, pictures, no_pictures = checkpoint_step(logdir, args.step), {}, None
     if is_alone and (settings := settings_of(logdir)):
         try:
@@ -57,7 +57,7 @@ def _described(args: Namespace, logdir: Path, is_alone: bool) -> dict[str, Any]:
                 "neighbours": _neighbours(generator, dataset),
                 **_beside(generator, dataset),
             }
-        # The folder may have travelled without its data, or its generator may need a script.
+        # The run may have been copied without its data, or its generator may need the user's code.
         except (ValueError, OSError) as error:
             no_pictures = str(error)
             say(f"warning: no samples beside real pictures, and no nearest neighbours: {error}")
@@ -82,7 +82,7 @@ def _embedded(picture: bytes, kind: str = "png") -> str:
 def _samples_over_time(logdir: Path) -> dict[int, str]:
     files = {int(f.stem): f for f in (logdir / "samples").glob("*.png") if f.stem.isdecimal()}
     steps = sorted(files)
-    # Samples change fastest at the start.
+    # Space the steps geometrically, since samples change fastest at the start.
     chosen = (
         np.geomspace(1, len(steps), 6).round().astype(int) - 1
         if len(steps) > 6
@@ -99,7 +99,7 @@ def _beside(generator: Any, dataset: Dataset) -> dict[str, str]:
 
 
 def _neighbours(generator: Any, dataset: Dataset, k: int = 3) -> str:
-    """A row of samples, over rows of the training images that are nearest in pixels."""
+    """Returns a grid of samples, each above its `k` nearest training images in pixel space."""
     shape = dataset.images.shape[1:]
     count = max(2, images_at_once(shape, 48) // 4)
     samples = fixed_samples(generator, count, dataset.labels)
@@ -118,7 +118,7 @@ def _neighbours(generator: Any, dataset: Dataset, k: int = 3) -> str:
 
 
 def _charts(runs: dict[str, Path]) -> str:
-    """A chart for each scalar, with a line for each run."""
+    """Returns an SVG data URL with a chart for each scalar, and a line for each run."""
     charts: dict[str, dict[str, list[Curve]]] = {}
     for name, logdir in runs.items():
         for tag, curve in read_curves(logdir).items():
@@ -131,7 +131,7 @@ def _charts(runs: dict[str, Path]) -> str:
 
 
 def _names(logdirs: list[Path]) -> list[str]:
-    """The runs' paths, without the folders that all of them share."""
+    """Returns the runs' paths, without their common parent folders."""
     paths = [logdir.absolute() for logdir in logdirs]
     shared = os.path.commonpath([path.parent for path in paths])
     return [path.relative_to(shared).as_posix() for path in paths]

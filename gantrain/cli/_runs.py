@@ -32,7 +32,7 @@ _GREY = "mnist", *_FROM_KERAS
 
 
 def flags(own: type[BaseRecipe] | None = None) -> dict[str, list[type[BaseRecipe]]]:
-    """The recipes that take each option: the library's, or else the user's `own` alone."""
+    """Maps each option to the recipes that have it: the library's, or only the user's `own`."""
     recipes = [own] if own else _settings.catalogue().values()
     names = dict.fromkeys(name for recipe in recipes for name in options_of(recipe))
     return {name: [recipe for recipe in recipes if name in options_of(recipe)] for name in names}
@@ -47,7 +47,10 @@ def given_settings(args: Namespace) -> dict[str, Any]:
 def recipe_for(
     args: Namespace, logdir: Path, given: dict[str, Any], varied: Iterable[str] = ()
 ) -> Any:
-    """The recipe that the flags change: the run's, the named one, the warm start's or a default."""
+    """Returns the recipe to which the flags are then applied.
+
+    That is the stored run's, or else `--recipe`, or else the warm start's, or else a default.
+    """
     name, own, warm_start = args.recipe, args.own_recipe, given.get("warm_start")
     if (logdir / "settings.json").exists():
         stored = _settings.stored(logdir, own)
@@ -77,13 +80,16 @@ def with_settings(recipe: Any, given: dict[str, Any]) -> Any:
 
 
 def _by_default(given: dict[str, Any], names: set[str], logdir: Path) -> Any:
-    """The recipe for colour, where the settings of these `names` and the images allow it."""
+    """Returns the default recipe: `unpaired` for two domains, `projected` for colour, or `dcgan`.
+
+    `projected` also gets grey images too large for `dcgan`. It must have every setting in `names`.
+    """
     if "data" in given and not is_named(given["data"]) and has_two_domains(given["data"]):
         return _settings.get("unpaired")()
     first, second = _settings.get(_FOR_COLOUR)(), _settings.get(_FOR_THE_REST)()
     if not names <= options_of(type(first)).keys() or given.get("data", "mnist") in _GREY:
         return second
-    with _quietly():  # The run loads them again, from the cache, and then says what it skipped.
+    with _quietly():  # The run loads the data again from the cache, and logs its warnings then.
         dataset, _ = _settings.plan(with_settings(first, given), logdir)
     shape = dataset.images.shape[1:]
     if max(shape[:2]) > options_of(type(second))["size"].high:
@@ -110,7 +116,7 @@ def _quietly() -> Iterator[None]:
 
 
 def data_of(recipe: Any, logdir: Path) -> Any:
-    """The data of a stored run."""
+    """Loads and returns the data of a stored run."""
     before_loading(recipe)
     return recipe._prepare(logdir)[0]
 
@@ -132,7 +138,7 @@ def require_run(logdir: Path) -> None:
 
 
 def settings_of(logdir: Path) -> Recipe | None:
-    """What every recipe for images has. None for a run of a script, or of another task."""
+    """Returns a run's basic `Recipe` settings, or None for a script's run or another task's."""
     return _settings.stored_basics(logdir) if (logdir / "settings.json").exists() else None
 
 
@@ -141,7 +147,7 @@ def task_of(logdir: Path) -> str | None:
 
 
 def own_task(args: Namespace) -> tuple[Any, Any, Any, int] | None:
-    """For a task other than noise to images: the recipe, its data, its generator and the step."""
+    """Returns (recipe, data, generator, step) if the recipe is not noise to images, or None."""
     if task_of(args.logdir) in (None, "images"):
         return None
     recipe = _settings.stored(args.logdir, args.own_recipe)
@@ -161,7 +167,7 @@ def checkpoint_step(logdir: Path, step: int | None) -> int:
 
 
 def load_generator(args: Namespace) -> tuple[Any, int]:
-    """The generator and its step, from one checkpoint, since the run may be training on."""
+    """Returns the generator and its step from one checkpoint, as the run may still be training."""
     logdir, best = args.logdir, getattr(args, "best", False)
     require_run(logdir)
     if best and not (logdir / "best.keras").is_file():
@@ -188,7 +194,7 @@ def image_generator(args: Namespace, conditional: bool) -> Any:
 
 
 def class_number(args: Namespace, settings: Recipe | None) -> int | None:
-    """The class that `--label` names, if it is given."""
+    """Returns the index of the class that `--label` names, or None without that flag."""
     if args.label is None:
         return None
     if settings is None or not settings.conditional:
@@ -197,7 +203,7 @@ def class_number(args: Namespace, settings: Recipe | None) -> int | None:
         )
     classes = settings.classes or []
     numbers = {name: i for i, name in enumerate(classes)}
-    if not any(re.fullmatch(r"[-+]?\d+", name) for name in classes):  # Else a number is a name.
+    if not any(re.fullmatch(r"[-+]?\d+", name) for name in classes):  # Indices would be ambiguous.
         numbers |= {str(i): i for i in range(len(classes))}
     if args.label not in numbers:
         raise ValueError(f"--label {args.label} is not a class; there are {', '.join(classes)}")
@@ -214,8 +220,8 @@ def write_array(
 
 
 def npy_header(kind: str, shape: tuple[int, ...], dtype: str) -> bytes:
-    # The header is a Python literal, so the mark can follow it as a comment. The format wants the
-    # data to start at a multiple of 64 bytes, of which 10 come before the header.
+    # The header is a Python literal, so gantrain's mark can follow it as a comment. The format
+    # aligns the data to 64 bytes, and has 10 bytes before the header.
     header = f"{{'descr': '{dtype}', 'fortran_order': False, 'shape': {shape}, }} # {mark(kind)}"
     header += " " * (-(len(header) + 11) % 64) + "\n"
     return np.lib.format.magic(1, 0) + len(header).to_bytes(2, "little") + header.encode()

@@ -43,7 +43,10 @@ _MOST_CLASSES = 20
 
 
 def value_range(args: Namespace, settings: Recipe | None, generator: Any) -> tuple[float, float]:
-    """The flag's, a recipe's, the one that the run recorded, or the one that its samples span."""
+    """Returns the generator's values for black and white.
+
+    They come from the flag, or else the recipe, the run's record, or the range of its samples.
+    """
     from gantrain._loop.value_range import range_of_samples, stored_range  # Imports TensorFlow.
 
     if args.value_range:
@@ -117,7 +120,7 @@ def _write_own_samples(args: Namespace, recipe: Any, data: Any, generator: Any) 
             f"{recipe.name}'s `sample` must return a file's content, as str or bytes, and not "
             f"a {type(content).__name__}"
         )
-    # The file's format may have no room for a seal, so a hidden record lies beside it.
+    # The format may have no comment to hold gantrain's checksum, so a hidden file beside it does.
     with outputs([args.out], _KIND, args.out.with_name(f".{args.out.name}.sha256")) as (file,):
         file.write_bytes(content.encode() if isinstance(content, str) else content)
     show(plain(f"Wrote {args.count:,} sample{'s' * (args.count != 1)} to {args.out}"))
@@ -130,7 +133,7 @@ def _check_out(out: Path) -> None:
         check_output(out, _KIND)
     elif out.is_dir():
         files = [path for path in out.iterdir() if not path.name.startswith(".")]
-        # A sample that the user has renamed is unchanged, and yet is to stay.
+        # A renamed sample still has a valid checksum, but the user means to keep it.
         if any(not re.fullmatch(r"sample_\d{6}\.png", f.name) for f in files):
             raise FileExistsError(f"--out {out} holds other files; choose a new or empty folder")
     elif out.exists() or out.suffix[1:].isalpha():
@@ -156,7 +159,7 @@ def _latents(args: Namespace, shape: tuple[int, ...]) -> NDArray[Any]:
     keys = random.randn(args.interpolate, *shape)
     positions = np.linspace(0, len(keys) - 1, args.count)
     index = np.minimum(positions.astype(int), len(keys) - 2)
-    # A mix by cosine and sine stays standard normal, where a straight line would shrink.
+    # Mixing by cosine and sine keeps latents standard normal. A linear mix would shrink them.
     angles = ((positions - index) * np.pi / 2).reshape(-1, *[1] * len(shape))
     mixed: NDArray[Any] = np.cos(angles) * keys[index] + np.sin(angles) * keys[index + 1]
     return mixed
@@ -172,7 +175,7 @@ def project(args: Namespace) -> None:
         check_outside(path, args.image)
         check_output(path, _PROJECTION)
     check_outside(out, settings.data if settings and args.out else None)
-    # A picture that cannot be read fails now, before TensorFlow's slow import.
+    # Read the picture first, so that a bad file fails before TensorFlow's slow import.
     options = _reading_options(args.image, settings)
     _read(args.image, (8, 8, 3), options)
 
@@ -203,7 +206,7 @@ def project(args: Namespace) -> None:
 
 
 def _search(generator: Any, image: NDArray[Any], labels: Any, steps: int) -> Any:
-    """Projects the image once for each label. StyleGAN2's styles reach more than its noise."""
+    """Projects the image once per label. StyleGAN2 searches W+, which fits more images than Z."""
     from gantrain.networks._latents import halves, project
 
     images = image.repeat(1 if labels is None else len(labels), 0)
@@ -221,11 +224,14 @@ def _search(generator: Any, image: NDArray[Any], labels: Any, steps: int) -> Any
 
 
 def _reading_options(path: Path, settings: Recipe | None) -> dict[str, Any]:
-    """A picture gets the scale of the run's data, unless only one of the two has 8 bits."""
+    """Returns the `bands` and `value_range` with which to read a picture like the run's data.
+
+    The data's range is not used if only one of the picture and the data has 8 bits.
+    """
     if not settings or is_own(path, "sample"):  # A sample has 8 bits, whatever the data had.
         return {}
     deep = is_deep(path)
-    scale: Any = settings.value_range if deep else None  # This serves if the data is gone.
+    scale: Any = settings.value_range if deep else None  # The fallback if the data is gone.
     if settings.data and not is_named(settings.data) and (deep or settings.value_range):
         with suppress(ValueError, OSError):
             data = load_source(settings.data, size=settings.size, **reading_options(settings))
@@ -235,11 +241,11 @@ def _reading_options(path: Path, settings: Recipe | None) -> dict[str, Any]:
 
 
 def _read(path: Path, shape: Any, options: dict[str, Any]) -> NDArray[np.uint8]:
-    """Upright, scaled and cropped as training images are."""
+    """Reads a picture, and rotates, scales and crops it as the training images were."""
     try:
         pixels = read_picture(path, (shape[0], shape[1]), **options)
     except ValueError as error:
-        # Here `--value-range` is the generator's, and there is no `--bands`.
+        # Replace the loader's advice, since `project` has no flags for reading the picture.
         way_on = "; save it as an 8-bit grey or RGB picture"
         raise ValueError(re.sub(r"; set `(value_range|bands)`.*", way_on, str(error))) from error
     return with_channels(pixels, shape[2])

@@ -45,7 +45,7 @@ def evaluate(args: Namespace) -> None:
 
 
 def scoring_options(args: Namespace, recipe: Any) -> dict[str, Any]:
-    """The keywords for a recipe's `score`, of those flags that were given."""
+    """Returns the keyword arguments for a recipe's `score`, from the flags that were given."""
     options = {
         "extractor": extractor_of(args),
         "num_samples": args.samples,
@@ -68,7 +68,7 @@ def scoring_options(args: Namespace, recipe: Any) -> dict[str, Any]:
 
 
 def extractor_of(args: Namespace, default: str | None = None) -> Any:
-    """The extractor that the flags describe, or its name if that is all there is to it."""
+    """Returns the extractor that the flags describe, or just its name if it takes no options."""
     name = args.extractor or default
     if args.resize and name != "inception":
         raise ValueError("--resize is for --extractor inception")
@@ -107,8 +107,9 @@ def score(args: Namespace) -> None:
     if isinstance(fake, str):
         raise ValueError(f"{args.real} holds statistics already")
     start_tensorflow()
-    metrics = ["kernel"] if args.fake is None else args.metrics  # For two images, that is no work.
-    if metrics is None and not isinstance(real, str):  # The others compare all pairs, for hours.
+    # With no FAKE only statistics are wanted, so two images get the cheapest metric.
+    metrics = ["kernel"] if args.fake is None else args.metrics
+    if metrics is None and not isinstance(real, str):  # Omits precision_recall: it takes hours.
         metrics = [
             *(["frechet"] if args.extractor != "raw" else []),  # All pixels' covariance is huge.
             "kernel",
@@ -135,7 +136,10 @@ def score(args: Namespace) -> None:
 
 
 def _holds_statistics(source: str, alone: bool = False) -> bool:
-    """Some published files have a batch of images beside their statistics."""
+    """Returns whether `source` is a .npz of mu and sigma, and with `alone`, of nothing else.
+
+    Some published files also hold a batch of images.
+    """
     path = Path(source).expanduser()
     if not (path.is_file() and zipfile.is_zipfile(path)):
         return False
@@ -145,7 +149,7 @@ def _holds_statistics(source: str, alone: bool = False) -> bool:
 
 
 def _image_sets(sources: list[str], args: Namespace, beside_statistics: bool) -> dict[str, Any]:
-    """As within one source, 8-bit images keep their own scale beside anything else."""
+    """Loads each source. `--value-range` skips an 8-bit set beside a deeper one or statistics."""
     options = reading_options(args)
     loaded = {x: _load(x, args.size, {} if _are_samples(x) else options) for x in sources}
     plain_sets = [source for source, each in loaded.items() if not each.deep_scale]
@@ -155,7 +159,7 @@ def _image_sets(sources: list[str], args: Namespace, beside_statistics: bool) ->
 
 
 def _are_samples(source: str) -> bool:
-    """Those of `gantrain sample` have 8 bits and their final bands, whatever the data had."""
+    """Returns whether `gantrain sample` wrote `source`, so that no reading option applies to it."""
     path = Path(source).expanduser()
     return is_own(path / "sample_000000.png" if path.is_dir() else path, "sample")
 

@@ -19,7 +19,7 @@ from gantrain.recipes._recipe import options_of
 
 
 def train(args: Namespace) -> None:
-    """These are the two halves of `recipes.train`, with TensorFlow's slow import between them."""
+    """Does what `recipes.train` does, but checks the settings before TensorFlow's slow import."""
     given = given_settings(args)
     recipe = with_settings(recipe_for(args, args.logdir, given), given)
     data, recipe = _settings.plan(recipe, args.logdir)
@@ -89,7 +89,10 @@ def compare(args: Namespace) -> None:
 
 
 def _for_any_run(stored: Any, varied: dict[str, Any]) -> Any:
-    """A stored run's settings, but for those that are its own, or that each run has stored."""
+    """Returns a stored run's recipe as the base for all runs of a comparison.
+
+    The loss, the seed, the varied settings and those that default to None are reset, except `data`.
+    """
     kind = type(stored)
     names = [field.name for field in dataclasses.fields(kind) if field.default is None]
     own = {

@@ -1,4 +1,4 @@
-"""The short runs behind `gantrain check`. Each gives whether it passed, and what it measured."""
+"""The short test runs of `gantrain check`. Each returns whether it passed, and a measurement."""
 
 import contextlib
 import functools
@@ -36,7 +36,7 @@ def trials() -> dict[str, Callable[[], Result]]:
     found: dict[str, Callable[[], Result]] = {
         "a step": step(None),
         **{f"a step with {name}": step(penalty) for name, penalty in _PENALTIES.items()},
-        # R1 draws no random numbers, for which XLA has another generator.
+        # These use R1 because it draws no random numbers, which would differ under XLA.
         "mixed float16": step(losses.r1_penalty, precision="float16"),
         "mixed bfloat16": step(losses.r1_penalty, precision="bfloat16"),
         "XLA": step(losses.r1_penalty, xla=True),
@@ -56,7 +56,7 @@ def _agrees(penalty: Any, precision: str = "float32", xla: bool = False) -> Resu
 
 
 def _replicas_agree() -> Result:
-    """Batch norm would tell several small batches from one large one."""
+    """Compares a multi-GPU step with one large CPU batch. Batch norm is off, as it would differ."""
     whole = _train(None, norm=False, batch=_BATCH * devices.gpu_count(), config=_plain_cpu())
     return _close(_train(None, norm=False, mirrored=True), whole, "float32")
 
@@ -73,7 +73,7 @@ def _on_cpu(penalty: Any) -> list[NDArray[Any]]:
 
 
 def _plain_cpu() -> Any:
-    """Without the graph optimizer, so that a machine with no GPU compares two different runs."""
+    """Returns a CPU config without graph optimization, so that a CPU's two runs still differ."""
     config = tf.compat.v1.ConfigProto(device_count={"GPU": 0})
     config.graph_options.rewrite_options.disable_meta_optimizer = True
     return config
@@ -84,7 +84,7 @@ def _resumes() -> Result:
     log = logging.getLogger("gantrain")
     with _machine.deterministic(True), contextlib.ExitStack() as stack:
         stack.callback(log.setLevel, log.level)
-        log.setLevel(logging.ERROR)  # The restore would be announced.
+        log.setLevel(logging.ERROR)  # Hides the message about restoring a checkpoint.
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         train(steps=2, logdir=folder)
         same = all(map(np.array_equal, train(steps=4, logdir=folder), train(steps=4)))
@@ -134,7 +134,7 @@ def _train(
     hooks: Any = (),
     config: Any = None,
 ) -> list[NDArray[Any]]:
-    """How far each network's weights have moved. For one step of SGD, that is the gradient."""
+    """Trains, and returns each network's weight change. One SGD step gives a scaled gradient."""
     keras.utils.set_random_seed(0)
     generator, critic = networks = _networks(precision, norm)
     images = np.random.RandomState(0).uniform(-1, 1, [64, *_SHAPE]).astype(np.float32)
@@ -181,7 +181,7 @@ def _slowdown(dtype: str) -> float:
 
     def seconds(dtype: str) -> float:
         inputs = tf.ones([16, 16, 16, 64], dtype), tf.ones([4, 4, 64, 64], dtype) / 1024
-        # Taking the values waits for a GPU, and the first time includes tracing.
+        # `.numpy()` waits for the GPU. The minimum leaves out the first call, which traces.
         return min(
             timeit.repeat(lambda: [g.numpy() for g in gradients(*inputs)], number=1, repeat=4)
         )

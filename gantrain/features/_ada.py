@@ -1,7 +1,7 @@
 """The geometric and colour transforms of StyleGAN2-ADA. Karras et al. 2020.
 
-The drawn transforms of each kind multiply into one matrix for each image. The result is linear in
-the images, and so has derivatives of any order.
+The random transforms of each kind are composed into one matrix per image. The output is linear in
+the images, so it has derivatives of any order.
 """
 
 import math
@@ -36,7 +36,7 @@ class Ada(NamedTuple):
 
 
 class _Draws:
-    """Hands out columns `[batch]` of random numbers, which are 0 where a transform is left out."""
+    """Draws `[batch]` random parameters, which are 0 for the images that skip a transform."""
 
     def __init__(self, seed: tf.Tensor, batch: tf.Tensor, probability: tf.Tensor) -> None:
         first, second = tf.unstack(tf.random.split(seed))
@@ -57,7 +57,7 @@ class _Draws:
 
 
 def _geometry(draws: _Draws, height: int, width: int) -> tf.Tensor:
-    """`[batch, 3, 3]`: where each pixel (y, x, 1) is read from, counted from the centre."""
+    """Returns `[batch, 3, 3]` matrices from output to input pixels (y, x, 1), about the centre."""
 
     def matrix(yy: Any = 1, yx: Any = 0, y: Any = 0, xy: Any = 0, xx: Any = 1, x: Any = 0) -> Any:
         entries = [entry + zeros for entry in (yy, yx, y, xy, xx, x, 0, 0, 1)]
@@ -67,8 +67,8 @@ def _geometry(draws: _Draws, height: int, width: int) -> tf.Tensor:
         return matrix(yy=cosine, yx=-sine, xy=sine, xx=cosine)
 
     def rotation() -> Any:
-        # There is one rotation before the stretch and one after. Each has such a chance that the
-        # chance of at least one is `probability`.
+        # There is one rotation before the anisotropic scaling and one after. Each has the chance 1
+        # - √(1 - p), so that at least one is applied with the chance p.
         angle = draws.uniform(-math.pi, math.pi, draws.chosen(1 - tf.sqrt(1 - draws.probability)))
         return turn(tf.cos(angle), tf.sin(angle))
 
@@ -92,7 +92,7 @@ def _geometry(draws: _Draws, height: int, width: int) -> tf.Tensor:
 
 
 def warp(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
-    """Reads each pixel from where its image's matrix says."""
+    """Warps each image by its affine matrix, which maps output pixels to input pixels."""
     height, width = images.shape[1:3]
     centre = np.array([height - 1, width - 1], np.float32)[:, None] / 2
     pixels = np.vstack(
@@ -102,10 +102,10 @@ def warp(images: tf.Tensor, matrices: tf.Tensor) -> tf.Tensor:
 
 
 def resample(images: tf.Tensor, places: tf.Tensor) -> tf.Tensor:
-    """Reads each pixel from its row and column in `[batch, 2, pixels]`. The edges are mirrored.
+    """Samples images at the (row, column) `places`, `[batch, 2, pixels]`, with reflected edges.
 
-    Linear interpolation alone would blur, and a generator could learn that blur. So the images
-    first get a sharp pixel between any two. A move by whole pixels stays exact.
+    Bilinear interpolation alone would blur, and a generator could learn that blur. So the images
+    are first upsampled 2x with a Lanczos filter. A shift by whole pixels stays exact.
     """
     height, width, channels = images.shape[1:]
     fine = tf.einsum("yh,bhwc->bywc", _halfway(height), images)
@@ -129,7 +129,7 @@ def _mirrored(places: Any, last: Any) -> Any:
 
 
 def _halfway(side: int) -> tf.Tensor:
-    """`[2 * side - 1, side]`: keeps each pixel, and puts a Lanczos interpolation after it."""
+    """Returns a `[2 * side - 1, side]` matrix that upsamples one axis by Lanczos interpolation."""
     offsets = np.arange(-2, 4)
     taps = np.sinc(offsets - 0.5) * np.sinc((offsets - 0.5) / 3)
     matrix = np.zeros([2 * side - 1, side], np.float32)
@@ -143,7 +143,7 @@ def _recoloured(images: tf.Tensor, draws: _Draws) -> tf.Tensor:
     brightness, contrast = draws.normal(0.2), 2 ** draws.normal(0.5)
     flip = 1 - 2 * tf.floor(draws.uniform(0, 2))
     hue, saturation = draws.uniform(-math.pi, math.pi), 2 ** draws.normal(1)
-    # The flip acts along the grey axis. Hue and saturation act in the plane across it.
+    # The luma flip acts along the grey axis, and hue and saturation in the plane normal to it.
     along, cosine, sine = (
         (contrast * factor)[:, None, None]
         for factor in (flip, saturation * tf.cos(hue), saturation * tf.sin(hue))

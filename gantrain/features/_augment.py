@@ -65,7 +65,7 @@ def augment(
         if tf.is_tensor(chance) or chance < 1:
             draws = tf.random.stateless_uniform(tf.shape(images)[:1], keys[2 * position + 1])
             chosen = draws < tf.cast(chance, tf.float32)
-            changed = v1.where(chosen, changed, images)  # This form picks whole examples.
+            changed = v1.where(chosen, changed, images)  # v1's `where` selects along the batch.
         images = tf.ensure_shape(changed, images.shape)
     return images
 
@@ -119,7 +119,7 @@ def _translation(images: tf.Tensor, seed: tf.Tensor) -> tf.Tensor:
         shifts = tf.random.stateless_uniform([batch, 1], key, -most, most + 1, tf.int32)
         return tf.one_hot(tf.range(side) + shifts, side, dtype=images.dtype)
 
-    # Products, where a gather would need a slow scatter for its gradient.
+    # Shift by matrix products, because the gradient of a gather is a slow scatter.
     rows, columns = map(shift_matrices, (height, width), tf.unstack(tf.random.split(seed)))
     return tf.einsum("bxw,bywc->byxc", columns, tf.einsum("byh,bhwc->bywc", rows, images))
 
@@ -155,14 +155,14 @@ def augmented(
         call = current_call()
         training = call is None or call.training
         if isinstance(augment_fn, keras.Layer):
-            # Also when not training, so that the network has the same variables in each mode.
+            # Call the layer in inference too, so that both modes have the same variables.
             data = augment_fn(data, training=training)
         elif training:
             data = augment_fn(data)
         outputs = judge(data, generator_inputs)
         is_measured = training and judging_real_data()
         if isinstance(augment_fn, AdaptiveAugment) and augment_fn.trainable and is_measured:
-            # Of a pair, the second is an ACGAN's, an InfoGAN's or a StarGAN's other head.
+            # In a tuple, the second item is the auxiliary head of an ACGAN, InfoGAN or StarGAN.
             logits = critics_logits(outputs[0] if isinstance(outputs, tuple) else outputs)
             boundary = Boundary(tf.identity(0.0))
             augment_fn._adapt(logits, boundary.logit, per_graph(Counters).replicas)
@@ -186,7 +186,7 @@ class AdaptiveAugment(keras.Layer):
         transforms: As for `augment`.
         target: The r to hold, from -1 to 1. Lower gives more augmentation.
         ramp_examples: The fewest real examples over which the probability can go from 0 to 1.
-        initial_probability: Where it starts. With `trainable=False`, it stays there.
+        initial_probability: The probability at the start. With `trainable=False`, it stays fixed.
     """
 
     def __init__(
@@ -222,7 +222,7 @@ class AdaptiveAugment(keras.Layer):
 
     def _adapt(self, real_logits: list[tf.Tensor], boundary: tf.Tensor, replicas: int) -> None:
         signs = [tf.reduce_mean(tf.sign(tf.cast(x, tf.float32) - boundary)) for x in real_logits]
-        # The replicas' steps are averaged, so each is sized for the whole batch.
+        # The replicas' adjustments are averaged, so each one uses the global batch size.
         examples = tf.cast(tf.shape(real_logits[0])[0] * replicas, tf.float32)
         step = tf.sign(tf.reduce_mean(signs) - self.target) * examples / self.ramp_examples
         self.probability.assign(tf.clip_by_value(self.probability + step, 0, 1))

@@ -17,7 +17,7 @@ def as_floats(name: str, value: Any) -> tf.Tensor:
 
 
 def known_size(name: str, shape: Any, axis: int) -> int:
-    """The length of an axis that sets the size of a variable."""
+    """Returns the static size of an axis. Raises `ValueError` if it is unknown."""
     if tf.compat.dimension_value(shape[axis]) is None:
         raise ValueError(
             f"Axis {axis} of `{name}` must have a known size, but the shape is {shape}. Use "
@@ -27,7 +27,7 @@ def known_size(name: str, shape: Any, axis: int) -> int:
 
 
 def check_axis(name: str, axis: int, tensor: tf.Tensor) -> int:
-    """Returns the axis, counted from the front."""
+    """Returns `axis` as a non-negative index. Raises `ValueError` if it is out of range."""
     rank = len(tensor.shape)
     if not isinstance(axis, numbers.Integral) or not -rank <= axis < rank:
         raise ValueError(

@@ -18,7 +18,7 @@ Axes = Sequence[int]
 
 
 class VariableClippingOptimizer(v1.train.Optimizer):
-    """Wraps an optimizer. After each update, it scales down what has an L2 norm above `max_norm`.
+    """Wraps an optimizer, and clips variables to an L2 norm of `max_norm` after each update.
 
     In Keras, a layer's `kernel_constraint=keras.constraints.MaxNorm(...)` does the same.
 
@@ -27,10 +27,10 @@ class VariableClippingOptimizer(v1.train.Optimizer):
         vars_to_clip_dims: For each variable to clip, the axes that the norm is taken over. With
             no axes, each value is clamped. It is a dict, or a list of `(variable, axes)` pairs,
             which suits Keras variables since they cannot be keys.
-        max_norm: The limit.
+        max_norm: The largest norm that a variable keeps.
         use_locking: Passed to the assignments.
         colocate_clip_ops_with_vars: Whether to clip on each variable's own device.
-        name: For the ops.
+        name: The name scope of the ops.
     """
 
     def __init__(

@@ -114,7 +114,7 @@ class ProjectionHead(keras.Layer):
 
 
 def _shapes(layer: keras.Layer, input_shape: Any) -> tuple[tuple[Any, ...], int]:
-    """The shape of the first input, and the size of the condition."""
+    """Returns the shape of `x` and the size of the condition, for the inputs `[x, condition]`."""
     name = type(layer).__name__
     if len(input_shape) != 2 or not all(isinstance(part, tuple | list) for part in input_shape):
         raise ValueError(f"Call {name} on a pair, `[x, condition]`, not on shape {input_shape}.")
@@ -174,7 +174,7 @@ def condition_tensor_from_onehot(
 
 
 def _width(name: str, tensor: tf.Tensor, rank: int) -> int:
-    """How many values an example has."""
+    """Returns the number of values per example. The tensor needs at least `rank` axes."""
     if (tensor.shape.rank or 0) < rank:
         raise ValueError(
             f"`{name}` must be [batch, ...] of rank {rank} or more, not {tensor.shape}."

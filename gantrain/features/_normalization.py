@@ -1,4 +1,4 @@
-"""Normalization over instances, groups or a reference batch, and a batch's spread as a feature."""
+"""Instance, group and virtual batch normalization, and the minibatch standard deviation."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -52,7 +52,7 @@ def instance_norm(
     data_format: str = "NHWC",
     scope: Any = None,
 ) -> tf.Tensor:
-    """gamma * (x - mean) / √(variance + epsilon) + beta, over each example's each channel.
+    """gamma * (x - mean) / √(variance + epsilon) + beta, with moments per example and channel.
 
     Ulyanov et al. 2016. In Keras, use `keras.layers.GroupNormalization(groups=-1)`.
 
@@ -128,7 +128,7 @@ def group_norm(
         reuse: As in `tf.compat.v1.variable_scope`.
         outputs_collections: The key of a collection, or a list of them, to add the result to.
         trainable: Whether the variables are trainable.
-        scope: Their variable scope, by default `GroupNorm`.
+        scope: The variables' scope, by default `GroupNorm`.
         mean_close_to_zero: Has no effect. The variance is always computed about the mean.
     """
     inputs = as_floats("inputs", inputs)
@@ -167,13 +167,13 @@ class VBN:
     plus that one example, so examples do not affect each other.
 
     Args:
-        reference_batch: Examples with the shape of those to come.
+        reference_batch: A fixed batch, whose examples have the same shape as later inputs.
         axis: The axis of the features, each of which has its own moments.
         epsilon: Added to the variance.
         center: Whether to add `beta`, a variable with a value for each feature.
         scale: Whether to multiply by `gamma`, another such variable.
-        beta_initializer: The start of `beta`, as in `tf.compat.v1.get_variable`.
-        gamma_initializer: The start of `gamma`.
+        beta_initializer: The initializer of `beta`, as in `tf.compat.v1.get_variable`.
+        gamma_initializer: The initializer of `gamma`.
         beta_regularizer: A function from `beta` to a regularization loss.
         gamma_regularizer: A function from `gamma` to a regularization loss.
         trainable: Whether the two variables are trainable.
@@ -227,7 +227,7 @@ class VBN:
             )
         (mean, variance), share = self._moments, self._share
         own_mean, own_variance = tf.nn.moments(precise(inputs), self._example_axes, keepdims=True)
-        # The law of total variance, which loses no digits to a large mean.
+        # Combine by the law of total variance, which stays precise when the mean is large.
         gap = own_mean - mean
         variance = (1 - share) * (variance + share * gap**2) + share * own_variance
         return self._normalize(inputs, mean + share * gap, variance)
@@ -245,9 +245,9 @@ class VBN:
 
 @keras.saving.register_keras_serializable("gantrain")
 class MinibatchStdDev(keras.Layer):
-    """Appends a channel that holds the spread among a group of examples. Karras et al. 2018.
+    """Appends the minibatch standard deviation as one more channel. Karras et al. 2018.
 
-    That is √(variance + 1e-8) of each value across the group, averaged over all values.
+    The channel holds √(variance + 1e-8) across a group of examples, averaged over all values.
     `[batch, ..., channels]` becomes `[batch, ..., channels + 1]`.
 
     Args:

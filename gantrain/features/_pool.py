@@ -23,7 +23,7 @@ from gantrain._base.roles import Role
 from gantrain._graph.counters import keras_offset, new_key, random_seed
 from gantrain._graph.examples import Withheld, may_hold_examples
 
-# Parts of the types of the ops that give data, and of those that mix many values into each.
+# Fragments of op type names: ops that read data, and ops that mix many inputs into each output.
 _SOURCES = "PyFunc", "EagerPyFunc", "Iterator", "OneShotIterator", "Queue"
 _MIXING = "MatMul", "Conv", "Einsum"
 
@@ -44,8 +44,8 @@ def tensor_pool(
     An entry is returned only in place of an input of its batch size, and other dimensions may
     differ. An input that is not finite passes through without being stored.
 
-    The pool is checkpointed, apart from training examples in it. A resumed run reads those again
-    where they come from `data.batches`, and otherwise passes over their entries.
+    The pool is checkpointed, except for any training examples in it. A resumed run reads those
+    again if they come from `data.batches`, and otherwise never returns their entries.
 
     Args:
         input_values: A tensor or a nest of tensors, which stay together as one entry. Any of their
@@ -69,7 +69,7 @@ def tensor_pool(
 
 
 class _Pool:
-    """For each tensor, a variable of `size` serialized tensors, which may have any shapes."""
+    """Stores each input's history in a variable of `size` serialized tensors of any shape."""
 
     def __init__(self, scope: str, size: int, values: list[tf.Tensor]) -> None:
         self.size, self.values, self.key = size, values, new_key()
@@ -85,7 +85,10 @@ class _Pool:
         return new_variable(name, lambda: tf.zeros([self.size], tf.string))
 
     def _withhold(self, index: int, name: str) -> None:
-        """In place of a tensor, checkpoints the counters that it can be computed from, if any."""
+        """Keeps a tensor that may hold training examples out of checkpoints.
+
+        The counters that determine it, if any, are saved instead, and a resume recomputes it.
+        """
         store, text, counters = self.stores[index], self.texts[index], _counters(self.values[index])
         positions = self._new_store(name)
         self.stores.append(positions)
@@ -105,7 +108,7 @@ class _Pool:
         attach(store.op, Withheld(refill))
 
     def exchange(self, probability: Any) -> list[tf.Tensor]:
-        # A function runs its reads and writes in the order of writing.
+        # Inside a `tf.function`, variable reads and writes run in program order.
         swap = tf.function(functools.partial(self._swap, probability), autograph=False)
         with on_host():
             results = swap()
@@ -138,12 +141,12 @@ class _Pool:
         return list(tf.nest.flatten(tf.cond(wanted, lambda: self._old(entry), lambda: self.values)))
 
     def _initialize(self) -> tf.Operation:
-        """So that the pool works in a session that has initialized nothing."""
+        """Initializes the pool on first use, for a session that has run no initializers."""
         stores = [store.assign(tf.zeros([self.size], tf.string)) for store in self.stores]
         return tf.group(self.count.assign(0), self.offset.assign(keras_offset()), *stores)
 
     def _old(self, entry: list[tf.Tensor]) -> Any:
-        """The entry's tensors, unless a loss could not pair their batch with the current one."""
+        """Returns the stored entry's tensors, or the current input if the batch sizes differ."""
         pairs = [
             (tf.io.parse_tensor(x, v.dtype), v) for x, v in zip(entry, self.values, strict=True)
         ]
@@ -152,14 +155,14 @@ class _Pool:
 
 
 def _holds_examples(tensor: tf.Tensor) -> bool:
-    """Whether data can reach it without being mixed by a layer's weights, as around a network."""
+    """Returns whether training data can reach the tensor without passing a trainable layer."""
     weights = {variable.op for variable in v1.trainable_variables()}
     if weights.isdisjoint(upstream(tensor)):
-        return may_hold_examples(tensor.op.inputs[0])  # Behind its `stop_gradient`.
+        return may_hold_examples(tensor.op.inputs[0])  # Skip the pool's own `stop_gradient`.
     pending, seen = [tensor.op], set()
     while pending:
         op = pending.pop()
-        is_lookup = "Gather" in op.type and weights.isdisjoint(upstream(op))  # In an array of data.
+        is_lookup = "Gather" in op.type and weights.isdisjoint(upstream(op))  # Reads a data array.
         if (is_lookup or op.type.startswith(_SOURCES)) and any(map(may_hold_examples, op.outputs)):
             return True
         is_layer = any(kind in op.type for kind in _MIXING) and weights & upstream(op)
@@ -170,7 +173,7 @@ def _holds_examples(tensor: tf.Tensor) -> bool:
 
 
 def _counters(tensor: tf.Tensor) -> list[tf.Tensor]:
-    """The reads of the counters that alone decide its value. There are none if more does."""
+    """Returns the counter reads that determine the tensor, or [] if it depends on other state."""
     ops = sorted(upstream(tensor), key=lambda op: op._id)
     inputs = [op for op in ops if op._is_stateful or op.type == "Placeholder"]
     reads = [op for op in inputs if op.type != "VarHandleOp"]

@@ -16,7 +16,7 @@ from gantrain._keras.calls import current_call
 from gantrain.features._checks import as_floats
 from gantrain.losses._reporting import precise
 
-# If one round raises the norm by more than this share, the vector was not fitted to this kernel.
+# If one round raises the estimated norm by more than this fraction, u is far from converged.
 _BAD_FIT = 0.05
 _VECTOR = "spectral_norm_u"
 
@@ -26,9 +26,9 @@ def vector_shape(kernel: Any) -> tuple[int, int]:
 
 
 def first_vector(shape: Any, dtype: Any = None) -> tf.Tensor:
-    """An initializer for u. Any direction will do, so it is the same one in every run.
+    """Initializes the power iteration's u. Any direction will do, so every run gets the same one.
 
-    Its length is a half, so the first round at least doubles the norm, and counts as a bad fit.
+    u has length 1/2, so the first round at least doubles the estimate, and counts as a bad fit.
     """
     direction = np.random.RandomState(0).normal(size=tuple(shape))
     return tf.constant(direction / np.linalg.norm(direction) / 2, dtype)
@@ -39,8 +39,8 @@ def power_iteration(
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """Repeats v = unit(Wᵀu), u = unit(Wv), and returns the norm uᵀWv with the new u.
 
-    With `refit`, a u that fits badly is replaced by the exact one. The gradient treats u and v as
-    constants, which is exact where they have converged.
+    With `refit`, a u that is far from converged is replaced by the exact singular vector. The
+    gradient treats u and v as constants, which is exact once they have converged.
     """
     matrix = tf.reshape(precise(kernel), [-1, kernel.shape[-1]])
     fixed = tf.stop_gradient(matrix)
@@ -48,7 +48,7 @@ def power_iteration(
     def advance(u: tf.Tensor, *_: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor, tf.Tensor]:
         v, before = _unit(tf.matmul(fixed, u, transpose_a=True))
         new_u, after = _unit(tf.matmul(fixed, v))
-        # From zeros or NaN, the vector would never recover.
+        # Keep the old u if the new one is zero or not finite: the iteration would never recover.
         sound = tf.math.is_finite(after) & (after > 0)
         return tf.where(sound, new_u, u), v, sound & (before < (1 - _BAD_FIT) * after)
 
@@ -62,13 +62,13 @@ def power_iteration(
 
 
 def divided(kernel: tf.Tensor, norm: tf.Tensor) -> tf.Tensor:
-    """`kernel / norm`, where a kernel of zeros stays one, and can still learn."""
+    """Returns `kernel / norm`. An all-zero kernel is divided by 1, so that it can still learn."""
     divisor = tf.where(tf.equal(norm, 0), tf.ones_like(norm), norm)
     return tf.cast(precise(kernel) / divisor, kernel.dtype)
 
 
 def _top_singular_vectors(matrix: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-    """From the smaller of WᵀW and WWᵀ, which is far quicker than an SVD."""
+    """Returns (u, v) by eigendecomposing the smaller of WᵀW and WWᵀ, far quicker than an SVD."""
     if matrix.shape[0] < matrix.shape[1]:
         return _top_singular_vectors(tf.transpose(matrix))[::-1]
     matrix /= tf.reduce_max(tf.abs(matrix))
@@ -86,8 +86,8 @@ class SpectralNorm(keras.layers.Wrapper):
     """Calls a layer with W / ‖W‖₂ for its kernel W. Miyato et al. 2018.
 
     ‖W‖₂ is the largest singular value of the kernel viewed as `[-1, last axis]`. It is exact on the
-    first call. After that, power iteration follows the kernel, from a vector that training calls
-    keep. Unlike in `keras.layers.SpectralNormalization`, the kernel is never overwritten,
+    first call. After that, power iteration tracks it, starting from a vector that each training
+    call updates. Unlike in `keras.layers.SpectralNormalization`, the kernel is never overwritten,
     and the gradient flows through the norm.
 
     Args:
@@ -126,7 +126,7 @@ class SpectralNorm(keras.layers.Wrapper):
 
     @contextlib.contextmanager
     def _with_constant_norm(self) -> Iterator[None]:
-        """For an export. TFLite and ONNX have no op for the exact norm's eigendecomposition."""
+        """Freezes the norm during an export, since TFLite and ONNX have no eigendecomposition."""
         kernel, rounds = self._wrapped_kernel().value, self.power_iteration_rounds
         self._fixed_norm = power_iteration(kernel, self.vector, rounds, refit=True)[0].numpy()
         try:
@@ -142,7 +142,7 @@ class SpectralNorm(keras.layers.Wrapper):
         before = [scope.get_current_value(variable) for variable in variables]
         with scope:
             outputs = self.layer(inputs)
-        # The scope has caught the layer's own losses and updates, so hand them on.
+        # The stateless scope captured the wrapped layer's losses and updates, so apply them here.
         for loss in scope.losses:
             self.add_loss(loss)
         for variable, old in zip(variables, before, strict=True):
@@ -178,15 +178,14 @@ def compute_spectral_norm(
 ) -> tf.Tensor:
     """Estimates ‖W‖₂, the largest singular value, as a scalar. Miyato et al. 2018.
 
-    Power iteration starts from the variable `spectral_norm_u`. It moves once in a run, however many
-    passes share it. Penalty passes and the model's `generator_fn` and `discriminator_fn` only read
-    it.
+    Power iteration starts from the variable `spectral_norm_u`, which is updated once per
+    `session.run`, however many forward passes share it. Gradient penalties and the model's
+    `generator_fn` and `discriminator_fn` read it without updating it.
 
     Args:
         w_tensor: Floats of a known shape, viewed as `[-1, last axis]`.
-        power_iteration_rounds: Rounds of power iteration in each run. More follow the weights
-            sooner.
-        training: Whether a run that evaluates the norm also moves the iteration's vector on.
+        power_iteration_rounds: Rounds per `session.run`. More track the weights more closely.
+        training: Whether evaluating the norm also updates the power iteration's vector.
         name: The vector's variable scope, by default `spectral_norm`.
     """
     check_count("power_iteration_rounds", power_iteration_rounds)
@@ -199,7 +198,7 @@ def compute_spectral_norm(
         vector = v1.get_variable(
             _VECTOR, shape, kernel.dtype, first_vector, v1.no_regularizer, trainable=False
         )
-        # All passes in a run start from the same value.
+        # All forward passes in one `session.run` start from the same value of u.
         start = (
             vector.read_value() if v1.executing_eagerly_outside_functions() else shared_read(vector)
         )
@@ -220,10 +219,9 @@ def spectral_normalize(
 
     Args:
         w: Floats of a known shape, viewed as `[-1, last axis]`.
-        power_iteration_rounds: Rounds of power iteration in each run. More follow the weights
-            sooner.
-        equality_constrained: With False, the divisor is max(1, ‖W‖₂), so small weights stay.
-        training: Whether a run that evaluates the norm also moves the iteration's vector on.
+        power_iteration_rounds: Rounds per `session.run`. More track the weights more closely.
+        equality_constrained: With False, the divisor is max(1, ‖W‖₂), so W is never scaled up.
+        training: Whether evaluating the norm also updates the power iteration's vector.
         name: The variable scope, by default `spectral_normalize`.
     """
     with v1.variable_scope(name, "spectral_normalize"):
@@ -242,9 +240,8 @@ def spectral_norm_regularizer(
 
     Args:
         scale: A number or a scalar tensor. 0 turns the regularizer off.
-        power_iteration_rounds: Rounds of power iteration in each run. More follow the weights
-            sooner.
-        training: Whether a run that evaluates the norm also moves the iteration's vector on.
+        power_iteration_rounds: Rounds per `session.run`. More track the weights more closely.
+        training: Whether evaluating the norm also updates the power iteration's vector.
         scope: The name of the loss.
     """
     check_range("scale", scale, 0)
@@ -284,10 +281,9 @@ def spectral_normalization_custom_getter(
     Args:
         name_filter: Picks variables by their full name. The default takes those called `kernel` or
             `weights`, also with `depthwise_` or `pointwise_` in front.
-        power_iteration_rounds: Rounds of power iteration in each run. More follow the weights
-            sooner.
-        equality_constrained: With False, the divisor is max(1, ‖W‖₂), so small weights stay.
-        training: Whether a run that evaluates the norm also moves the iteration's vector on.
+        power_iteration_rounds: Rounds per `session.run`. More track the weights more closely.
+        equality_constrained: With False, the divisor is max(1, ‖W‖₂), so W is never scaled up.
+        training: Whether evaluating the norm also updates the power iteration's vector.
     """
     if not callable(name_filter):
         raise ValueError(f"`name_filter` must be a function of the name, not {name_filter!r}.")

@@ -13,7 +13,7 @@ from gantrain._base.checks import check_count
 from gantrain._base.hub import check_weights
 from gantrain._keras.mirrors import mark_pretrained
 
-# The convolutions in a block, and the blocks in each stage.
+# For each architecture: the convolutions per block, and the number of blocks in each stage.
 _ARCHITECTURES = {
     "resnet18": (2, [2, 2, 2, 2]),
     "resnet34": (2, [3, 4, 6, 3]),
@@ -48,17 +48,17 @@ def backbone(
 ) -> keras.Model:
     """Returns a frozen, pretrained ResNet, from images to a list of feature maps.
 
-    Images are `[n, height, width, 1 or 3]` in [-1, 1], of any size. The first map is the stem's,
-    at half that size. Each stage's follows, at half the size again. The model is never trained.
-    Checkpoints hold a digest of its weights instead of a copy, and a resume refuses other ones.
+    Images are `[n, height, width, 1 or 3]` in [-1, 1], of any size. The first feature map is the
+    stem's, at half that size. Each stage adds one, at half the size again. The model is never
+    trained. Checkpoints hold only a digest of its weights, and a resume refuses different weights.
 
     Args:
         name_or_folder: `"timm/resnet18.a1_in1k"` or `"timm/resnet50.a1_in1k"`, which are
             downloaded once from the Hugging Face hub at a pinned revision; or a folder with the
             config.json and model.safetensors of a plain timm ResNet.
-        stages: How many to keep, from 0 to 4.
-        stored: Whether checkpoints hold a copy after all. A generator needs that to be loaded or
-            exported from its run folder alone.
+        stages: How many of the ResNet's stages to keep, from 0 to 4.
+        stored: Whether checkpoints hold a full copy of the weights. A generator that contains the
+            backbone needs this to be loaded or exported from its run folder alone.
         dtype: A Keras policy, such as `"mixed_bfloat16"`.
     """
     check_count("stages", stages, minimum=0)
@@ -108,7 +108,7 @@ def _stage(stage: int, depth: int, count: int) -> list[_Block]:
 
 
 def _checked(weights: dict[str, Any], plan: list[list[_Block]], failure: str) -> dict[str, Any]:
-    """The weights of the stem and of the planned stages, without the classifier's."""
+    """Validates and returns the weights of the stem and of the stages in `plan`."""
     shapes: dict[str, tuple[int, ...]] = {}
     blocks = [block for stage in plan for block in stage]
     for conv in _STEM, *(conv for block in blocks for conv in block.branch + block.shortcut):
@@ -132,7 +132,7 @@ def _resnet(
     dtype: str | None,
 ) -> keras.Model:
     def convolve(x: Any, convs: list[_Conv]) -> Any:
-        """Convolutions, each with the batch norm that follows it folded in."""
+        """Applies the convolutions, each with its batch norm folded into the kernel and bias."""
         for name, norm, _, stride, relu in convs:
             scale = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + 1e-5)
             kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0) * scale
@@ -144,7 +144,7 @@ def _resnet(
         return x
 
     images = keras.Input([None, None, None], name="images")
-    # Scaling each colour by its own number also turns one grey channel into three.
+    # Per-channel scaling also broadcasts a grey image's one channel to three.
     x = layers.Rescaling((0.5 / spread).tolist(), ((0.5 - mean) / spread).tolist())(images)
     maps = [x := convolve(x, [_STEM])]
     x = layers.MaxPooling2D(3, 2, dtype=dtype)(layers.ZeroPadding2D(1, dtype=dtype)(x))
@@ -159,7 +159,7 @@ def _resnet(
 
 @keras.saving.register_keras_serializable("gantrain")
 class PretrainedConv(keras.Layer):
-    """A convolution that never changes. It pads both sides alike, as PyTorch does."""
+    """A frozen convolution with symmetric padding, as in PyTorch."""
 
     def __init__(
         self, shape: Any, stride: int, relu: bool, stored: bool = False, **kwargs: Any
@@ -174,7 +174,7 @@ class PretrainedConv(keras.Layer):
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         if self.stride > 1 and (edge := self.shape[0] // 2):
-            # With the padding as its argument, a convolution misses oneDNN's backward kernel.
+            # Pad separately: with explicit padding, `conv2d` does not get oneDNN's backward kernel.
             x = tf.pad(x, [[0, 0], [edge, edge], [edge, edge], [0, 0]])
         padding = "SAME" if self.stride == 1 else "VALID"
         x = tf.nn.bias_add(tf.nn.conv2d(x, self.kernel, self.stride, padding), self.bias)

@@ -1,6 +1,6 @@
 """A small DCGAN, sized to fit its images. Radford et al. 2016.
 
-They are for images of 16 to 128 pixels a side, grey or in colour, scaled to [-1, 1]. The
+Both networks are for images of 16 to 128 pixels a side, grey or in colour, scaled to [-1, 1]. The
 discriminator has no normalization, so it suits the gradient penalties.
 """
 
@@ -74,14 +74,14 @@ def discriminator(
         image_shape: `(height, width, channels)`.
         classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
         width: Channels at half the image's size. They double at each smaller size, up to 8 times.
-        deeper: Whether to halve once more, and to see how varied the batch is, as
-            `features.MinibatchStdDev` measures it.
+        deeper: Whether to add one more strided convolution, and a minibatch standard deviation
+            feature (`features.MinibatchStdDev`).
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
     widths = _widths(image_shape, width, classes)
 
     def options(activation: str | None = "relu", dtype: str | None = dtype) -> dict[str, Any]:
-        start = keras.initializers.VarianceScaling(2, "fan_avg", "uniform")  # Glorot's, for ReLUs.
+        start = keras.initializers.VarianceScaling(2, "fan_avg", "uniform")  # Glorot times √2.
         return {"activation": activation, "kernel_initializer": start, "dtype": dtype}
 
     images = keras.Input(image_shape, name="images")
@@ -104,7 +104,7 @@ def discriminator(
 
 
 def _widths(image_shape: Sequence[int], width: int, classes: int) -> list[int]:
-    """The channels after each halving, down to at most 8 pixels a side."""
+    """Returns the channels after each downsampling, down to at most 8 pixels a side."""
     check_arguments(image_shape, 128, width, classes)
     halvings = max(2, math.ceil(math.log2(max(image_shape[:2]) / 8)))
     return [width * 2**level for level in range(halvings)]

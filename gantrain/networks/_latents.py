@@ -1,4 +1,4 @@
-"""Working on a trained generator's latents: drawing them in, and finding them for pictures."""
+"""Truncation, style mixing and projection (GAN inversion) for a trained generator."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -16,22 +16,22 @@ from gantrain.networks._stylegan2 import Mapping
 
 class Projection(NamedTuple):
     latents: NDArray[np.float32]
-    images: NDArray[np.float32]  # What the generator makes of them.
+    images: NDArray[np.float32]  # The generator's outputs for the latents.
     distances: NDArray[np.float32]
 
 
 def halves(generator: keras.Model) -> tuple[Mapping, keras.Model] | None:
-    """StyleGAN2's mapping and synthesis, or None for any other generator."""
+    """Returns StyleGAN2's mapping and synthesis networks, or None for any other generator."""
     found = [layer for layer in generator.layers if isinstance(layer, Mapping)]
     return (found[0], generator.get_layer("synthesis")) if found else None
 
 
 def truncated(generator: keras.Model, psi: float) -> keras.Model:
-    """Returns a generator with the same weights, whose samples are less varied and more typical.
+    """Returns the generator with the truncation trick: more typical samples, with less variety.
 
-    StyleGAN2's styles become `w_avg + psi * (w - w_avg)`, with `w_avg` as it is now. With a
-    `Mixture`, each sample keeps its cluster, and its code moves toward the centre. For any other
-    generator, the noise is multiplied by `psi`.
+    The weights are shared. StyleGAN2's styles become `w_avg + psi * (w - w_avg)`, with the current
+    `w_avg`. With a `Mixture`, each sample keeps its cluster, and its code moves toward the
+    cluster's centre. For any other generator, the noise is multiplied by `psi`.
 
     Args:
         generator: A Keras model from noise, or from `[noise, labels]`, with `keras.Input`s.
@@ -43,7 +43,7 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
         images = synthesis(_drawn_in(mapping(inputs if rest else noise), mapping, psi))
     else:
         kinds = {type(layer) for layer in all_layers(generator)}
-        if Mapping in kinds:  # It normalizes its noise, so scaling the noise would do nothing.
+        if Mapping in kinds:  # StyleGAN2 normalizes its noise, so scaling it would do nothing.
             raise ValueError(
                 f"{generator.name!r} is a model around a StyleGAN2, whose styles are out of reach. "
                 "Truncate the StyleGAN2 itself, and add the other layers to the result."
@@ -56,7 +56,10 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
 
 
 def mixing(generator: keras.Model, coarse: int, psi: float) -> keras.Model:
-    """A StyleGAN2 for pairs of latents `[n, 2, size]`. The first styles `coarse` layers."""
+    """Returns a model for StyleGAN2's style mixing, which takes latent pairs `[n, 2, size]`.
+
+    The first latent gives the styles of the first `coarse` layers, and the second gives the rest.
+    """
     if not (parts := halves(generator)):
         raise ValueError("Only StyleGAN2's generator has styles to mix.")
     mapping, synthesis = parts
@@ -88,19 +91,19 @@ def project(
     steps: int = 300,
     learning_rate: float = 0.1,
 ) -> Projection:
-    """Finds the latent that draws each image best. Returns `(latents, images, distances)`.
+    """Finds the latent that best reconstructs each image. Returns `(latents, images, distances)`.
 
-    Each search starts at the nearest of the `candidates`, and follows the gradient with Adam, at a
-    rate that falls to 0 on a cosine. The generator runs in inference mode, and does not change.
+    Each search starts at the best of the `candidates`, and runs Adam with a cosine decay of the
+    learning rate to 0. The generator runs in inference mode, and does not change.
 
     Args:
         generator: A Keras model, or any differentiable function, of a batch of latents.
         images: `[n, ...]`, in the generator's shape and range.
         labels: `[n, ...]`, for a generator that takes `[latents, labels]`.
         candidates: `[k, ...]` latents. By default 256 normal ones, for a model with an `Input`.
-        distance: Of generated and wanted images, giving `[n]`. By default the mean squared error.
-        steps: Of Adam.
-        learning_rate: At the start, in units of the candidates' spread.
+        distance: Maps `(generated, images)` to `[n]` distances. By default, the mean squared error.
+        steps: The number of Adam steps.
+        learning_rate: The initial learning rate, in units of the candidates' standard deviation.
     """
     check_count("steps", steps, minimum=0)
     check_range("learning_rate", learning_rate, 0)

@@ -1,4 +1,4 @@
-"""Layers that several architectures share: changes of size, and noise."""
+"""Layers that several architectures share: upsampling, downsampling and noise injection."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -10,16 +10,16 @@ import tensorflow as tf
 
 from gantrain._keras.saving import all_layers
 
-# Each of three taps meets two copies of a pixel. A transposed convolution reads them backward.
+# Expands a 3-tap kernel to the 4 taps that act on repeated pixels, flipped for `conv2d_transpose`.
 _SPREAD = np.fliplr(np.eye(4, 3) + np.eye(4, 3, -1))
 _FILTER = np.outer([1, 3, 3, 1], [1, 3, 3, 1]) / 64
 
 
 @keras.saving.register_keras_serializable("gantrain")
 class DoublingConv(keras.Layer):
-    """Repeats each pixel in a 2x2 square, then convolves 3x3.
+    """Nearest-neighbour 2x upsampling, followed by a 3x3 convolution.
 
-    That equals one transposed 4x4 convolution, which takes four ninths of the work.
+    It is computed as the equivalent transposed 4x4 convolution, which takes 4/9 of the work.
     """
 
     def __init__(
@@ -51,7 +51,7 @@ class DoublingConv(keras.Layer):
 
 @keras.saving.register_keras_serializable("gantrain")
 class CropLike(keras.Layer):
-    """Crops the first of two maps to the second's size, which halving and doubling may exceed."""
+    """Crops the first of two feature maps to the second's size, which upsampling may overshoot."""
 
     def call(self, maps: Any) -> tf.Tensor:
         x, like = maps
@@ -66,10 +66,10 @@ class CropLike(keras.Layer):
 
 @keras.saving.register_keras_serializable("gantrain")
 class NoisePlane(keras.Layer):
-    """Adds one plane of normal noise, times a learned strength, to all channels.
+    """Noise injection: adds one plane of normal noise, times a learned strength, to all channels.
 
-    In training each example gets a fresh plane. Otherwise all get the stored one, so that a latent
-    always gives the same image, except under `fresh_noise`.
+    In training each example gets a fresh plane. In inference all share a stored plane, so that a
+    latent always gives the same image, except inside `fresh_noise`.
     """
 
     scoring_noise: Any = None
@@ -121,14 +121,14 @@ def _for_each_channel(x: tf.Tensor, taps: Any = _FILTER) -> tf.Tensor:
 
 
 def blur(x: tf.Tensor, edge: int) -> tf.Tensor:
-    """Pads each side with `edge` zeros, and filters."""
+    """Pads each side with `edge` zeros, and applies the [1, 3, 3, 1] low-pass filter."""
     x = tf.pad(x, [[0, 0], [edge, edge], [edge, edge], [0, 0]])
     return tf.nn.depthwise_conv2d(x, _for_each_channel(x), [1, 1, 1, 1], "VALID")
 
 
 @keras.saving.register_keras_serializable("gantrain")
 class Down(keras.Layer):
-    """Filters, and keeps every second pixel of a map with even sides."""
+    """Downsamples a feature map with even sides by 2, after a [1, 3, 3, 1] low-pass filter."""
 
     def call(self, x: tf.Tensor) -> tf.Tensor:
         return tf.nn.depthwise_conv2d(x, _for_each_channel(x), [1, 2, 2, 1], "SAME")
@@ -139,7 +139,7 @@ class Down(keras.Layer):
 
 @keras.saving.register_keras_serializable("gantrain")
 class Up(keras.Layer):
-    """Puts a zero after each pixel, and filters. That is four times the transpose of `Down`."""
+    """Upsamples by 2, by inserting zeros and filtering. It is 4 times the transpose of `Down`."""
 
     def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         if not training:  # The same values, from ops that TFLite and ONNX have.

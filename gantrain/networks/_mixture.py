@@ -1,4 +1,4 @@
-"""Noise that falls into the clusters of the training images."""
+"""A Gaussian mixture prior for a generator, fitted to clusters of the training images."""
 
 import math
 from typing import Any
@@ -13,9 +13,9 @@ from gantrain._base.images import is_images
 from gantrain._keras.saving import all_layers
 
 _MOST_VALUES = 1024  # Larger images are averaged down, which keeps the fit under a second.
-_FEWEST = 10  # Images in a cluster, on average.
-_DRAWS = 20_000  # Of the noise, to measure how often each cluster is picked.
-# Codes lie further from their centres than real ones, or the samples come out too typical.
+_FEWEST = 10  # The fewest images per cluster, on average.
+_DRAWS = 20_000  # Noise samples used to estimate how often each cluster is picked.
+# Scales each cluster's standard deviation. Without it, the samples come out too typical.
 _SPREAD = 1.45
 Floats = NDArray[Any]
 
@@ -24,17 +24,18 @@ Floats = NDArray[Any]
 class Mixture(keras.Layer):
     """Turns normal noise `[n, size]` into latents of that shape, which fall into clusters.
 
-    A smooth network must draw something between any two kinds of image. From these latents it need
-    not. An image's *code* is its leading principal components, scaled to length 1, and `adapt` fits
-    a mixture of Gaussians to the codes of real images. The first half of the noise picks a cluster,
-    and passes through. The second half becomes a code from that cluster. With `mismatch` in its
-    loss, a generator soon draws what the codes describe. No weight is trainable.
+    With unimodal noise, a continuous generator must also produce blends between the data's modes.
+    Clustered latents avoid that. An image's *code* is its leading principal components, scaled to
+    length 1, and `adapt` fits a mixture of Gaussians to the codes of real images. The first half of
+    the noise picks a cluster, and passes through unchanged. The second half becomes a code sampled
+    from that cluster. With `mismatch` in its loss, a generator soon learns to produce images that
+    have the requested codes. No weight is trainable.
 
     Args:
-        image_shape: `(height, width, channels)`. An export's layer has None: it draws the same
-            latents, but lacks the images' mean and principal axes, which only `mismatch` needs.
-        clusters: How many. `adapt` needs at least 10 images for each, and dozens are better.
-        **kwargs: Those of a Keras layer.
+        image_shape: `(height, width, channels)`, or None in an export, which gives the same latents
+            but lacks the images' mean and principal axes that `mismatch` and `adapt` need.
+        clusters: The number of clusters. `adapt` needs 10 images for each, and dozens are better.
+        **kwargs: Passed to `keras.Layer`.
     """
 
     def __init__(self, image_shape: Any, clusters: int, **kwargs: Any) -> None:
@@ -63,7 +64,7 @@ class Mixture(keras.Layer):
         return tf.concat([free, codes * codes.shape[1] ** 0.5], 1)
 
     def mismatch(self, noise: tf.Tensor, images: tf.Tensor) -> tf.Tensor:
-        """The mean of 1 - cos(angle) between the code that noise asks for and its image's code.
+        """Returns the mean cosine distance between the requested codes and the images' own codes.
 
         Args:
             noise: `[n, size]`, as the layer gets it.
@@ -76,8 +77,8 @@ class Mixture(keras.Layer):
     def adapt(self, images: Any) -> None:
         """Fits the built layer to real images. The same images give the same fit.
 
-        A further fit stays as close to the last as the new images allow, so that a generator which
-        was trained with that one still understands the latents.
+        A second fit stays as close to the previous one as the new images allow, so that the latents
+        keep their meaning for a generator that was trained with the previous fit.
 
         Args:
             images: `[n, height, width, channels]` in [-1, 1], in no particular order.
@@ -136,8 +137,8 @@ class Mixture(keras.Layer):
 def without_training_state(layer: Any) -> Any:
     """Returns a model that draws the same samples, without each `Mixture`'s mean and axes.
 
-    They tell which images were in a small training set. All other layers are shared with the
-    given model, which is itself the result if it has nothing to leave out.
+    Those weights can reveal which images were in a small training set. All other layers are shared
+    with the given model. If there is nothing to remove, the given model itself is returned.
     """
     if not any(isinstance(x, Mixture) and x.image_shape for x in all_layers(layer)):
         return layer
@@ -156,7 +157,7 @@ def without_training_state(layer: Any) -> Any:
 
 
 def truncating(size: int, psi: float) -> list[float]:
-    """Factors for a `Mixture`'s noise that keep its cluster, and draw its code to the centre."""
+    """Returns noise factors that keep a `Mixture`'s cluster, and scale the code's offset by psi."""
     return [1.0] * (size // 2) + [psi] * (size // 2)
 
 
@@ -165,16 +166,16 @@ def _unit(rows: Floats) -> Floats:
 
 
 def _principal_axes(rows: Floats, count: int) -> Floats:
-    """Half whitened, so that the few largest components do not decide the clusters alone."""
+    """Returns the top principal axes, half whitened so that the largest do not decide alone."""
     variances, axes = np.linalg.eigh(np.float64(rows.T @ rows) / len(rows))
     axes *= np.where(rows[0] @ axes < 0, -1, 1)  # LAPACK's signs differ from CPU to CPU.
     return np.asarray(axes * variances.clip(1e-4) ** -0.25, np.float32)[:, -count:]
 
 
 def _gaussians(codes: Floats, centres: Floats) -> tuple[Floats, Floats, Floats]:
-    """The centre, a root of the covariance, and the share of each cluster of spherical k-means.
+    """Runs spherical k-means. Returns each cluster's centre, scaled Cholesky factor and share.
 
-    It starts from `centres`. A centre that is zero, as an empty cluster's is, starts at a code.
+    The search starts from `centres`. A zero centre, such as an empty cluster's, restarts at a code.
     """
     count, size = centres.shape
     for _ in range(8):
@@ -190,7 +191,7 @@ def _gaussians(codes: Floats, centres: Floats) -> tuple[Floats, Floats, Floats]:
 
 
 def _biases(centres: Floats, shares: Floats) -> Floats:
-    """Those with which normal noise picks each cluster as often as the images fall into it."""
+    """Returns the biases with which normal noise picks each cluster as often as `shares` says."""
     noise = np.random.RandomState(0).randn(_DRAWS, centres.shape[1]).astype(np.float32)
     scores, biases = noise @ centres.T, np.where(shares > 0, 0, -1e9).astype(np.float32)
     for _ in range(30):

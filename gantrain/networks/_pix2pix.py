@@ -94,7 +94,7 @@ def resnet_generator(
         x = layers.Add(dtype=dtype)([x, InstanceNorm(dtype=dtype)(branch)])
     for filters in 2 * width, width:
         x = _conv(layers.Conv2DTranspose, filters, 3, 2, dtype=dtype)(x)
-        x = activated(layers.Cropping2D([(1, 0), (1, 0)], dtype=dtype)(x))  # As PyTorch pads.
+        x = activated(layers.Cropping2D([(1, 0), (1, 0)], dtype=dtype)(x))  # Matches PyTorch.
     return keras.Model(image, _finished(mirrored(x, output_channels, 7), image), name="generator")
 
 
@@ -103,10 +103,10 @@ def patch_discriminator(
 ) -> keras.Model:
     """Returns the PatchGAN, from images `[n, height, width, channels]` to `[n, rows, columns, 1]`.
 
-    Each logit sees 70x70 pixels. An image of 256 pixels has 30x30 of them, and the smallest is 24.
+    Each logit sees 70x70 pixels. A 256-pixel image gives 30x30 logits. The smallest input is 24x24.
 
     Args:
-        channels: Those of the images. For pix2pix they are the input's and the output's, stacked.
+        channels: The images' channels. For pix2pix, the input's plus the output's.
         norm: `"instance"` as in CycleGAN, or `"batch"` as in pix2pix.
         width: The first layer's channels.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
@@ -144,9 +144,9 @@ def _finished(x: Any, image: Any) -> Any:
 
 @contextlib.contextmanager
 def with_statistics_of(sample: Any, generator: keras.Model) -> Iterator[bool]:
-    """Makes each `InstanceNorm` keep the statistics of `sample`, and yields whether there is one.
+    """Makes each `InstanceNorm` use the statistics of `sample`. Yields whether the model has any.
 
-    The tiles of a large picture would otherwise each get their own tone.
+    Otherwise each tile of a large picture is normalized separately, and gets a different tone.
     """
     norms: list[Any] = [layer for layer in all_layers(generator) if isinstance(layer, InstanceNorm)]
     try:
@@ -162,7 +162,7 @@ def with_statistics_of(sample: Any, generator: keras.Model) -> Iterator[bool]:
 
 @keras.saving.register_keras_serializable("gantrain")
 class InstanceNorm(keras.Layer):
-    """Gives each channel of each image mean 0 and variance 1, and with `affine` a learned pair."""
+    """Instance normalization, with a learned scale and shift per channel if `affine`."""
 
     shared_moments: dict[str, Any] | None = None  # See `with_statistics_of`.
 

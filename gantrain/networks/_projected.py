@@ -1,4 +1,4 @@
-"""A light generator, and a critic that looks through a frozen, pretrained network."""
+"""A light generator, and a projected discriminator on a frozen, pretrained network's features."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -15,7 +15,7 @@ from gantrain.networks import _backbone
 from gantrain.networks._layers import DoublingConv, NoisePlane
 from gantrain.networks._shapes import check_arguments, cropped, label_input, smallest_grid
 
-_SMALLEST = 64  # Below this, the backbone's last map is too small to tell anything.
+_SMALLEST = 64  # For smaller images, the backbone's last feature map is too small to be useful.
 
 
 def light_generator(
@@ -28,9 +28,9 @@ def light_generator(
 ) -> keras.Model:
     """Returns a model from `[n, latent_size]` normal noise to images, float32 in [-1, 1].
 
-    As in FastGAN (Liu et al. 2021), each size has one convolution, with noise and batch norm. The
-    latent also scales and shifts each batch norm (Chen et al. 2019), which varies the colours. As
-    in StyleGAN2, each size adds its own share to the image.
+    As in FastGAN (Liu et al. 2021), each resolution has one convolution, with noise and batch norm.
+    The latent also scales and shifts each batch norm (self-modulation, Chen et al. 2019), which
+    varies the colours. As in StyleGAN2, the image is the sum of every resolution's output.
 
     Args:
         image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024.
@@ -49,7 +49,7 @@ def light_generator(
         labels = label_input()
         embedded = layers.Embedding(classes, 16, keras.initializers.RandomNormal(stddev=1))(labels)
         inputs, x = [x, labels], layers.Concatenate()([x, embedded])
-    style = layers.Rescaling(0.15)(x)  # At full strength, the scales would swing on every step.
+    style = layers.Rescaling(0.15)(x)  # Unscaled, the modulation would swing on every step.
 
     def activated(x: Any) -> Any:
         return layers.ReLU(dtype=dtype)(ConditionalBatchNorm(momentum=0.9, dtype=dtype)([x, style]))
@@ -70,7 +70,10 @@ def light_generator(
 
 
 def small_start(variance: float = 0.36) -> Any:
-    """Small weights, which Adam turns sooner. Batch norm undoes their scale."""
+    """Returns an initializer of small weights, which Adam changes faster relative to their size.
+
+    A batch norm after the layer cancels their scale.
+    """
     return keras.initializers.VarianceScaling(variance, distribution="untruncated_normal")
 
 
@@ -86,8 +89,9 @@ def projected_discriminator(
 ) -> keras.Model:
     """Returns a model from images in [-1, 1] to `[n, patches]` logits, for the hinge loss.
 
-    Each map of the backbone but the stem's is standardized by its statistics on real images. A head
-    of its own then halves it to about 4x4 patches, and gives each a logit. Only the heads train.
+    Each of the backbone's feature maps, except the stem's, is standardized by its statistics on
+    real images. A separate head downsamples each to about 4x4 patches, and gives each patch a
+    logit. Only the heads train.
 
     Args:
         image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024. Images under 64 pixels
@@ -96,8 +100,8 @@ def projected_discriminator(
         width: The heads' channels.
         backbone: A result of `networks.backbone`. By default, three stages of ResNet-18.
         with_maps: Whether to return `[logits, *maps]`, as `losses.moment_matching` needs.
-        batch_norm: Whether the heads have it. It judges a patch against the others in its batch,
-            which drives a translation to change regions that should stay, such as the sky.
+        batch_norm: Whether the heads use batch norm. It makes a logit depend on the rest of the
+            batch, which drives a translation to change regions that should stay, such as the sky.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
     check_arguments(image_shape, 1024, width, classes)
@@ -148,9 +152,9 @@ def _head(x: Any, width: int, classes: int, labels: Any, norm: bool, dtype: str 
 
 @keras.saving.register_keras_serializable("gantrain")
 class Standardize(keras.Layer):
-    """Gives each channel mean 0 and variance 1 on real images, whose statistics it follows.
+    """Standardizes each channel by its running mean and variance on real images.
 
-    Unlike batch norm, it treats generated images alike, and so hides no difference between the two.
+    Real and generated images get the same statistics. Batch norm would hide differences in them.
     """
 
     def build(self, shape: Any) -> None:
@@ -167,7 +171,7 @@ class Standardize(keras.Layer):
             self.mean.assign(mean + (tf.reduce_mean(values, [0, 1, 2]) - mean) / batches)
             self.square.assign(square + (tf.reduce_mean(values**2, [0, 1, 2]) - square) / batches)
         variance = tf.maximum(square - mean**2, 0)
-        # The floor keeps a channel that real images never excite from drowning the others.
+        # The variance floor keeps a channel that is silent on real images from dominating the rest.
         scale = tf.math.rsqrt(variance + 0.01 * tf.reduce_mean(variance) + 1e-6)
         return tf.nn.bias_add(x, tf.cast(-mean, x.dtype)) * tf.cast(scale, x.dtype)
 

@@ -1,6 +1,6 @@
 """Huang et al. 2024, R3GAN.
 
-Layers have their authors' names, by which `from_state_dict` fills them.
+The layers have the names used in the authors' code, so that `from_state_dict` can load them.
 """
 
 import math
@@ -17,7 +17,7 @@ from gantrain.networks import _shapes
 from gantrain.networks._layers import Down, Up
 
 PerStage = int | Sequence[int]
-_JOINED = 32  # On a CPU, groups are joined into convolutions of about this many channels.
+_JOINED = 32  # On a CPU, groups are merged into convolutions of about this many channels.
 
 
 def r3gan_generator(
@@ -43,7 +43,7 @@ def r3gan_generator(
         classes: If not 0, the model takes `[noise, labels]`, with integer labels below this.
         width: A stage's channels. Its blocks have twice as many inside.
         blocks: A stage's residual blocks.
-        groups: Of each block's 3x3 convolution. They must divide twice the width.
+        groups: The groups in each block's 3x3 convolution. They must divide twice the width.
         embedding_size: The length of a label's embedding.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
@@ -89,7 +89,7 @@ def r3gan_discriminator(
         classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
         width: A stage's channels. Its blocks have twice as many inside.
         blocks: A stage's residual blocks.
-        groups: Of each block's 3x3 convolution. They must divide twice the width.
+        groups: The groups in each block's 3x3 convolution. They must divide twice the width.
         embedding_size: The length of a label's embedding.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
@@ -166,7 +166,10 @@ def _widened(x: Any, width: int, name: str, dtype: str | None) -> Any:
 
 
 def _block(x: Any, stage: _Stage, stages: list[_Stage], name: str, dtype: str | None) -> Any:
-    """It starts as the identity, and so needs no normalization. Zhang et al. 2019, Fixup."""
+    """Applies a residual block that starts as the identity, so it needs no normalization.
+
+    This is Fixup initialization. Zhang et al. 2019.
+    """
     gain = math.sqrt(2 / 1.04) * sum(each.blocks for each in stages) ** -0.25
     y = _pointwise(2 * stage.width, f"{name}.LinearLayer1", dtype, gain, bias=True)(x)
     y = layers.LeakyReLU(0.2, dtype=dtype)(y)
@@ -189,7 +192,7 @@ class Pointwise(layers.Conv2D):
 
 @keras.saving.register_keras_serializable("gantrain")
 class GroupedConv(keras.Layer):
-    """A 3x3 convolution within groups of channels. Unlike Keras's, it has gradients on a CPU."""
+    """A grouped 3x3 convolution. Unlike Keras's, it has gradients on a CPU."""
 
     def __init__(self, groups: int, gain: float, **kwargs: Any) -> None:
         super().__init__(**kwargs)
@@ -206,7 +209,7 @@ class GroupedConv(keras.Layer):
         size = self.kernel.shape[2]
         joined = math.gcd(self.groups, max(1, _JOINED // size))
         parts = self.groups // joined
-        # Zeros between the groups waste work, but less than many narrow convolutions would.
+        # A block-diagonal kernel wastes work on zeros, but less than many narrow convolutions do.
         within = np.tile(np.kron(np.eye(joined), np.ones([size, size])), parts)
         kernel = tf.tile(self.kernel, [1, 1, joined, 1]) * tf.cast(within, x.dtype)
         pairs = zip(tf.split(x, parts, 3), tf.split(kernel, parts, 3), strict=True)

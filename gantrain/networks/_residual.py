@@ -1,8 +1,8 @@
-"""The residual family, whose members differ in a few choices among the same blocks.
+"""The ResNet GANs, which are variants built from the same residual blocks.
 
 - SNGAN: Miyato et al. 2018, with the projection of Miyato and Koyama 2018.
 - SAGAN: Zhang et al. 2019. It adds self-attention, and spectral norm in the generator.
-- BigGAN: Brock et al. 2019. Its blocks also get a share of the noise, and one label embedding.
+- BigGAN: Brock et al. 2019. Each block also gets a slice of the noise and a shared class embedding.
 """
 
 from collections.abc import Sequence
@@ -17,7 +17,7 @@ from gantrain.features import ConditionalBatchNorm, ProjectionHead, SpectralNorm
 from gantrain.networks import _shapes
 from gantrain.networks._layers import DoublingConv
 
-# Multiples of the width at each size, from the smallest up, for each number of doublings.
+# For each number of doublings: each resolution's channels, smallest first, in units of `width`.
 _MULTIPLES = {
     2: [4, 4, 4],
     3: [4, 4, 4, 4],
@@ -130,7 +130,10 @@ def _widths(image_shape: Sequence[int], variant: str, width: Any, classes: int) 
 
 
 def _attention_level(variant: str, widths: list[int]) -> int | None:
-    """SAGAN attends at 32 pixels and BigGAN at 64, or at half the images' size if that is less."""
+    """Returns the level that gets self-attention: 32 pixels in SAGAN and 64 in BigGAN.
+
+    It is at most half the image size. Level 0 is the smallest grid. Other variants get None.
+    """
     level = {"sagan": 3, "biggan": 4}.get(variant)
     return level and min(level, len(widths) - 2)
 
@@ -143,7 +146,7 @@ class _Parts(NamedTuple):
     def start(self, in_branch: bool = False) -> Any:
         if self.variant == "biggan_cifar10":
             return keras.initializers.RandomNormal(stddev=0.02)
-        if self.variant == "sngan" and in_branch:  # Glorot's, times √2.
+        if self.variant == "sngan" and in_branch:  # Glorot times √2.
             return keras.initializers.VarianceScaling(2, "fan_avg", "uniform")
         return "orthogonal" if self.variant == "biggan" else "glorot_uniform"
 
@@ -183,7 +186,7 @@ class _Parts(NamedTuple):
 
 @keras.saving.register_keras_serializable("gantrain")
 class SelfAttention(keras.Layer):
-    """Adds to each place what it gathers from all others, times a gain that starts at 0.
+    """SAGAN's self-attention over positions, added to the input with a gain that starts at 0.
 
     Queries and keys have an eighth of the channels, and values half. Keys and values are pooled.
     """

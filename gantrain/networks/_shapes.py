@@ -1,4 +1,4 @@
-"""Fitting a network that doubles or halves its maps to images of any size."""
+"""Shape helpers that fit networks with 2x up- and downsampling to images of any size."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -22,9 +22,9 @@ def check_arguments(image_shape: Sequence[int], most: int, width: int, classes: 
 
 
 def smallest_grid(image_shape: Sequence[int], grid: Any = None) -> tuple[int, int, int]:
-    """Rows and columns, and the doublings that cover the image.
+    """Returns the smallest feature map's rows and columns, and the doublings to cover the image.
 
-    Unless a `grid` gives them, the longer side has from 4 to 8.
+    Unless `grid` gives the rows and columns, the longer side is from 4 to 8.
     """
     if grid is not None:
         rows, columns = grid
@@ -37,7 +37,7 @@ def smallest_grid(image_shape: Sequence[int], grid: Any = None) -> tuple[int, in
 
 
 def for_each_size(image_shape: Sequence[int], name: str, setting: Any) -> list[int]:
-    """A count for each size, from the smallest grid up. One number serves for all of them."""
+    """Returns `setting` as a list with a count per resolution. A single number is repeated."""
     count = smallest_grid(image_shape)[2] + 1
     values = list(setting) if isinstance(setting, Sequence) else [setting] * count
     if len(values) != count:
@@ -53,7 +53,7 @@ def cropped(x: Any, image_shape: Sequence[int], dtype: str | None = None) -> Any
 
 
 def padded(x: Any, grid: Any = None) -> Any:
-    """Images with zeros added, so that they can be halved to their smallest grid."""
+    """Returns the images zero-padded, so that repeated halving gives exactly the smallest grid."""
     rows, columns, doublings = smallest_grid(x.shape[1:], grid)
     lack = [
         (0, n * 2**doublings - have) for n, have in zip((rows, columns), x.shape[1:3], strict=True)
@@ -66,13 +66,13 @@ def label_input() -> Any:
 
 
 def one_hot(labels: tf.Tensor, classes: int) -> tf.Tensor:
-    """On a CPU, a label out of range is an error here, where `tf.one_hot` gives it zeros."""
+    """Like `tf.one_hot`, but on a CPU a label out of range raises an error instead of giving 0s."""
     return tf.one_hot(tf.gather(tf.range(classes), tf.cast(labels, tf.int32)), classes)
 
 
 @keras.saving.register_keras_serializable("gantrain")
 class OneHot(keras.Layer):
-    """The function above, as a layer."""
+    """`one_hot` as a Keras layer."""
 
     def __init__(self, classes: int, **kwargs: Any) -> None:
         super().__init__(**{"dtype": "float32", **kwargs})
@@ -90,7 +90,7 @@ class OneHot(keras.Layer):
 
 @keras.saving.register_keras_serializable("gantrain")
 class LearnedGrid(keras.Layer):
-    """Gives each example of its input the same learned map, which starts as normal noise."""
+    """A learned constant input: one feature map, initially normal noise, tiled over the batch."""
 
     def __init__(self, shape: Sequence[int], **kwargs: Any) -> None:
         super().__init__(**kwargs)

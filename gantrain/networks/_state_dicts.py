@@ -1,4 +1,4 @@
-"""Networks from PyTorch state dicts that have their authors' names, saved as safetensors."""
+"""Loads networks from PyTorch state dicts in safetensors files, with the authors' weight names."""
 
 import os
 import re
@@ -16,7 +16,7 @@ from gantrain.networks import _r3gan, _stylegan2
 
 Weights = dict[str, NDArray[Any]]
 
-# From the authors' names for weights to those of the Keras layers.
+# Patterns that turn the authors' weight names into those of the Keras layers.
 _RENAMES = {
     r"^Model\.": "",
     r"\.Layer\.weight$": ".weight",
@@ -27,8 +27,8 @@ _RENAMES = {
     r"noise_strength$": "noise.scale",
     r"noise_const$": "noise.plane",
 }
-_FILTERS = "resample_filter", "Resampler.Kernel"  # Constants, which each layer has a copy of.
-# Other programs' StyleGANs, each by a name that only its weights have.
+_FILTERS = "resample_filter", "Resampler.Kernel"  # Constant filters, which are not loaded.
+# Unsupported StyleGAN implementations, each recognized by a weight name that only it has.
 _OTHER_PORTS = {
     r"input\.input|convs\.1\.conv1\.0\.weight": "rosinality's stylegan2-pytorch",
     r"constant_input\.weight": "BasicSR or MMGeneration",
@@ -40,14 +40,14 @@ _PICKLES = ".pkl", ".pickle", ".pt", ".pth", ".ckpt"
 
 
 class Layout(NamedTuple):
-    """The call that makes a file's network."""
+    """The function and the arguments that build the network in a file."""
 
     make: Callable[..., keras.Model]
     image_shape: tuple[int, ...]
     options: dict[str, Any]
 
     def shapes(self) -> dict[str, tuple[int, ...]]:
-        """Of the network's weights. In a graph that never runs, they take no memory."""
+        """Returns the weights' shapes by name, from a graph that never runs or allocates them."""
         with tf.Graph().as_default():
             model = self.make(self.image_shape, **self.options)
         return {_name(weight): tuple(weight.shape) for weight in model.weights}
@@ -64,8 +64,8 @@ def from_state_dict(
 
     Args:
         path: A state dict with the authors' names. A pickle is refused, since it can run code.
-        size: The images' height and width, for a StyleGAN2 discriminator whose smallest map is not
-            4x4. Its weights do not say which side is the longer.
+        size: The images' height and width, for a StyleGAN2 discriminator whose smallest feature map
+            is not 4x4. Its weights do not say which side is the longer.
         dtype: A Keras policy for the hidden layers, such as `"mixed_float16"`.
     """
     weights, layout = read(path, size)
@@ -75,7 +75,7 @@ def from_state_dict(
 
 
 def read(path: str | os.PathLike[str], size: Any = None) -> tuple[Weights, Layout]:
-    """A file's checked weights, under the names and with the shapes that they have in Keras."""
+    """Returns a file's validated weights, with Keras's names and shapes, and its `Layout`."""
     weights = _renamed(arrays := _arrays(Path(path).expanduser()))
     if not (signs := [sign for sign in _KINDS if sign in weights]):
         for pattern, port in _OTHER_PORTS.items():
@@ -107,7 +107,7 @@ def _renamed(arrays: Weights) -> Weights:
         if not name.endswith(_FILTERS):
             for old, new in _RENAMES.items():
                 name = re.sub(old, new, name)
-            axes = {4: (2, 3, 1, 0), 3: (1, 2, 0)}.get(value.ndim)  # Dense kernels are reversed.
+            axes = {4: (2, 3, 1, 0), 3: (1, 2, 0)}.get(value.ndim)  # None reverses the axes.
             weights[name] = value if name.endswith("plane") else value.transpose(axes)
     return weights
 
@@ -127,7 +127,7 @@ def _arrays(path: Path) -> Weights:
 
 
 def fill(model: keras.Model, weights: Weights) -> list[str]:
-    """Assigns the weights that fit, and returns the names of the model's others."""
+    """Assigns the weights whose name and shape match, and returns the names left unassigned."""
     unfilled = []
     for variable in model.weights:
         if (name := _name(variable)) in weights and weights[name].shape == variable.shape:
@@ -184,7 +184,7 @@ def _stylegan2_discriminator(shapes: Any, size: Any) -> Layout:
 
 
 def _r3gan_stages(shapes: Any, is_generator: bool) -> tuple[int, dict[str, Any]]:
-    """The images' side, and the options that both networks have."""
+    """Returns the image side, and the options that the generator and discriminator share."""
     stages: dict[int, list[Any]] = {}
     for name, shape in shapes.items():
         if found := re.fullmatch(r"MainLayers\.(\d+)\..*LinearLayer2\.kernel", name):
@@ -215,7 +215,7 @@ def _r3gan_discriminator(shapes: Any, size: Any) -> Layout:
     return Layout(_r3gan.r3gan_discriminator, (side, side, colours), options)
 
 
-# Each kind, by a name that only it has.
+# The function that infers each network's `Layout`, keyed by a weight name unique to that network.
 _KINDS = {
     "synthesis.b4.grid": _stylegan2_generator,
     "b4.fc.kernel": _stylegan2_discriminator,

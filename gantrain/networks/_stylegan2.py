@@ -1,6 +1,6 @@
-"""Karras et al. 2020, StyleGAN2. Weights are stored at unit scale, and scaled on each use.
+"""StyleGAN2, with equalized learning rates. Karras et al. 2020.
 
-Layers have their authors' names, by which `from_state_dict` fills them.
+The layers have the names used in the authors' code, so that `from_state_dict` can load them.
 """
 
 import math
@@ -17,7 +17,7 @@ from gantrain.networks import _shapes
 from gantrain.networks._layers import Down, NoisePlane, Up, blur
 from gantrain.networks._shapes import one_hot
 
-GAIN = math.sqrt(2)  # It follows each leaky ReLU, and is cheaper to apply to the weights before it.
+GAIN = math.sqrt(2)  # The leaky ReLU's gain. It is cheaper to apply to the preceding weights.
 
 
 def stylegan2_generator(
@@ -45,11 +45,11 @@ def stylegan2_generator(
         latent_size: The length of the noise.
         classes: If not 0, the model takes `[noise, labels]`, with integer labels below this.
         width: The most channels at any size.
-        channel_base: Maps of side r have `min(channel_base / r, width)` channels.
+        channel_base: Feature maps of side r have `min(channel_base / r, width)` channels.
         style_size: The length of a style.
         mapping_layers: The depth of the mapping.
         mixing: The chance that a training batch mixes two latents' styles.
-        grid: The smallest map's rows and columns. By default its longer side is from 4 to 8.
+        grid: The smallest feature map's rows and columns. By default the longer side is 4 to 8.
         clamp: Whether activations stay within ±256, as in StyleGAN2-ADA. In float16 they always do.
         dtype: A Keras policy for the four largest sizes, such as `"mixed_float16"`.
     """
@@ -109,12 +109,12 @@ def stylegan2_discriminator(
         image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024.
         classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
         width: The most channels at any size.
-        channel_base: Maps of side r have `min(channel_base / r, width)` channels.
-        skips: Whether each block has a second, direct path.
+        channel_base: Feature maps of side r have `min(channel_base / r, width)` channels.
+        skips: Whether each block has a residual connection.
         group_size: How many images share a minibatch standard deviation.
         mapping_layers: The dense layers after the labels' embedding. The authors' PyTorch program
             has 8, and their TensorFlow program 0.
-        grid: The smallest map's rows and columns. By default its longer side is from 4 to 8.
+        grid: The smallest feature map's rows and columns. By default the longer side is 4 to 8.
         clamp: Whether activations stay within ±256, as in StyleGAN2-ADA. In float16 they always do.
         dtype: A Keras policy for the four largest sizes, such as `"mixed_float16"`.
     """
@@ -164,7 +164,7 @@ def stylegan2_discriminator(
 def _levels(
     image_shape: Sequence[int], classes: int, width: int, channel_base: int, grid: Any, dtype: Any
 ) -> tuple[Sequence[int], list[tuple[str, int, str]]]:
-    """The smallest grid, and each size's name, channels and policy, from that grid up."""
+    """Returns the smallest grid, and each resolution's block name, channels and dtype policy."""
     _shapes.check_arguments(image_shape, 1024, width, classes)
     check_count("channel_base", channel_base)
     rows, columns, doublings = _shapes.smallest_grid(image_shape, grid)
@@ -185,7 +185,7 @@ def _channels_first(x: Any) -> Any:
 
 
 def _activated(x: Any, dtype: str, clamp: bool, gain: float = 1) -> Any:
-    """The leaky ReLU. It is one layer in any precision, so that the weights keep their order."""
+    """Applies a leaky ReLU, as one layer in any precision so that the weights keep their order."""
     if clamp or _is_narrow(dtype):
         return Clamped(256 * gain, 0.2, dtype=dtype)(x)
     return layers.LeakyReLU(0.2, dtype=dtype)(x)
@@ -197,15 +197,15 @@ def _is_narrow(dtype: str) -> bool:
 
 @keras.saving.register_keras_serializable("gantrain")
 class Equalized(keras.Layer):
-    """A dense layer, or with a `size` a convolution, whose kernel is divided by √fan-in on use.
+    """A dense layer or convolution with equalized learning rate: it uses kernel / √fan-in.
 
     Args:
         units: The output's channels.
         size: The side of the kernel, or 0 for a dense layer.
         halves: Whether the convolution blurs first, and has stride 2.
-        bias: Where the bias starts, or None for no bias.
+        bias: The bias's initial value, or None for no bias.
         gain: A factor on the output.
-        rate: A factor on the stored weights, and so on how fast Adam moves them.
+        rate: The learning rate multiplier, applied as a factor on the stored weights.
     """
 
     def __init__(
@@ -251,10 +251,10 @@ class Equalized(keras.Layer):
 
 @keras.saving.register_keras_serializable("gantrain")
 class Modulated(keras.Layer):
-    """A convolution of `[x, style]`, where the style scales each of x's channels.
+    """A modulated convolution of `[x, style]`, where the style scales each of x's channels.
 
-    With `size` 3 each output channel is brought back to unit scale, and then has the leaky ReLU's
-    gain. With `size` 1 it is not, and gives colours.
+    With `size` 3 the output is demodulated, and multiplied by the leaky ReLU's gain. With `size` 1
+    it is the toRGB layer, which does neither.
     """
 
     def __init__(self, filters: int, size: int = 3, doubles: bool = False, **kwargs: Any) -> None:
@@ -271,7 +271,7 @@ class Modulated(keras.Layer):
         x, style = tf.cast(inputs[0], self.compute_dtype), inputs[1]
         fan_in = math.prod(self.kernel.shape[:-1])
         kernel = self.kernel / math.sqrt(fan_in)
-        if self.size > 1 and x.dtype == tf.float16:  # It could overflow, and the scale cancels.
+        if self.size > 1 and x.dtype == tf.float16:  # Avoids overflow. Demodulation undoes it.
             style /= tf.stop_gradient(tf.reduce_max(tf.abs(style), 1, keepdims=True))
 
         def by_channel(x: tf.Tensor, scales: tf.Tensor) -> tf.Tensor:
@@ -303,11 +303,11 @@ class Modulated(keras.Layer):
 
 @keras.saving.register_keras_serializable("gantrain")
 class Mapping(keras.Layer):
-    """From noise, or `[noise, labels]`, to `[n, copies, size]` styles: one for each layer.
+    """The mapping network, from noise or `[noise, labels]` to `[n, copies, size]` styles.
 
-    In training it follows their mean in `w_avg`. With the chance `mixing`, the layers from a random
-    one onward then get the styles of other noise. With `copies` 0, it maps labels alone to
-    `[n, size]`, for a discriminator.
+    There is one copy per synthesis layer. In training, `w_avg` is the styles' exponential moving
+    average, and with the chance `mixing` the layers from a random one onward get the styles of
+    other noise. With `copies` 0, it maps labels alone to `[n, size]`, for a discriminator.
     """
 
     def __init__(

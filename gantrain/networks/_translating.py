@@ -64,7 +64,7 @@ def translation_generator(
 
 @keras.saving.register_keras_serializable("gantrain")
 class ClipAtInference(keras.Layer):
-    """Clips to [-1, 1]. In training, that or a tanh would keep black and white from changing."""
+    """Clips to [-1, 1] in inference. In training, a clip or tanh would stall saturated pixels."""
 
     def call(self, x: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         return x if training else tf.clip_by_value(x, -1, 1)

@@ -1,4 +1,4 @@
-"""Whole ways to train on images, as `gantrain train` runs them. Subclass one to replace a part.
+"""Complete training setups, as `gantrain train` runs them. Subclass one to replace a part.
 
 The command line reads the recipes' options before it starts TensorFlow. So a recipe's file imports
 TensorFlow and Keras only inside its methods.

@@ -25,14 +25,14 @@ from gantrain.recipes._dataset import log
 
 _KIND = "translation"
 _JPEG = ".jpg", ".jpeg"
-_SMALLEST = 32  # Smaller images are padded, since a network may mirror more pixels than they have.
-# In output pixels: the distance between tiles, what each sees beyond its own part, and the width
-# over which one fades into the next.
+_SMALLEST = 32  # Smaller images are padded, since a network's reflection padding may exceed them.
+# In output pixels: the distance between tiles, the context margin on each side of a tile, and the
+# width of the cross-fade between neighbouring tiles.
 _STRIDE, _MARGIN, _FADE = 768, 128, 64
 
 
 class _Translator:
-    """A generator as a function of one uint8 image."""
+    """Applies a generator to one uint8 image at a time, in overlapping tiles if it is large."""
 
     def __init__(self, generator: Any, value_range: Sequence[float] = (-1, 1)) -> None:
         shapes = [x.shape for x in getattr(generator, "inputs", None) or ()]
@@ -80,7 +80,7 @@ class _Translator:
         return result
 
     def _tiles(self, length: int) -> list[tuple[slice, Any]]:
-        """Along one side, each tile's input pixels, and the share of each of its output pixels."""
+        """Returns each tile's input slice along one axis, and its output's blending weights."""
         stride, margin = (-(-x // (16 * self._scale)) * 16 for x in (_STRIDE, _MARGIN))
         tiles = []
         for start in range(0, max(length - 2 * margin, 1), stride):
@@ -94,7 +94,7 @@ class _Translator:
 
 
 def _traced(generator: Any) -> Any:
-    """A graph frees each map once it is used, where an eager Keras model keeps them all."""
+    """Returns the generator as a `tf.function`, which frees activations that eager Keras keeps."""
     import tensorflow as tf
 
     signature = [tf.TensorSpec([1, None, None, generator.inputs[0].shape[3]])]
@@ -102,7 +102,7 @@ def _traced(generator: Any) -> Any:
 
 
 def _mosaic(image: Pixels) -> Pixels:
-    """8x8 patches of 64 pixels, from the middles of as many equal parts of the image."""
+    """Returns a mosaic of 8x8 patches of 64 pixels, sampled evenly across the image."""
     starts = ((np.arange(8)[:, None] + 0.5) * side / 8 - 32 for side in image.shape[:2])
     rows, columns = ((start.astype(int) + np.arange(64)).ravel() for start in starts)
     return np.asarray(image.take(rows, 0, mode="clip").take(columns, 1, mode="clip"))
@@ -111,11 +111,11 @@ def _mosaic(image: Pixels) -> Pixels:
 def translate(generator: Any, images: Any) -> Pixels:
     """Returns the translations of uint8 `images` `[n, height, width, 1 or 3]`, as such an array.
 
-    Each image goes through alone, and one of over 1,024 pixels in overlapping tiles.
+    Images are translated one at a time. A result of over 1,024 pixels is made in overlapping tiles.
 
     Args:
         generator: What `recipes.train` or `load_generator` returned for a `Translation`.
-        images: Of any one size. They are turned grey, or to colour, if the generator needs that.
+        images: All of one size. They are converted to grey or colour if the generator needs that.
     """
     if not is_images(getattr(images, "shape", ())) or images.dtype != np.uint8 or not len(images):
         raise ValueError("`images` must be a uint8 array [n, height, width, 1 or 3].")
@@ -170,7 +170,7 @@ def apply(
                 continue
             _save(grid(translator(pixels)[None]), names[name])
             written.append(names[name])
-    for name, why in skipped.items():  # The loader's advice is about the settings of training.
+    for name, why in skipped.items():  # Drop the loader's advice, which is about training flags.
         log.warning("skipped %s: %s", name, why.partition("; set `")[0])
     if not written:
         raise ValueError(f"{source} holds no picture that can be read")
@@ -178,7 +178,7 @@ def apply(
 
 
 def _destinations(names: list[str], source: Path, out: Path, is_file: bool) -> dict[str, Path]:
-    """Where each picture goes. All are checked before any is written."""
+    """Returns each picture's output path. All paths are checked before any file is written."""
     is_named = is_file and out.suffix.lower() in (".png", *_JPEG)
     if not is_named and (out.is_file() or (out.suffix[1:].isalpha() and not out.is_dir())):
         raise ValueError(f"{out} must be a folder, or for one picture a .png or .jpg file")

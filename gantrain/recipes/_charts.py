@@ -16,7 +16,7 @@ _DASHES = "-", "--", ":", "-."
 
 
 def read_curves(logdir: Path) -> dict[str, Curve]:
-    """Each scalar of training and of the estimator's evaluations, but for the `health/` ones."""
+    """Returns the scalars of training and of the estimator's evaluations, except `health/` ones."""
     from gantrain._store import events  # This imports TensorFlow.
 
     curves: dict[str, Curve] = {}
@@ -34,13 +34,13 @@ def read_curves(logdir: Path) -> dict[str, Curve]:
 def draw(
     charts: Mapping[str, Mapping[str, Sequence[Curve]]], formats: Sequence[str], software: str = ""
 ) -> list[bytes]:
-    """One figure, in each of the formats, with a panel for each chart and one legend.
+    """Returns one figure's bytes in each format. It has a panel for each chart, and one legend.
 
     Args:
-        charts: By title, the lines of each chart, by name. A line has a curve for each seed, and is
-            their mean, in a band of one standard deviation.
+        charts: `{title: {line name: curves}}`, with a curve for each seed. A line is drawn as the
+            mean of its curves, in a band of one standard deviation.
         formats: Such as "png", "pdf" or "svg".
-        software: A PNG file's comment.
+        software: The text of a PNG file's "Software" field.
     """
     import matplotlib
     from matplotlib.figure import Figure
@@ -48,7 +48,7 @@ def draw(
     names = list(dict.fromkeys(name for lines in charts.values() for name in lines))
     columns = min(max(len(charts), 1), 3)
     rows = max(math.ceil(len(charts) / columns), 1)
-    # Names are text, and not TeX's mathematics. Journals ask for TrueType fonts.
+    # A "$" in a name must not start TeX mathematics. Journals ask for TrueType fonts (type 42).
     with matplotlib.rc_context({"text.parse_math": False, "pdf.fonttype": 42, "font.size": 9}):
         size = 4.2 * columns, 2.9 * rows + 0.2 * math.ceil(len(names) / columns) * any(names)
         figure, handles = Figure(size, layout="constrained"), {}
@@ -74,10 +74,10 @@ def draw(
 
 
 def _plot(axes: Any, curves: Sequence[Curve], style: dict[str, str]) -> Any:
-    # Untrained networks can give values so large that all later ones would look flat.
+    # Leave out step 0, whose value can be so large that the rest of the curve would look flat.
     points = [np.array([p for p in curve if p[0] or len(curve) < 3]).T for curve in curves]
     steps = np.unique(np.concatenate([x for x, _ in points]))
-    # Seeds may be scored at other steps, so each is interpolated within its own.
+    # Seeds may be scored at different steps, so each curve is interpolated within its own range.
     values = np.array([np.interp(steps, x, y, np.nan, np.nan) for x, y in points])
     mean, counts = np.nanmean(values, 0), np.isfinite(values).sum(0)
     spread = np.sqrt(np.nansum((values - mean) ** 2, 0) / np.maximum(counts - 1, 1))

@@ -19,13 +19,13 @@ _INSTALLED = *site.getsitepackages(), site.getusersitepackages()
 
 
 def digest_of(code: Any, without: Collection[str] = ()) -> str:
-    """The version of Python, then a digest of functions or classes, `without` some attributes."""
+    """Returns the Python version and a digest of `code`, except class attributes in `without`."""
     python = ".".join(map(str, sys.version_info[:2]))
     return f"{python} {digest(_Reader(without).read(code))}"
 
 
 def has_changed(stored: str | None, now: str | None) -> bool:
-    """Bytecode differs between versions of Python, so only digests of one version compare."""
+    """Returns whether digests of the same Python version differ. Bytecode varies by version."""
     return bool(stored and now and stored != now and stored.split()[0] == now.split()[0])
 
 
@@ -37,12 +37,12 @@ class _Reader:
         self._seen: set[int] = set()  # The functions and classes that are listed already.
 
     def read(self, value: Any, names: Collection[str] = ()) -> Any:
-        """Of an object or a module, only the attributes in `names` count."""
+        """Returns `value` in a form to digest. Of objects and modules, only `names` are read."""
         if isinstance(value, bool | int | float | str | None):
             return value
         if isinstance(value, np.ndarray | np.generic) or type(value).__name__ == "EagerTensor":
             return None if (array := np.asarray(value)).dtype.hasobject else digest(array)
-        if isinstance(value, list) and "append" in names:  # It is a log, and not a setting.
+        if isinstance(value, list) and "append" in names:  # A list that is appended to is a log.
             return None
         if isinstance(value, tuple | list):
             return [self.read(part, names) for part in value]
@@ -70,7 +70,7 @@ class _Reader:
     def _function(self, function: types.FunctionType) -> Any:
         closure = []
         for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # Its variable has no value yet.
+            with contextlib.suppress(ValueError):  # The cell's variable is not assigned yet.
                 closure.append(cell.cell_contents)
         if _is_library(function.__globals__.get("__name__", "")):
             return self._of_library(function, closure)
@@ -80,7 +80,7 @@ class _Reader:
         return self.read(parts, names)
 
     def _of_library(self, value: Any, closure: list[Any]) -> Any:
-        """A library's code may change with a release, but not what it was given."""
+        """Reads a library callable's name or captured values, not its code, which may change."""
         if getattr(losses, name := getattr(value, "__name__", ""), None) is value:
             return name
         attributes = getattr(value, "__dict__", {})
@@ -91,7 +91,7 @@ class _Reader:
         return self.read([x for x in (*closure, *attributes.values()) if isinstance(x, kinds)])
 
     def _class(self, kind: type) -> Any:
-        without, self._without = self._without, ()  # They are the outermost class's.
+        without, self._without = self._without, ()  # `without` is for the outermost class only.
         own = [base for base in reversed(kind.__mro__) if not _is_library(base.__module__)]
         members = {
             name: member
@@ -109,10 +109,10 @@ class _Reader:
         if callable(value) and _is_library(kind.__module__):
             return self._of_library(value, [])
         if any(base.__module__.startswith(("keras.", "tensorflow.")) for base in kind.__mro__):
-            return self.read(kind)  # Its attributes change as it is built and trained.
+            return self.read(kind)  # Only the class: the attributes change in training.
         mentioned = {*names, *(_mentioned(kind) if callable(value) else ())}
         used = {k: x for k, x in getattr(value, "__dict__", {}).items() if k in mentioned}
-        # Leaving out the names that were followed ends any cycle of attributes.
+        # Dropping the names already followed ends any cycle of attribute references.
         return self.read((kind, used), mentioned - used.keys())
 
 
@@ -122,7 +122,7 @@ def _is_library(module: str) -> bool:
 
 
 def _names(function: Any) -> list[str]:
-    """The globals and the attributes that a function, or a piece of its code, mentions."""
+    """Returns the global and attribute names that a function or code object refers to."""
     if not isinstance(code := getattr(function, "__code__", function), types.CodeType):
         return []
     return [*code.co_names, *(name for part in code.co_consts for name in _names(part))]

@@ -34,7 +34,7 @@ _OF_THE_DATA = {*_dataset.FOUND, *READING_OPTIONS, "mirror", "warm_start", "reve
 
 
 class _Run(NamedTuple):
-    name: str  # Of its combination.
+    name: str  # The name of the run's combination of loss and settings.
     varied: dict[str, Any]
     logdir: Path
     recipe: Any
@@ -51,15 +51,15 @@ def compare(
 ) -> Comparison:
     """Trains and scores each combination as `gantrain compare` does, and writes the same files.
 
-    Finished runs are kept, and the others resume. One that diverges is counted in its row.
+    Finished runs are kept, and the others resume. A run that diverges is counted in its table row.
 
     Args:
-        recipe: The settings that all runs share. Its `seed` is the first.
+        recipe: The settings that all runs share. Seeds count up from its `seed`.
         logdir: A local folder, for the runs and the tables.
         losses: Values for `loss`: names, or pairs of functions. A dict gives each a name of your
             own. The first is the baseline. By default there is only the recipe's.
         vary: The values to try of other settings, such as `{"learning_rate": [1e-3, 2e-3]}`.
-        seeds: Runs of each combination.
+        seeds: The number of runs of each combination.
         **scoring: For the recipe's `score`, such as `extractor` and `num_samples` for images.
     """
     check_count("seeds", seeds)
@@ -102,7 +102,7 @@ def compare(
 def _grid(
     recipe: Any, folder: Path, losses: Any, vary: Mapping[str, Sequence[Any]], seeds: int
 ) -> list[_Run]:
-    """The runs, seed by seed, so that an interrupted comparison has some of each combination."""
+    """Returns the runs in order of seed, so an interrupted comparison has every combination."""
     settings = [name for name in options_of(type(recipe)) if name not in ("loss", "seed")]
     for name, values in vary.items():
         if name not in settings:
@@ -154,8 +154,8 @@ def _shown(value: Any) -> str:
 def _planned(runs: list[_Run], scoring: dict[str, Any]) -> list[_Run]:
     """Decides all settings before any run trains, and refuses runs that would not be comparable.
 
-    A new run takes the data and the split of the first run with the same settings for the data.
-    So the stored runs go first.
+    A new run copies the data and the held-out split of the first run with the same data settings.
+    Stored runs are therefore planned first.
     """
     planned: dict[Path, _Run] = {}
     is_stored = {run.logdir: (run.logdir / "settings.json").exists() for run in runs}
@@ -183,7 +183,7 @@ def _planned(runs: list[_Run], scoring: dict[str, Any]) -> list[_Run]:
 
 
 def _check_resumable(recipe: BaseRecipe, logdir: Path) -> None:
-    """Refuses what `train` allows on a resume, but would make this run unlike a new one."""
+    """Raises if a resumed run would differ from a new one, even in ways that `train` allows."""
     from gantrain._store.folder import RunFolder  # It imports TensorFlow.
 
     stored, now = _settings.read(logdir), _settings.as_json(recipe)
@@ -213,7 +213,7 @@ def _check_alike(first: dict[str, Any], second: dict[str, Any], logdir: Path) ->
 
 
 def _trained(run: _Run, data: Any, scoring: dict[str, Any]) -> tuple[dict[str, Any], Any]:
-    """Returns the run's entry in `compare.json`, and its averaged generator unless it diverged."""
+    """Returns a run's `compare.json` entry after training, and its EMA generator or None."""
     import tensorflow as tf
 
     from gantrain.recipes._training import fit
@@ -231,7 +231,7 @@ def _trained(run: _Run, data: Any, scoring: dict[str, Any]) -> tuple[dict[str, A
 
 
 def _side_by_side(pictures: dict[str, Image.Image]) -> Image.Image:
-    """In rows, each under its name."""
+    """Returns one sheet with the pictures in rows, each captioned with its name."""
     width, height = (max(sides) for sides in zip(*(p.size for p in pictures.values()), strict=True))
     names = {name: name.replace(", ", "\n") for name in pictures}
     above = 4 + 13 * max(text.count("\n") + 1 for text in names.values())

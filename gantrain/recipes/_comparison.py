@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_LEVEL = 0.05  # Of Welch's t-test, against the first row.
+_LEVEL = 0.05  # The significance level of Welch's t-test against the first row.
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -45,7 +45,7 @@ class Comparison:
         runs: For each combination's name, a dict for each seed, as in `compare.json`. It has the
             `seed`, and either the `step` and the `metrics`, or the error with which it `diverged`.
         settings: For each combination's name, its `loss` and the settings that were varied.
-        rows: The table's. Each has a `name`, and `cells` with each metric's `mean`, `std` and `p`.
+        rows: The table's rows, each with a `name`, and `cells` of each metric's `mean`, `std`, `p`.
     """
 
     def __init__(
@@ -56,7 +56,7 @@ class Comparison:
         self._metrics = list(dict.fromkeys(name for run in scored for name in run["metrics"]))
         self._protocol = scored[0]["protocol"] if scored else {}
         self.rows = self._rows("metrics", "")
-        # Most metrics depend on the count, so the held-out row needs rows of as few samples.
+        # Most metrics depend on the sample count, so add rows scored at the held-out row's count.
         if scored and scored[0]["at_held_out_count"]:
             count = self._protocol["num_held_out_scored"]
             self.rows += self._rows("at_held_out_count", f", {count} samples")
@@ -107,7 +107,7 @@ class Comparison:
         return note
 
     def __str__(self) -> str:
-        def text(cell: str) -> str:  # An underscore within a word is no markup.
+        def text(cell: str) -> str:  # Escapes Markdown, except underscores within a word.
             return re.sub(r"([\\`*\[\]<>|$]|(?<!\w)_|_(?!\w))", r"\\\1", " ".join(cell.split()))
 
         head, *body = ([text(cell) for cell in line] for line in self._lines())
@@ -119,7 +119,7 @@ class Comparison:
     _repr_markdown_ = __str__
 
     def to_csv(self) -> str:
-        """Returns the table with each metric's mean, deviation and p-value in a column each."""
+        """Returns the table as CSV, with columns for each metric's mean, `std` and p-value."""
 
         def text(value: Any) -> Any:  # A spreadsheet would run a cell that starts like a formula.
             return (
@@ -137,7 +137,7 @@ class Comparison:
         return file.getvalue()
 
     def to_latex(self) -> str:
-        """Returns a `tabular`, which needs the package booktabs. Its note is a comment."""
+        """Returns the table as a LaTeX `tabular` for booktabs, with its footnote as a comment."""
         head, *body = (
             " & ".join("".join(_LATEX.get(c, c) for c in " ".join(x.split())) for x in line)
             + r" \\"
@@ -158,6 +158,6 @@ def _cell(values: list[float], baseline: list[float]) -> Cell:
         theirs = np.mean(baseline), np.std(baseline, ddof=1), len(baseline)
         if std or theirs[1]:
             p = stats.ttest_ind_from_stats(mean, std, len(values), *theirs, equal_var=False).pvalue
-        else:  # All seeds agree.
+        else:  # Both variances are 0, so the t-test is undefined.
             p = mean == theirs[0]
     return Cell(mean, std, float(p))

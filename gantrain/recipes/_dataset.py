@@ -1,4 +1,4 @@
-"""A run's images, parted into those that it trains on and those that it is scored against."""
+"""Loads a run's images, and splits them into a training set and a held-out set."""
 
 import contextlib
 import dataclasses
@@ -32,42 +32,42 @@ from gantrain.recipes._split import Seen
 
 DEFAULT_SIZE = 64
 FOUND = "data", "size", "held_out", *OF_THE_DATA  # What `prepare` sets for any recipe.
-_OWN_SIZE = 128  # Larger images get the default size, unless one is asked for.
+_OWN_SIZE = 128  # The largest side that images keep by default. Larger ones get `DEFAULT_SIZE`.
 log = logging.getLogger("gantrain")
 
 
 class Dataset(NamedTuple):
-    images: NDArray[np.uint8]  # Perhaps mapped from disk.
+    images: NDArray[np.uint8]  # May be a memory map.
     labels: NDArray[np.int64] | None
-    rows: NDArray[np.int64]  # Those that training uses.
+    rows: NDArray[np.int64]  # The indices of the training images.
     unseen: Any  # The images that are held out, or else the data's own test images.
-    seen: Callable[[], Seen]  # Makes the run's record, which takes a pass over the images.
+    seen: Callable[[], Seen]  # Computes the run's `Seen` record, in a pass over all images.
 
     def held_out(self, most: int) -> Rows:
-        """A random sample of the images that training never sees. There may be none."""
+        """Returns a fixed random sample of at most `most` held-out images. It may be empty."""
         return Rows(self.unseen, _sample(np.arange(len(self.unseen)), most))
 
     def some(self, count: int) -> NDArray[np.int64]:
-        """A random sample of the training rows."""
+        """Returns the indices of a fixed random sample of at most `count` training images."""
         return _sample(self.rows, count)
 
     def shuffled(self, seed: int) -> Rows:
-        """All training images."""
+        """Returns all training images, in an order that `seed` decides."""
         return Rows(self.images, np.random.RandomState(seed).permutation(self.rows))
 
 
 def _sample(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
-    """At most so many of the rows, the same each time."""
+    """Returns a sorted random sample of at most `most` rows, the same on every call."""
     return np.sort(np.random.RandomState(0).permutation(rows)[:most])
 
 
 def reading_options(settings: Any) -> dict[str, Any]:
-    """The keywords of `data.load` in a recipe, or in a command's arguments."""
+    """Returns the keyword arguments for `data.load` that a recipe or parsed flags have set."""
     return {name: x for name in READING_OPTIONS if (x := getattr(settings, name)) is not None}
 
 
 def load(source: str, size: list[int] | None, **options: Any) -> ImageSet:
-    """As `data.load`, but images that have no one size that fits get the default size."""
+    """Like `data.load`, but without a `size`, mixed or oversized images get `DEFAULT_SIZE`."""
     return _load(source, size, None, options).data
 
 
@@ -84,12 +84,12 @@ def _load(source: str, size: Any, max_side: int | None, options: dict[str, Any])
 def prepare(
     recipe: Any, logdir: Path | None = None, later: tuple[Path, ...] = ()
 ) -> tuple[Dataset, Any]:
-    """Loads the data, and makes the choices that depend on it. A stored run keeps its own.
+    """Returns the data, and the recipe with the settings that depend on it. Stored values stay.
 
     Args:
         recipe: The settings.
         logdir: The run's folder, if the settings may be a stored run's.
-        later: The runs that were warm-started from this one, while their record is being made.
+        later: The runs already visited in a chain of warm starts, which guards against a cycle.
     """
     source, sides = recipe.data, options_of(type(recipe))["size"]
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "`data`"
@@ -127,7 +127,7 @@ def _read(recipe: Any, max_side: int) -> Loaded:
     """Returns the data, with the run's fingerprint as its digest.
 
     A fingerprint has a digest of the source's bytes and one of the pixels, and either must match.
-    So a new decoder is no change to the data, and nor is another container for the same pixels.
+    So neither a new decoder nor a new file format for the same pixels counts as different data.
     """
     if isinstance(recipe.data, str | os.PathLike):
         loaded = _load(os.fspath(recipe.data), recipe.size, max_side, reading_options(recipe))
@@ -142,7 +142,7 @@ def _read(recipe: Any, max_side: int) -> Loaded:
 
 
 def _read_as_released(recipe: Any, logdir: Path | None) -> Loaded:
-    """For a run whose fingerprint is of decoded pixels alone, which a new decoder would change."""
+    """Loads the data of a run from an earlier release, whose fingerprint covered only pixels."""
     source = recipe.data if isinstance(recipe.data, str | os.PathLike) else _image_set(recipe)
     loaded, matches = migrations.load_as_released(
         source, recipe.size, recipe.classes, str(recipe.fingerprint), sys.stderr.isatty()
@@ -218,7 +218,7 @@ def _parted(loaded: Loaded, recipe: Any, later: tuple[Path, ...]) -> tuple[Datas
 
 
 def _identities(loaded: Loaded, mirror: bool) -> NDArray[np.uint64]:
-    """The hashes by which `_split` knows each image."""
+    """Returns the hashes that identify each image, which `_split` calls `ids`."""
     parts = [part for part in (loaded.data.images, loaded.data.held_out) if part is not None]
     columns = [np.concatenate([loaded.ids, loaded.held_out_ids])]
     for step in (1, -1) if mirror else (1,):
@@ -227,9 +227,9 @@ def _identities(loaded: Loaded, mirror: bool) -> NDArray[np.uint64]:
 
 
 def _seen_before(recipe: Any, later: tuple[Path, ...]) -> Seen:
-    """What the networks that this run starts from have met.
+    """Returns the pictures that the `warm_start` run, and those before it, trained on or held out.
 
-    A run from before there were records is asked for its data, at its own place or at this run's.
+    An earlier release's run has no record, so its data is reloaded, from its path or this run's.
     """
     if not recipe.warm_start or Path(recipe.warm_start).is_file():
         return Seen()

@@ -26,13 +26,13 @@ class DCGAN1(Recipe):
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         pixels = shape[0] * shape[1]
         growth = max(1, pixels**0.5 / 28) * max(1, self.width / 16)
-        # Fewer images lie further apart, so they are bent further. Less than the lower limit
-        # only blurs, and more than the upper one makes digits illegible.
+        # Fewer images lie further apart, so they get more elastic distortion. Below the lower limit
+        # it only blurs, and above the upper limit it makes digits illegible.
         distortion = min(max(0.07 * (100 / count) ** 0.25, 0.039), 0.08)
-        # Larger images bend by as many pixels as digits do. More would melt their straight lines.
+        # Larger images are distorted by as many pixels as digits. More would warp straight lines.
         distortion *= min(1, 28 / pixels**0.5)
         return {
-            # Adam moves every weight about as far, so larger networks need a lower rate.
+            # Adam moves each weight about as far, so larger networks need a lower learning rate.
             "learning_rate": round(6e-3 / growth, 6),
             # R1 sums over pixels, so its weight grows with their number, as in StyleGAN2-ADA.
             "penalty": 10.0 if self.penalty_kind == "wgan_gp" else round(2 * pixels / 28**2, 3),

@@ -9,11 +9,11 @@ import numpy as np
 import gantrain
 from gantrain.recipes import DCGAN1, option
 
-_MOST_PIXELS = 25_000_000  # Of the images that the clusters are fitted to.
+_MOST_PIXELS = 25_000_000  # Limits the images that the clusters are fitted to, counting channels.
 
 
 class DCGAN2(DCGAN1):
-    """A small DCGAN whose noise falls into the clusters of the training images."""
+    """A small DCGAN whose latents are a mixture, fitted to clusters of the training images."""
 
     name = "dcgan-2"
 
@@ -22,7 +22,7 @@ class DCGAN2(DCGAN1):
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         chosen = super().defaults(shape, count)
-        if self.penalty_kind != "wgan_gp":  # That one has WGAN-GP's usual weight.
+        if self.penalty_kind != "wgan_gp":  # WGAN-GP keeps its usual weight.
             chosen["penalty"] = round(chosen["penalty"] / 2, 3)
         fitted = min(count, _MOST_PIXELS // math.prod(shape))
         return chosen | {"clusters": 0 if self.conditional else min(fitted // 50, 256)}
@@ -45,7 +45,7 @@ class DCGAN2(DCGAN1):
         )
 
     def adapt(self, generator: Any, images: Any) -> None:
-        # A warm start on too few images for its clusters keeps them as the earlier run fitted them.
+        # A warm start with too few images to refit the clusters keeps the earlier run's clusters.
         if self.clusters and not (self.warm_start and len(images) < 10 * self.clusters):
             some = images[: _MOST_PIXELS // math.prod(images.shape[1:])] / np.float32(127.5) - 1
             if self.mirror:
@@ -55,7 +55,7 @@ class DCGAN2(DCGAN1):
     def generator_term(self, generator: Any) -> Any:
         if not self.clusters:
             return None
-        # The codes lead the way at first, and then leave the details to the discriminator.
+        # The mismatch loss guides early training, then decays in favour of the adversarial loss.
         weight = self.decaying(3, 300)
 
         def mismatch(model: "gantrain.GANModel") -> Any:

@@ -1,7 +1,7 @@
 """Elastic distortion of training images, which keeps a generator from copying a small data set.
 
-Augmentation in front of the discriminator leaves the training images as the generator's target.
-This changes the real images alone, so the target becomes their neighbourhood. Simard et al. 2003.
+Discriminator augmentation leaves the training images as the generator's target. Distortion changes
+only the real images, so the target becomes their neighbourhood. Simard et al. 2003.
 """
 
 from typing import Any
@@ -13,15 +13,15 @@ import gantrain
 from gantrain._base.graphs import eagerly
 from gantrain.features._ada import resample
 
-_GRID = 3  # Offsets along each side. With so few, strokes bend and do not tear.
+_GRID = 3  # Control points along each side. With so few, strokes bend and do not tear.
 
 
 def distorted(images: tf.Tensor, strength: float | None, seed: int) -> tf.Tensor:
-    """Bends each image anew on each step, along a smooth field of normal offsets.
+    """Returns the images warped by smooth random displacement fields, new for each image and step.
 
     Args:
         images: float32 `[batch, height, width, channels]` in [-1, 1].
-        strength: The offsets' standard deviation, as a share of each side. 0 or None is none.
+        strength: The offsets' standard deviation, as a fraction of each side. 0 or None is off.
         seed: As for `data.noise`.
     """
     if not strength:
@@ -36,6 +36,6 @@ def distorted(images: tf.Tensor, strength: float | None, seed: int) -> tf.Tensor
 
 
 def _enlarging(side: int) -> Any:
-    """Bicubic interpolation as a `[side, grid]` matrix, since that op has no kernel for a GPU."""
+    """Returns bicubic upsampling as a `[side, grid]` matrix, since the op has no GPU kernel."""
     with eagerly():
         return tf.image.resize(np.eye(_GRID)[..., None], [side, _GRID], "bicubic").numpy()[..., 0]

@@ -24,8 +24,8 @@ DATA = "mnist, mnist-full, fashion-mnist, cifar10, cifar100, images in a folder 
 class Recipe(BaseRecipe):
     """A `BaseRecipe` from noise to images. A subclass needs the two networks and the optimizers.
 
-    `data` may also be an `ImageSet`, or uint8 images `[n, height, width, 1 or 3]`. `shape` below is
-    one image's, and `classes` is their number, or 0 for a run that is not conditional.
+    `data` may also be an `ImageSet`, or uint8 images `[n, height, width, 1 or 3]`. In the methods,
+    `shape` is one image's shape, and `classes` is the number of classes, or 0 if unconditional.
     """
 
     name, _task = "recipe", "images"
@@ -59,11 +59,11 @@ class Recipe(BaseRecipe):
     split: dict[str, str] | None = dataclasses.field(default=None, repr=False)
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
-        """The values that suit `count` training images, for fields that are None."""
+        """Returns values for the fields that are None, chosen for `count` training images."""
         return {}
 
     def fitted(self, shape: Sequence[int], count: int) -> Self:
-        """This recipe with its `defaults` filled in, as the parts below need it."""
+        """Returns this recipe with its `defaults` filled in, which the other methods rely on."""
         chosen = self.defaults(shape, count).items()
         return dataclasses.replace(self, **{k: x for k, x in chosen if getattr(self, k) is None})
 
@@ -76,16 +76,16 @@ class Recipe(BaseRecipe):
         raise NotImplementedError(f"{type(self).__name__} needs a method `discriminator`.")
 
     def adapt(self, generator: Any, images: Any) -> None:
-        """Sets those of a new run's generator weights that come from the data.
+        """Initializes any generator weights that are computed from the data, in a new run.
 
         Slices of `images` are uint8 arrays of the training images, in a shuffled order.
         """
 
     def augmentation(self) -> Any:
-        """What `features.augmented` puts in front of the discriminator, or None."""
+        """Returns the `augment_fn` for `features.augmented`, or None for no augmentation."""
 
     def load(self) -> Any:
-        """Anything that `data` may be. The run reads it, and holds some of the images out."""
+        """Returns the images, in any form that `data` accepts. The run then holds some out."""
         return self.data
 
     def network(self, player: str, data: Dataset) -> Any:
@@ -105,7 +105,7 @@ class Recipe(BaseRecipe):
         return generator
 
     def inputs(self, data: Dataset) -> tuple[Any, Any]:
-        """Noise, or `[noise, labels]`, for the generator that `network` made, and real images."""
+        """Returns a batch of noise, or `[noise, labels]`, and a batch of real images."""
         import tensorflow as tf
 
         from gantrain.recipes._distortion import distorted
@@ -131,14 +131,14 @@ class Recipe(BaseRecipe):
 
     @functools.cached_property
     def _augmentation(self) -> Any:
-        """All devices share it. A layer's weights are made outside the graph."""
+        """The augmentation that all devices share. Its weights are made outside the graph."""
         from gantrain._keras.mirrors import outside_graph
 
         with outside_graph():
             return self.augmentation()
 
     def hooks(self, averaged: Any, data: Dataset) -> list[Any]:
-        """Sample grids, with a column for each class, and on colour images DINOv2's scores."""
+        """Returns hooks for sample grids (a column per class) and, in colour, DINOv2 scores."""
         from gantrain.recipes._judging import ScoreWithDINOv2
 
         rows = max(2, math.isqrt(_scoring.images_at_once(data.images.shape[1:], 100)))
@@ -154,7 +154,7 @@ class Recipe(BaseRecipe):
         return [grids, ScoreWithDINOv2(averaged, data)] if is_scored else [grids]
 
     def score(self, generator: Any, data: Dataset, **options: Any) -> Mapping[str, float]:
-        """As `gantrain evaluate` scores. The `options` are `extractor` and `num_samples`."""
+        """Returns `gantrain evaluate`'s scores. `options` are `extractor` and `num_samples`."""
         return _scoring.scores(generator, data, **options)
 
     def quick_score(self, generator: Any, data: Dataset) -> Mapping[str, float]:

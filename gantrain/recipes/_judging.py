@@ -1,4 +1,4 @@
-"""How a run on photographs scores itself as it goes, and keeps its best generator."""
+"""The hook that scores a run on photographs during training, and keeps its best generator."""
 
 import functools
 import time
@@ -13,17 +13,17 @@ from gantrain._keras.mirrors import outside_graph, sync
 from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._scoring import fixed_samples
 
-NAME = "dinov2_112"  # Its scale is not that of `evaluate`, which looks at 224 pixels.
-_SHARE = 0.04  # Of the run's time.
+NAME = "dinov2_112"  # Not comparable with `evaluate`'s scores, which use 224 pixels.
+_SHARE = 0.04  # The fraction of the run's time that scoring may take.
 _REAL, _SAMPLES, _BATCH = 256, 128, 32
-_FIRST_SECONDS = 2.0  # A guess at loading the network. All later work is timed.
+_FIRST_SECONDS = 2.0  # An estimate of the time to load DINOv2. All later work is timed.
 
 
 class ScoreWithDINOv2(hooks.KeepBest):
     """Scores a run with DINOv2 in a fixed share of its time, and keeps the best generator.
 
-    The work comes in pieces. Each waits until training has run long enough to make up for it. The
-    last step is always scored.
+    The work is split into pieces, and each waits until it fits in that share of the elapsed time.
+    The last step is always scored.
     """
 
     watches = ("train",)
@@ -31,7 +31,7 @@ class ScoreWithDINOv2(hooks.KeepBest):
     def __init__(self, generator: Any, dataset: Dataset) -> None:
         super().__init__(generator, f"{NAME}/kernel_distance")
         self._dataset = dataset
-        try:  # Before training, so that a run never goes without its scores by accident.
+        try:  # Download before training, so that a run never goes without its scores by accident.
             hub.fetch(hub.DINOV2)
         except ConnectionError as error:
             raise ConnectionError(
@@ -61,7 +61,7 @@ class ScoreWithDINOv2(hooks.KeepBest):
                     next(self._work)
 
     def _pieces(self) -> Iterator[float]:
-        """After each piece, yields how many times longer the next one should take."""
+        """Does one piece of work per iteration, and yields the next piece's relative cost."""
         extractor = eval.Extractor.dinov2(image_size=112)
         extract = functools.partial(extractor.extract, pixel_range=(0, 255), progress=False)
         features, rows = [], self._dataset.some(_REAL)

@@ -29,7 +29,7 @@ class LossPair(NamedTuple):
 
 
 def checked_loss(value: Any) -> str | LossPair:
-    """A name with a colon is what a run recorded of the user's functions. It is never imported."""
+    """Validates a `loss` setting. A name with a colon is a stored run's record, never imported."""
     if isinstance(value, tuple | list) and len(value) == 2 and all(map(callable, value)):
         names = (getattr(getattr(fn, "func", fn), "__name__", type(fn).__name__) for fn in value)
         value = LossPair(value[0], value[1], ":".join(names))

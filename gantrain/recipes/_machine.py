@@ -13,19 +13,19 @@ from tensorflow.python.framework import config
 
 from gantrain._base import devices
 
-# How a GPU's lack of memory reads when it is met in a copy, or in cuDNN's choice of a kernel.
+# Signs of a GPU out of memory in other errors, from a copy or from cuDNN's choice of a kernel.
 _LACK = re.compile("Dst tensor is not initialized|RESOURCE_EXHAUSTED|OUT_OF_MEMORY|ALLOC_FAILED")
 
 
 def strategy() -> tf.distribute.Strategy | None:
-    """The cluster that TF_CONFIG describes, or else all local GPUs if there are several."""
+    """Returns a strategy for TF_CONFIG's cluster, or else for several local GPUs, or else None."""
     if os.environ.get("TF_CONFIG"):
         return _cluster()
     return tf.distribute.MirroredStrategy() if devices.gpu_count() > 1 else None
 
 
 def for_each_device(recipe: Any) -> Any:
-    """The recipe with the `batch_size` that one device gets."""
+    """Returns the recipe with a per-device `batch_size`, dividing it if `split_batch` is set."""
     if not recipe.split_batch:
         return recipe
     with tf.Graph().as_default():
@@ -47,7 +47,7 @@ def _cluster() -> tf.distribute.Strategy:
 
 
 def device_names() -> list[str]:
-    """The devices that a run uses, as in "GPU:0 (Tesla T4)", or else "CPU"."""
+    """Returns the names of the devices that a run uses, such as "GPU:0 (Tesla T4)", or "CPU"."""
     gpus = map(tf.config.experimental.get_device_details, tf.config.get_visible_devices("GPU"))
     return [f"GPU:{i} ({gpu.get('device_name', 'unknown')})" for i, gpu in enumerate(gpus)] or [
         "CPU"
@@ -56,7 +56,7 @@ def device_names() -> list[str]:
 
 @contextlib.contextmanager
 def deterministic(wanted: bool) -> Iterator[None]:
-    """TensorFlow's setting is the whole process's, so it is put back afterwards."""
+    """Turns op determinism on if `wanted`, and restores the process-wide setting afterwards."""
     with contextlib.ExitStack() as stack:
         if wanted and not config.is_op_determinism_enabled():
             config.enable_op_determinism()

@@ -1,4 +1,4 @@
-"""The values that a recipe's settings may have, wherever they come from."""
+"""Declares and validates a recipe's settings, whether from Python, flags or `settings.json`."""
 
 import dataclasses
 import math
@@ -19,7 +19,7 @@ class Option(NamedTuple):
     choices: Collection[str] = ()
 
     def checked(self, value: Any) -> Any:
-        """The value as JSON would give it back. The error's text follows the option's name."""
+        """Returns the validated value in its JSON form. Errors omit the option's name."""
         if self.kind is LossPair:
             return checked_loss(value)
         if self.kind is list:
@@ -77,7 +77,7 @@ def option(
         help: What `--help` says about it.
         low: The smallest number that it takes.
         high: The largest number that it takes.
-        choices: The texts that it takes, if not any.
+        choices: The strings that it accepts. If empty, it accepts any.
     """
     metadata = {Option: Option(kind, help, low, high, choices)}
     return dataclasses.field(default=default, metadata=metadata)

@@ -15,7 +15,7 @@ _FILTERS = "BICUBIC", "BICUBIC", "BILINEAR", "BOX", "LANCZOS"
 
 
 class _Projected(Translation):
-    """A decoder on a frozen ResNet-18, and a critic that looks through the same network."""
+    """A decoder on a frozen ResNet-18, and a projected discriminator on the same ResNet."""
 
     default_steps = 5000
 
@@ -37,10 +37,11 @@ class _Projected(Translation):
         )
 
     def gan_model(self, generator: Any, discriminator: Any, inputs: Any, real: Any) -> Any:
-        """The critic's images get one shift and one noise, so that those of a pair still match.
+        """Gives real and generated images the same random shift and noise before the discriminator.
 
-        Without the shift, the generator draws a grid that fits the critic's strides. The noise
-        hides faint patterns, which would satisfy the critic and not the eye.
+        Sharing them keeps a pair aligned. Without the shift, the generator draws a grid that
+        matches the discriminator's strides. The noise hides faint patterns that would fool the
+        discriminator but not the eye.
         """
         import tensorflow as tf
 
@@ -74,13 +75,13 @@ class _Projected(Translation):
 
 
 class Paired1(_Projected):
-    """For pairs: a decoder on a frozen ResNet-18, a projected critic, and L1 on pixels and maps."""
+    """For pairs: a decoder on a frozen ResNet-18, a projected critic, L1 on pixels and features."""
 
     name = "paired-1"
 
 
 class Unpaired1(_Projected):
-    """For two domains without pairs: a change to the input, kept small, and a projected critic."""
+    """For unpaired domains: a residual generator, a projected critic, and L1 to the input."""
 
     name = "unpaired-1"
     layout = "unpaired"
@@ -110,7 +111,7 @@ class Upscale1(_Projected):
         return np.atleast_3d(self._reduced(Image.fromarray(given.squeeze()), "BICUBIC"))
 
     def example(self, given: Any, target: Any, random: Any) -> tuple[Any, Any]:
-        """Blur, scaling, noise and JPEG, as in Wang et al. 2021. Only the scaling is certain."""
+        """Makes the input by downscaling, with random blur, noise and JPEG. Wang et al. 2021."""
         target = super().example(given, target, random)[1]
         picture = Image.fromarray(target.squeeze())
         if random.rand() < 0.3:

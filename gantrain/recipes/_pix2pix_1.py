@@ -13,7 +13,7 @@ from gantrain.recipes import Translation, option
 
 
 class _Published(Translation):
-    """What the two share in their authors' program."""
+    """The settings that pix2pix and CycleGAN share in their authors' code."""
 
     default_steps = None
 
@@ -32,7 +32,7 @@ class _Published(Translation):
         return {"crop": min(self.size), "epoch_images": count, **budget}
 
     def example(self, given: Any, target: Any, random: Any) -> tuple[Any, Any]:
-        """An image of 256 pixels is enlarged to 286 before its crop."""
+        """Enlarges both images by 286/256 before the random crop, as the authors do."""
 
         def enlarged(pixels: Any) -> Any:
             sides = [side * 286 // 256 for side in pixels.shape[1::-1]]

@@ -10,7 +10,7 @@ from gantrain.recipes import Recipe, option
 
 
 class Projected1(Recipe):
-    """For photographs: a light generator, and a critic that looks through a frozen ResNet-18."""
+    """For photographs: a light generator, and a projected discriminator on a frozen ResNet-18."""
 
     name = "projected-1"
     default_steps = 20_000
@@ -61,7 +61,7 @@ class Projected1(Recipe):
 
 
 def _shift(images: Any, seed: Any) -> Any:
-    """By up to a sixteenth of each side. Edges are mirrored, since the backbone would see bars."""
+    """Shifts images by up to 1/16 of each side, reflecting edges so the backbone sees no bars."""
     import tensorflow as tf
 
     def matrices(side: int, key: Any) -> Any:

@@ -10,12 +10,12 @@ from gantrain.recipes import Recipe, option
 
 
 class Preset(NamedTuple):
-    side: int  # The images' size that `penalty` is for.
+    side: int  # The image side that `penalty` was tuned for.
     batch_size: int
     penalty: float
-    probability: float  # Of augmentation, at the end of the ramp.
-    half_life: float  # Of the EMA at the end of the ramp, as a share of the ramp.
-    images: int  # The length of a run.
+    probability: float  # The augmentation probability at the end of the ramp.
+    half_life: float  # The EMA's half-life at the end of the ramp, as a fraction of `ramp`.
+    images: int  # The length of a run, in training images.
     width: int = 768
     learning_rate: float = 2e-4
     ramp: int = 20_000_000
@@ -47,7 +47,7 @@ class R3GAN1(Recipe):
     layout: dict[str, Any] | None = None
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
-        if self.precision == "float16" and self.fingerprint is None:  # A stored run may go on.
+        if self.precision == "float16" and self.fingerprint is None:  # Only new runs are refused.
             raise ValueError(
                 "R3GAN's authors found that float16 ruins it; give `precision` bfloat16"
             )
@@ -82,11 +82,11 @@ class R3GAN1(Recipe):
     def _sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
         widths = [self.width] * (int(math.log2(max(shape[:2]))) - 1)
         small = self.preset == "small"
-        if self.width < 768:  # The largest sizes cost most, so a narrower network tapers.
+        if self.width < 768:  # High resolutions cost most, so a narrow network tapers there.
             widths[-2:] = max(1, self.width // 2), max(1, self.width // (8 if small else 4))
-        if self.preset in ("ffhq64", "ffhq256"):  # Each size over 32 halves the channels.
+        if self.preset in ("ffhq64", "ffhq256"):  # Channels halve at each resolution over 32.
             widths = [max(1, min(x, 8 * self.width >> level)) for level, x in enumerate(widths)]
-        groups = [math.gcd(2 * width, max(1, width // 8)) for width in widths]  # Of 16 channels.
+        groups = [math.gcd(2 * width, max(1, width // 8)) for width in widths]  # 16 channels each.
         options = {
             "width": widths,
             "groups": groups,
@@ -96,7 +96,7 @@ class R3GAN1(Recipe):
         return options | dict((self.layout or {}).get(player, {}))
 
     def _on_cosine(self, first: float, last: float) -> Any:
-        """A schedule of the global step, which stays at `last` after `ramp` images."""
+        """Returns a cosine schedule from `first` to `last` over `ramp` images, then constant."""
         import tensorflow as tf
 
         def value(step: Any) -> Any:

@@ -16,7 +16,7 @@ from gantrain._base.files import digest
 from gantrain.recipes._loss_pairs import NAMES, LossPair, functions_of
 from gantrain.recipes._options import Option, option
 
-OF_THE_DATA = "classes", "fingerprint", "split"  # A run fills these in, and keeps them.
+OF_THE_DATA = "classes", "fingerprint", "split"  # A run fills these in from its data.
 _OF_THE_CLASS = "name", "default_steps"
 _FOUND = {
     "classes": "the names of the data's classes, which the run fills in",
@@ -37,9 +37,9 @@ class BaseRecipe:
     own needs `load`, `network`, `inputs` and `optimizer`, and usually `score` and `sample`.
     """
 
-    name: ClassVar[str] = "recipe"  # With its version. A subclass without one gets its own.
+    name: ClassVar[str] = "recipe"  # Includes the version. Unnamed subclasses get "parent+Class".
     default_steps: ClassVar[Any] = 6000  # None, where the steps depend on the data.
-    _task: ClassVar[str] = "other"  # A run stores it, for the commands that get no `--recipe`.
+    _task: ClassVar[str] = "other"  # Stored in the run, for commands that get no `--recipe`.
 
     data: Any = option(None, object, "the data to train on")
     loss: Any = option(None, LossPair, "the adversarial loss, or FILE.py:NAME", choices=NAMES)
@@ -86,7 +86,7 @@ class BaseRecipe:
 
     @property
     def images_per_step(self) -> int:
-        """`batch_size` times the devices. Read it in a schedule or a loss, as the graph is made."""
+        """The global batch size, `batch_size` times the devices. Read it as the graph is built."""
         from gantrain._base.graphs import per_graph  # These import TensorFlow.
         from gantrain._graph.counters import Counters
 
@@ -108,11 +108,11 @@ class BaseRecipe:
 
     @functools.cached_property
     def adversarial_losses(self) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        """The generator's and the discriminator's function for `loss`, by default `modified`."""
+        """The generator's and discriminator's functions for `loss`, by default `modified`."""
         return functions_of(self.loss or "modified")
 
     def load(self) -> Any:
-        """Returns the data, in any form. A resume is refused if its arrays or texts differ."""
+        """Returns the data, in any form. A resume is refused if its arrays or strings differ."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `load`.")
 
     def network(self, player: str, data: Any) -> Any:
@@ -120,23 +120,23 @@ class BaseRecipe:
         raise NotImplementedError(f"{type(self).__name__} needs a method `network`.")
 
     def inputs(self, data: Any) -> tuple[Any, Any]:
-        """`(generator_inputs, real_data)` in the graph, from `gantrain.data`, for one device."""
+        """Returns one device's `(generator_inputs, real_data)` tensors, from `gantrain.data`."""
         raise NotImplementedError(f"{type(self).__name__} needs a method `inputs`.")
 
     def gan_model(self, generator: Any, discriminator: Any, inputs: Any, real: Any) -> Any:
-        """The model tuple. It is called for each device."""
+        """Returns the model tuple. It is called once for each device."""
         return gantrain.gan_model(generator, discriminator, real, inputs)
 
     def gan_loss(self, model: "gantrain.GANModel") -> "gantrain.GANLoss":
-        """Both players' losses: the `adversarial_losses`, to which a subclass adds its own terms.
+        """Returns both players' `adversarial_losses`. A subclass adds its own terms to them.
 
-        It is called for each device. Keep what a loss owns in a `functools.cached_property`, which
-        each run makes anew.
+        It is called once for each device. So create a loss's layers and variables in a
+        `functools.cached_property`, which the devices share and each run makes anew.
         """
         return gantrain.gan_loss(model, *self.adversarial_losses, add_summaries=False)
 
     def generator_term(self, generator: Any) -> Any:
-        """A further loss of the model for the generator, or None. Made once, it may own state."""
+        """Returns an extra generator loss `fn(model)` or None. Made once, `fn` may own state."""
 
     def optimizer(self, player: str) -> Any:
         """A new Keras optimizer for the "generator" or the "discriminator"."""
@@ -160,11 +160,14 @@ class BaseRecipe:
         return gantrain.get_joint_train_hooks()
 
     def average_decay(self, step: Any) -> Any:
-        """The decay of the generator's average, at a float32 global step."""
-        return step / (step + 5)  # It looks back over about the last sixth of the run.
+        """Returns the decay of the generator's exponential moving average (EMA).
+
+        `step` is the global step, as a float32 tensor.
+        """
+        return step / (step + 5)  # The EMA spans about the last sixth of the run.
 
     def hooks(self, averaged: Any, data: Any) -> list[Any]:
-        """Further hooks for `gan_train`, which may use the averaged generator."""
+        """Returns extra hooks for `gan_train`. `averaged` is the EMA generator."""
         return []
 
     def score(self, generator: Any, data: Any) -> Mapping[str, float]:
@@ -175,7 +178,7 @@ class BaseRecipe:
         return {}
 
     def quick_score(self, generator: Any, data: Any) -> Mapping[str, float]:
-        """What a run logs every `score_steps`, and at its end. By default it is `score`."""
+        """Returns the metrics to log every `score_steps` and at the end. By default, `score`'s."""
         return self.score(generator, data)
 
     def sample(self, generator: Any, data: Any, count: int, seed: int) -> str | bytes:
@@ -199,7 +202,7 @@ class BaseRecipe:
 
 
 def _contents(data: Any) -> Iterator[Any]:
-    """The arrays, numbers and texts in nested containers, and in a namespace's attributes."""
+    """Yields the arrays, numbers and strings in nested containers, namespaces and dataclasses."""
     if isinstance(data, np.ndarray) and data.dtype != object:
         yield data
     elif isinstance(data, str | bytes | int | float | np.generic):
@@ -213,7 +216,7 @@ def _contents(data: Any) -> Iterator[Any]:
 
 
 def options_of(recipe: type[BaseRecipe]) -> dict[str, Option]:
-    """A field keeps its limits where a subclass gives it only another default."""
+    """Returns a recipe's options by name. Overriding just a default keeps the option's limits."""
     bases = [base for base in reversed(recipe.__mro__) if issubclass(base, BaseRecipe)]
     fields = [field for base in bases for field in dataclasses.fields(base)]
     return {field.name: field.metadata[Option] for field in fields if Option in field.metadata}

@@ -16,8 +16,8 @@ from gantrain.recipes._dataset import Dataset, log
 
 RANGE = -1.0, 1.0  # Black and white in every recipe.
 SHOWN = 36  # Samples in a comparison's picture.
-# For each extractor, the most real images, and the fewest and most samples, scored by default.
-# The memorization check takes all the training images.
+# Each extractor's default counts: (most real images, fewest samples, most samples). The
+# memorization check uses all the training images regardless.
 _COUNTS = {
     "mnist": (60_000, 900, 10_000),
     "dinov2": (2000, 1000, 1000),
@@ -33,7 +33,7 @@ def inputs_for(latents: NDArray[Any], labels: NDArray[Any] | None) -> Any:
 
 
 def images_at_once(shape: Sequence[int | None], most: int) -> int:
-    """How many images to take at once: `most`, or fewer to stay within 2 megapixels."""
+    """Returns a batch size: `most`, or fewer to stay within 2 megapixels."""
     return int(np.clip(2**21 // ((shape[0] or 1) * (shape[1] or 1)), 1, most))
 
 
@@ -43,7 +43,7 @@ def generate(
     labels: NDArray[Any] | None,
     value_range: tuple[float, float] = RANGE,
 ) -> Iterator[NDArray[np.uint8]]:
-    """Yields batches. All have one size, so that a sample does not depend on the count."""
+    """Yields batches of samples. Each is padded to one size, so no sample depends on the count."""
     size = images_at_once(generator.outputs[0].shape[1:], 64)
     for start in range(0, len(latents), size):
         rows = np.arange(start, start + size).clip(max=len(latents) - 1)
@@ -52,9 +52,9 @@ def generate(
 
 
 class Samples:
-    """Samples for latents of seed 0, made when they are sliced.
+    """A sequence of samples from fixed latents (seed 0), which are generated when it is sliced.
 
-    A conditional generator draws from the data's `labels`.
+    A conditional generator gets labels sampled from the data's `labels`.
     """
 
     def __init__(self, generator: Any, count: int, labels: NDArray[Any] | None) -> None:
@@ -106,13 +106,13 @@ def scores(
     num_real: int | None = None,
     **options: Any,
 ) -> "gantrain.eval.Scores":
-    """`extractor` is a name, an `Extractor` or None. The `options` are those of `eval.score`."""
+    """Scores with an `extractor` name, `Extractor` or None, passing `options` to `eval.score`."""
     extractor = extractor or _default_extractor(dataset)
     name = getattr(extractor, "name", extractor)
     most_real, fewest, most = _COUNTS[name]
     most_real = num_real or most_real
     held_out = dataset.held_out(num_samples or most)
-    # As many samples as held-out images, where there are enough, so that the two scores compare.
+    # Match the number of held-out images, if there are enough, so the two scores are comparable.
     count = num_samples or max(len(held_out), fewest)
     unseen = held_out if len(held_out) >= 10 else None
     if unseen is None:
@@ -135,7 +135,7 @@ def scores(
 
 
 def check_extractor(dataset: Dataset, extractor: Any) -> None:
-    """Fails now, where `scores` would fail after training."""
+    """Tries the extractor on two images, so that any failure comes before training, not after."""
     from gantrain.eval._extractor import as_extractor
 
     if (extractor := extractor or _default_extractor(dataset)) != "raw":
@@ -143,7 +143,7 @@ def check_extractor(dataset: Dataset, extractor: Any) -> None:
 
 
 def quick_scores(generator: Any, dataset: Dataset) -> dict[str, float]:
-    """A rough measure, cheap enough to follow during training."""
+    """Returns rough scores that are cheap enough to log during training."""
     if len(dataset.rows) < 2:
         return {}
     if _is_mnist(dataset):
@@ -183,7 +183,7 @@ def _score(
 
 
 def as_scores(result: Mapping[str, float]) -> "gantrain.eval.Scores":
-    """What a recipe's `score` returned, which may be a plain dict."""
+    """Returns the result of a recipe's `score` as `eval.Scores`, since it may be a plain dict."""
     return result if isinstance(result, gantrain.eval.Scores) else gantrain.eval.Scores(result)
 
 

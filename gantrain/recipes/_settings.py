@@ -17,7 +17,7 @@ from gantrain.recipes._code import digest_of, has_changed
 from gantrain.recipes._loss_pairs import LossPair, name_of
 from gantrain.recipes._recipe import OF_THE_DATA, BaseRecipe
 
-# The fingerprint guards the data.
+# The settings that may change on a resume. `data` may move, since the fingerprint checks it.
 _MAY_CHANGE = (
     *("data", "steps", "seconds", "checkpoint_steps", "score_steps", "deterministic"),
     *("keep_checkpoints", "keeps_best", "learning_rate", "recipe_file", "loss_code"),
@@ -25,15 +25,15 @@ _MAY_CHANGE = (
 )
 # What `settings.json` has beside the recipe's fields.
 _RECORDS = "recipe", "recipe_file", "recipe_code", "task", "loss_code", "changes"
-# What a user's recipe may change without a change to its training.
+# The attributes of a user's recipe that its code digest ignores, as they do not affect training.
 _NOT_TRAINING = (
     *("score", "quick_score", "sample", "hooks", "default_steps", "__init__", "_file"),
-    "load",  # The fingerprint guards what it returns.
+    "load",  # The fingerprint checks the data that `load` returns.
 )
 AnyRecipe = TypeVar("AnyRecipe", bound=BaseRecipe)
 log = logging.getLogger("gantrain")
-_ARCHITECTURE = "size", "width", "preset", "layout", "clusters"  # A warm start shares these.
-# What a run folder holds. Data under one of these names could be replaced or deleted.
+_ARCHITECTURE = "size", "width", "preset", "layout", "clusters"  # A warm start inherits these.
+# The names that a run writes in its folder. Data under one of them could be replaced or deleted.
 _WRITTEN = re.compile(
     r"samples|eval|recordings|projector|damaged|not_finite_\d+|\.saving|checkpoint|model\.ckpt.*"
     r"|projection\.npy|seen_digests\.npz",
@@ -42,7 +42,7 @@ _WRITTEN = re.compile(
 
 
 def catalogue() -> dict[str, type[BaseRecipe]]:
-    """The library's recipes by their names, the later versions last."""
+    """Returns the library's recipes by name, with later versions after earlier ones."""
     classes = [getattr(recipes, name) for name in dir(recipes) if name[-1].isdigit()]
     ordered = sorted(classes, key=lambda recipe: (len(recipe.name), recipe.name))
     return {recipe.name: recipe for recipe in ordered}
@@ -86,7 +86,7 @@ def stored(logdir: str | os.PathLike[str], recipe: type[BaseRecipe] | None = Non
 
 
 def stored_basics(logdir: Path) -> Any:
-    """The settings that every `Recipe` has, for a run of any. None for a run of another task."""
+    """Returns any image run's settings as a plain `Recipe`, or None for a run of another task."""
     names = {field.name for field in dataclasses.fields(recipes.Recipe)} - {"loss"}
     if (fields := read(logdir))["task"] != "images":
         return None
@@ -97,7 +97,7 @@ def _made(recipe: type[BaseRecipe], fields: dict[str, Any], logdir: Any) -> Base
     try:
         return recipe(**fields)
     except (ValueError, TypeError) as error:
-        cause = str(error).replace("`", '"')  # These are the file's names, and not flags.
+        cause = str(error).replace("`", '"')  # Without backticks, names are not shown as flags.
         raise ValueError(f"{Path(logdir, 'settings.json')} is damaged: {cause}") from error
 
 
@@ -105,7 +105,7 @@ def read(logdir: Path) -> dict[str, Any]:
     if not (path := logdir / "settings.json").exists():
         raise FileNotFoundError(f"{logdir} is not a run of a recipe: it has no settings.json")
     fields = {"task": "images"} | read_versioned(path, upgrade_settings)
-    # A run with one of today's fingerprints lists its split, which cannot be chosen again.
+    # A run with a "3:" or "released:" fingerprint must list its split, which cannot be recomputed.
     is_recent = fields.get("fingerprint", "3:").startswith(("3:", "released:"))
     if is_recent and not fields.get("split"):
         raise ValueError(f'{path} is damaged, or is not gantrain\'s: "split" does not list rows')
@@ -144,7 +144,7 @@ def as_json(recipe: BaseRecipe) -> dict[str, Any]:
 
 
 def source_run(warm_start: str | None) -> Path | None:
-    """The folder of the recipe's run that `warm_start` names, if it names one."""
+    """Returns `warm_start` as a path if it is the folder of a recipe's run, or else None."""
     if warm_start and not Path(warm_start).exists():
         raise FileNotFoundError(f"`warm_start` {warm_start} does not exist")
     if warm_start and Path(warm_start).is_dir() and not Path(warm_start, "checkpoint").exists():
@@ -156,11 +156,11 @@ def source_run(warm_start: str | None) -> Path | None:
 
 
 def _check_apart(logdir: Path, data: Any) -> None:
-    """Refuses a new run that would write into its data, under whichever names the two go."""
+    """Raises if a new run would write into its data, even through a symlink or another alias."""
     if not isinstance(data, str | os.PathLike) or is_named(data):
         return
     source, run = Path(data).expanduser().resolve(), logdir.resolve()
-    if data == "" or not source.exists():  # The loader has the message for that.
+    if data == "" or not source.exists():  # The loader reports missing data.
         return
     if any(place.exists() and place.samefile(source) for place in (run, *run.parents)):
         raise ValueError(
@@ -180,11 +180,11 @@ def check_outside(out: Path, data: str | Path | None, flag: str = "--out") -> No
     if data is None or is_named(data):
         return
     source, target = Path(data).expanduser(), Path(os.path.realpath(out))
-    # Of the files in a folder, the loader reads only pictures.
+    # The loader reads only pictures from a folder, so an array may be written into one.
     places = [target] if out.suffix.lower() in (".npy", ".npz") else [target, *target.parents]
     for place in places if source.exists() else ():
         if place.exists() and place.samefile(source):
-            # The loader passes over hidden folders.
+            # The loader skips hidden folders, so output there is harmless.
             if any(part.startswith(".") for part in target.relative_to(place).parts):
                 return
             raise ValueError(f"{flag} {out} would overwrite or add to the data in {source}")
@@ -207,12 +207,12 @@ def resolve(recipe: AnyRecipe, logdir: Path) -> AnyRecipe:
     """
     if logdir.exists() and not logdir.is_dir():
         raise NotADirectoryError(f"`logdir` {logdir} is a file, not a folder")
-    # Settings that were copied from another run are free to meet other data.
+    # Clear what was derived from the data, so that a recipe copied from a run can take other data.
     of_the_data = OF_THE_DATA if isinstance(recipe, recipes.Recipe) else ["fingerprint"]
     recipe = dataclasses.replace(recipe, **dict.fromkeys(of_the_data))  # type: ignore[arg-type]
     if (logdir / "settings.json").exists():
         recipe = _with_stored(recipe, logdir)
-    elif (logdir / "checkpoint").exists():  # A run writes its settings before that.
+    elif (logdir / "checkpoint").exists():  # A run writes settings.json before any checkpoint.
         raise FileNotFoundError(
             f"the run in {logdir} has no settings.json, so its settings and its held-out images "
             "are unknown; put that file back, or give the run as `warm_start` in a new `logdir`"
@@ -236,7 +236,7 @@ def _with_stored(recipe: AnyRecipe, logdir: Path) -> AnyRecipe:
     ]
     if conflicts:
         raise ValueError(f"{logdir} holds another run ({'; '.join(conflicts)}); use a new `logdir`")
-    if (recipe.steps, recipe.seconds) != (None, None):  # A new budget replaces all of the old.
+    if (recipe.steps, recipe.seconds) != (None, None):  # Either one replaces both stored limits.
         stored |= {"steps": recipe.steps, "seconds": recipe.seconds}
     open_choices = {
         name: x
@@ -260,7 +260,7 @@ def _check_own_loss(recipe: BaseRecipe, stored: dict[str, Any], logdir: Path) ->
 
 
 def _with_warm_start(recipe: Any) -> Any:
-    """Here a setting at its class's default is open too, since no other value could fit."""
+    """Copies the warm start's architecture into settings that are None or at their default."""
     if recipe.warm_start and Path(recipe.warm_start).is_file():
         from gantrain.recipes._warm_start import shaped_by  # It imports TensorFlow.
 

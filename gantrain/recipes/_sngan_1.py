@@ -71,7 +71,7 @@ class SNGAN1(Recipe):
     def _arguments(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
         variant, sizes = self.variant, int(math.log2(max(shape[:2]))) - 1
         options = {"variant": variant, "width": self.width, "dtype": self.dtype}
-        if self.preset == "small":  # The two largest sizes cost most, so they stay narrow.
+        if self.preset == "small":  # The two highest resolutions cost most, so they stay narrow.
             multiples = [4 if player == "generator" else 8] * (sizes - 2) + [2, 1]
             options["width"] = [self.width * multiple for multiple in multiples]
         elif (variant, self.preset) == ("biggan", "cifar10"):
@@ -83,7 +83,7 @@ class SNGAN1(Recipe):
         return options | dict((self.layout or {}).get(player, {}))
 
     def inputs(self, data: Any) -> tuple[Any, Any]:
-        """SNGAN's authors spread each real pixel evenly over one of 256 levels in [-1, 1]."""
+        """Dequantizes real images with uniform noise over 256 bins, as SNGAN's authors do."""
         given, real = super().inputs(data)
         if self.variant != "sngan" or self.preset == "small":
             return given, real
@@ -98,7 +98,7 @@ class SNGAN1(Recipe):
         first = self.learning_rate / (2 if (player, self.preset) == ("generator", "small") else 1)
 
         def rate(step: Any) -> Any:
-            # It stops short of 0, so that a longer run still learns.
+            # The learning rate stops at 1% of its first value, so that a longer run still learns.
             left = (end - tf.cast(step, tf.float32)) / (end - start)
             return first * tf.clip_by_value(left, 0.01, 1)
 
@@ -122,7 +122,7 @@ class BigGAN1(SNGAN1):
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         chosen = super().defaults(shape, count)
         if chosen["preset"] == "small" and shape[2] == 3:
-            chosen["learning_rate"] = 1e-3  # At the rate for digits, photographs collapse.
+            chosen["learning_rate"] = 1e-3  # At the digits' value, photographs mode-collapse.
         return chosen
 
     def optimizer(self, player: str) -> Any:
@@ -140,4 +140,5 @@ class BigGAN1(SNGAN1):
 
         if self.preset == "small":
             return super().average_decay(step)
-        return tf.minimum(0.9999, step / (step + 10))  # A short run would keep its first weights.
+        # The EMA decay ramps up, or a short run's average would stay near the initial weights.
+        return tf.minimum(0.9999, step / (step + 10))

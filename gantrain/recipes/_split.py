@@ -1,11 +1,11 @@
 """Which pictures a run holds out of training, and its record of those that it has seen.
 
-A picture is held out if the hash of its source lies in the lowest tenth of all hashes. That is a
-random sample, and no other picture's arrival changes it. A run stores the rows that it chose.
+A picture is held out if the hash of its source lies in the lowest tenth of the hash range. That is
+a random sample, which adding other pictures does not change. A run stores the rows that it chose.
 
-Below, `ids` has a row for each image, with test images last. Its columns are the hashes by which
-the picture is known: of its source bytes, of its pixels and, in a run that mirrors, of its flipped
-pixels. The first outlasts a new decoder, and the second a new file format.
+Below, `ids` has a row for each image, with test images last. Its columns are the picture's hashes:
+of its source bytes, of its pixels and, with `mirror`, of its flipped pixels. The first survives a
+change of decoder, and the second a change of file format.
 """
 
 import zipfile
@@ -24,14 +24,14 @@ Indices = NDArray[np.int64]
 
 
 class Seen(NamedTuple):
-    """Hashes of the pictures that a run, and those it was warm-started from, have met."""
+    """Hashes of the pictures that a run and its chain of warm starts trained on or held out."""
 
     trained: Hashes = np.zeros(0, np.uint64)
     held_out: Hashes = np.zeros(0, np.uint64)
     complete: bool = True  # False if an earlier run trained on pictures that are not listed.
 
     def after(self, trained: Hashes, held_out: Hashes) -> "Seen":
-        """The record once a further run has trained on some pictures, and held out others."""
+        """Returns this record plus the pictures that one more run trained on and held out."""
         trained = np.union1d(self.trained, trained)
         held_out = np.setdiff1d(np.union1d(self.held_out, held_out), trained)
         return Seen(trained, held_out, self.complete)
@@ -54,14 +54,15 @@ def choose(
 ) -> tuple[Indices, int]:
     """Returns the rows to hold out, and the number of distinct pictures among them.
 
-    Copies of a picture are held out together. Those that an `earlier` run held out come first, and
-    those that it may have trained on never do. Each class keeps a picture to train on.
+    Copies of a picture are held out together. Pictures that an `earlier` run held out are chosen
+    first, and any that it may have trained on are never chosen. Each class keeps a training
+    picture.
 
     Args:
         ids: The hashes of the images, without test images.
         labels: Their classes, if they have any.
         count: How many pictures to hold out, or None for the default share.
-        earlier: What the networks met before this run.
+        earlier: The record of the runs that this one was warm-started from.
     """
     _, picture = np.unique(_pixel_keys(ids), return_inverse=True)
     rank = np.full(picture.max() + 1, np.iinfo(np.uint64).max)
@@ -91,7 +92,7 @@ def choose(
 
 
 def unfit_to_score(ids: Hashes, aside: Indices, images: int, earlier: Seen) -> Indices:
-    """The rows, of those `aside` and the test images, that were trained on or repeat another."""
+    """Returns the held-out (`aside`) and test rows not to score: trained on, or duplicates."""
     trained = np.union1d(earlier.trained, np.delete(ids[:images], aside, 0))
     _, firsts = np.unique(_pixel_keys(ids[aside]), return_index=True)
     rows = np.concatenate([aside, np.arange(images, len(ids))])
@@ -99,7 +100,7 @@ def unfit_to_score(ids: Hashes, aside: Indices, images: int, earlier: Seen) -> I
 
 
 def to_settings(aside: Indices, unscored: Indices) -> dict[str, str]:
-    """Rows as text, since a JSON list would take a line of `settings.json` for each."""
+    """Returns the rows as strings, since a JSON list takes a line of `settings.json` per item."""
     return {"held_out": " ".join(map(str, aside)), "unscored": " ".join(map(str, unscored))}
 
 
@@ -109,7 +110,7 @@ def from_settings(split: Any) -> tuple[Indices, Indices]:
 
 
 def _pixel_keys(ids: Hashes) -> Hashes:
-    """One number for each image, which its copies and its mirror image share."""
+    """Returns one hash per image, shared by its copies and, with `mirror`, by its mirror image."""
     keys: Hashes = ids[:, 1:].min(axis=1)
     return keys
 

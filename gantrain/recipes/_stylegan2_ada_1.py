@@ -10,17 +10,17 @@ from gantrain.recipes import Recipe, option
 
 
 class Preset(NamedTuple):
-    side: int  # The images' size that `penalty` is for.
+    side: int  # The image side that `penalty` was tuned for.
     channel_base: int
     mapping_layers: int
     batch_size: int
-    group_size: int  # Of the minibatch standard deviation.
+    group_size: int  # The minibatch standard deviation's group size.
     learning_rate: float
     penalty: float
-    half_life: int  # Of the EMA, in images.
-    images: int = 25_000_000  # The length of a run.
+    half_life: int  # The half-life of the generator's EMA, in images.
+    images: int = 25_000_000  # The length of a run, in training images.
     width: int = 512
-    full: bool = True  # With style mixing, the path-length penalty and the critic's skips.
+    full: bool = True  # Style mixing, the path length penalty and a residual discriminator.
 
 
 PRESETS = {
@@ -85,7 +85,7 @@ class StyleGAN2ADA1(Recipe):
 
     def _sizes(self, player: str, shape: Sequence[int]) -> dict[str, Any]:
         base = PRESETS[self.preset].channel_base * self.width // 512
-        if self.width < 512:  # The full size costs most, so it gets at most a quarter of the width.
+        if self.width < 512:  # The top resolution costs most, so it gets at most width / 4.
             base = min(base, max(1, self.width // 4) * 2 ** int(math.log2(max(shape[:2]))))
         options = {"width": self.width, "channel_base": base, "dtype": self.dtype}
         options["clamp"] = self.preset != "small"
@@ -119,9 +119,9 @@ class StyleGAN2ADA1(Recipe):
         if self.preset == "small":
             rate = self.decaying(self.learning_rate, 1000)
             return keras.optimizers.Adam(rate, 0.0, 0.9, epsilon=1e-8)
-        # The authors give a lazy penalty an optimizer step of its own, and make up for that by this
-        # ratio, even where the penalty is off. Here the penalty joins the main step. Adam then
-        # moves as far, and remembers as many batches, with the ratio's root and no change to beta.
+        # The authors give a lazy penalty its own optimizer step, and correct the learning rate and
+        # the betas by this ratio, even if the penalty is off. Here the penalty is part of the main
+        # step. So √ratio and an unchanged beta_2 give Adam the same step size and memory.
         every = R1_EVERY if player == "discriminator" else PATH_LENGTH_EVERY
         ratio = every / (every + 1)
         is_on = self.penalty != 0 if player == "discriminator" else PRESETS[self.preset].full

@@ -24,7 +24,7 @@ from gantrain.recipes._recipe import BaseRecipe, options_of
 def train(
     recipe: BaseRecipe, logdir: str | os.PathLike[str], *, hooks: Sequence[Any] = ()
 ) -> keras.Model:
-    """Trains or resumes as `gantrain train` does, and returns the averaged generator.
+    """Trains or resumes as `gantrain train` does, and returns the EMA (averaged) generator.
 
     Args:
         recipe: The settings and the parts. Fields that are None take the run's own values.
@@ -38,10 +38,10 @@ def train(
 def fit(
     recipe: BaseRecipe, data: Any, logdir: Any, more_hooks: Sequence[Any] = ()
 ) -> tuple[int, keras.Model]:
-    """Trains what `plan` returned. Returns the last step and the averaged generator."""
+    """Trains the recipe and data that `plan` returned. Returns the last step and EMA generator."""
     save_settings, recipe = _SaveSettings(recipe, data), _machine.for_each_device(recipe)
     keras.utils.set_random_seed(recipe.seed)
-    with devices.on_host():  # Only the graph's copy of a trained network needs a GPU's memory.
+    with devices.on_host():  # Training uses the graph's mirrors, so only they need GPU memory.
         generator = recipe.network("generator", data)
     averaged = recipe.network("generator", data)
     with devices.on_host():
@@ -63,7 +63,7 @@ def fit(
         hooks.every(recipe.score_steps, lambda _: recipe.quick_score(averaged, data), at_end=True),
         hooks.ProgressBar(),
         *([] if recipe.steps is None else [hooks.StopAtStepHook(last_step=recipe.steps)]),
-        # Always there, so that `seconds` on a resume counts all the time before it.
+        # Added even without a time limit, so that `seconds` on a resume counts the earlier time.
         hooks.StopAfterSeconds(math.inf if recipe.seconds is None else recipe.seconds),
         *more_hooks,
     ]
@@ -92,7 +92,7 @@ def fit(
 
 
 def _refuse_an_unused_loss(recipe: BaseRecipe) -> None:
-    """A subclass that declares `loss` anew gives it a meaning of its own."""
+    """Raises if `loss` was set but never used, unless a subclass redefines the option's type."""
     is_given = (
         options_of(type(recipe))["loss"].kind is LossPair and recipe.loss != type(recipe).loss
     )
@@ -104,7 +104,7 @@ def _refuse_an_unused_loss(recipe: BaseRecipe) -> None:
 
 
 def _refuse_leftovers() -> None:
-    """A variable that is made outside the recipe's methods carries one run into the next."""
+    """Raises if an earlier run trained a variable, as when it is made outside the recipe."""
     if names := [mirror.source.path for mirror in per_graph(Mirrors) if is_trained(mirror.source)]:
         raise ValueError(
             f"This run would start with the value that an earlier one left in {names[0]!r}. Make "
@@ -115,7 +115,7 @@ def _refuse_leftovers() -> None:
 
 
 class _SaveSettings(RoundHook):
-    """Waits until the folder is locked and its checkpoint accepted."""
+    """Writes the settings once the run folder is locked and its checkpoint has been accepted."""
 
     def __init__(self, recipe: BaseRecipe, data: Any) -> None:
         self._recipe, self._data = recipe, data

@@ -28,12 +28,12 @@ _MOST_HELD_OUT = 500
 class Translation(BaseRecipe):
     """A `BaseRecipe` from images to images. A subclass needs the two networks and the optimizers.
 
-    Its `data`, in the methods, is a `data.Domains`. The class's `layout` is that of `load_domains`.
+    The methods get their `data` as a `data.Domains`. `layout` is passed to `load_domains`.
     """
 
     name = _task = "translation"
     layout: ClassVar[Any] = "paired"
-    scale = 1  # How many times the generator enlarges. Pictures are loaded at a multiple of it.
+    scale = 1  # The generator's upscaling factor. Pictures are loaded at a multiple of it.
 
     data: Any = option(None, object, "a folder or zip of pictures")
     batch_size: int = option(4, int, "crops in a batch, per device", 1, 4096)
@@ -50,7 +50,7 @@ class Translation(BaseRecipe):
     input_range: Any = None
 
     def defaults(self, data: Domains) -> dict[str, Any]:
-        """The values that suit the data, for fields that are None."""
+        """Returns values for the fields that are None, chosen to suit the data."""
         return {"crop": min(96, min(self.size) * 3 // 4)}
 
     def generator(self, input_channels: int, output_channels: int) -> Any:
@@ -62,7 +62,7 @@ class Translation(BaseRecipe):
         raise NotImplementedError(f"{type(self).__name__} needs a method `discriminator`.")
 
     def example(self, given: Pixels, target: Pixels, random: Any) -> tuple[Pixels, Pixels]:
-        """A random crop and flip of two uint8 images, which is the same one for a pair.
+        """Returns two uint8 images, randomly cropped and flipped. A pair gets the same transform.
 
         `random` is a `np.random.RandomState` that repeats on a resume.
         """
@@ -76,7 +76,7 @@ class Translation(BaseRecipe):
         return cropped(given), (draw() if self.layout == "unpaired" else cropped)(target)
 
     def test_input(self, given: Pixels) -> Pixels:
-        """What the generator gets in place of a whole uint8 input, in scores and grids."""
+        """Returns the generator's input for a whole uint8 picture, in scores and sample grids."""
         return given
 
     def load(self) -> Domains:
@@ -93,7 +93,7 @@ class Translation(BaseRecipe):
         return self.discriminator((self.crop, self.crop, self.channels[1]))
 
     def inputs(self, data: Domains) -> tuple[Any, Any]:
-        """An epoch visits each pair. Unpaired, it is as long as the larger side."""
+        """Returns a batch of (inputs, targets). An unpaired epoch has the larger domain's size."""
         import tensorflow as tf
 
         given, targets = data.inputs.images, data.targets.images
@@ -109,7 +109,7 @@ class Translation(BaseRecipe):
         return inputs, real
 
     def hooks(self, averaged: Any, data: Domains) -> list[Any]:
-        """Grids with a row each for test inputs, their translations and, for pairs, the truth."""
+        """Returns a hook that draws rows of test inputs, translations and any paired targets."""
         rows = _spread(_shown(data)[0])
 
         def drawn(_: Any) -> Pixels:
@@ -126,12 +126,12 @@ class Translation(BaseRecipe):
         num_samples: int = 1000,
         num_real: int = 500,
     ) -> Mapping[str, float]:
-        """As `gantrain evaluate` scores, with at most so many test inputs and training targets."""
+        """Returns `evaluate`'s scores for at most `num_samples` inputs and `num_real` targets."""
         protocol = self.layout != "unpaired", self.test_input, extractor, num_samples, num_real
         return _translation_scores.scores(generator, data, *protocol)
 
     def quick_score(self, generator: Any, data: Domains) -> Mapping[str, float]:
-        """The metrics in pixels, on a few test inputs."""
+        """Returns the pixel-space metrics on up to 32 test inputs."""
         if not len(rows := _spread(data.test_inputs, 32)):
             return {}
         given = np.stack([self.test_input(x) for x in data.test_inputs.images[rows]])
@@ -176,34 +176,34 @@ def _shown(data: Domains) -> tuple[Pictures, Pictures]:
 
 
 def _spread(pictures: Pictures, most: int = _SHOWN) -> Any:
-    """Rows from all over the pictures, since files with similar names often look alike."""
+    """Returns evenly spaced indices, since files with similar names often look alike."""
     count = len(pictures.names)
     return np.linspace(0, count - 1, min(count, most)).astype(np.int64)
 
 
 def _with_test_pictures(data: Domains, count: int | None, is_paired: bool) -> Domains:
-    """Holds out pictures where the source has none, and scores none that training has too."""
+    """Holds out a test set if needed, and drops test pictures that are also in training."""
     sides = [(data.inputs, data.test_inputs), (data.targets, data.test_targets)]
     chosen: list[tuple[Pictures, Pictures]] = []
     for train, test in sides:
         if count is not None or not test.names:
             ids = data.inputs.ids if is_paired else train.ids
-            fewest = 2 if len(ids) > 5 else 0  # A score needs two.
+            fewest = 2 if len(ids) > 5 else 0  # A score needs at least two pictures.
             wanted = min(max(len(ids) // 10, fewest), _MOST_HELD_OUT) if count is None else count
-            is_held_out = np.isin(ids, np.unique(ids)[:wanted])  # Copies go together.
+            is_held_out = np.isin(ids, np.unique(ids)[:wanted])  # Copies stay together.
             if is_held_out.all():
                 raise ValueError(f"`held_out` {wanted} leaves no pictures to train on")
             train, test = (train.take(np.flatnonzero(x)) for x in (~is_held_out, is_held_out))
         chosen.append((train, test))
     (inputs, test_inputs), (targets, test_targets) = chosen
     new_inputs = _unseen(test_inputs, inputs)
-    # Many inputs may rightly share one target, such as an empty mask.
+    # Pairs are filtered by input alone, since many may share one target, such as an empty mask.
     new_targets = new_inputs if is_paired else _unseen(test_targets, targets)
     tests = test_inputs.take(new_inputs), test_targets.take(new_targets)
     return Domains(inputs, targets, *tests, data.skipped, data.input_range)
 
 
 def _unseen(test: Pictures, train: Pictures) -> Any:
-    """The rows of `test` whose pixels no picture of `train` has."""
+    """Returns the indices of the `test` pictures that have no exact copy in `train`."""
     tested, trained = (hashes(x.images[row] for row in range(len(x.names))) for x in (test, train))
     return np.flatnonzero(~np.isin(tested, trained))

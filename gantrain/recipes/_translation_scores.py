@@ -22,13 +22,13 @@ def scores(
     most_tests: int,
     most_real: int,
 ) -> "gantrain.eval.Scores":
-    """The distances of the translated test inputs to the training targets, and `in_pixels`.
+    """Returns the distances from translated test inputs to training targets, and `in_pixels`.
 
-    The untouched inputs and the real test targets get them too, as baselines.
+    Two baselines are scored too: the untranslated inputs, and (distances only) the test targets.
     """
     check_test_inputs(data)
     given = np.stack([test_input(x) for x in _some(data.test_inputs.images, most_tests)[:]])
-    # A Fréchet distance falls with the count, so there are no more real pictures than outputs.
+    # A Fréchet distance falls with the sample count, so the baseline gets no more than the outputs.
     unseen = _some(data.test_targets.images, len(given))[:]
     made, real = translate(generator, given), _some(data.targets.images, most_real)
     metrics = ["kernel"] if extractor == "raw" else ["frechet", "kernel"]
@@ -37,9 +37,11 @@ def scores(
 
     def distances(images: Pixels) -> "gantrain.eval.Scores":
         options: Any = {"pixel_range": (0, 255), "metrics": metrics, "progress": False}
-        with warnings.catch_warnings():  # The baselines beside a distance show its bias.
+        with warnings.catch_warnings():  # No need to warn: the baselines show the distance's bias.
             warnings.filterwarnings("ignore", ".*covariance is singular")
-            return gantrain.eval.score(images, real=real, extractor=extractor or "dinov2", **options)
+            return gantrain.eval.score(
+                images, real=real, extractor=extractor or "dinov2", **options
+            )
 
     result, truth = distances(made), unseen if is_paired else None
     result |= in_pixels(made, given, truth)
@@ -59,7 +61,10 @@ def check_test_inputs(data: Domains) -> None:
 
 
 def in_pixels(made: Pixels, given: Pixels, truth: Pixels | None) -> dict[str, float]:
-    """Means over the images. `error` and `change` are absolute differences, out of 255."""
+    """Returns the mean `error`, `psnr` and `ssim` against `truth`, or without it the `change`.
+
+    `error` and `change` (from the input) are mean absolute differences, on a scale of 0 to 255.
+    """
     import tensorflow as tf
 
     def difference(others: Pixels) -> Any:
@@ -69,7 +74,7 @@ def in_pixels(made: Pixels, given: Pixels, truth: Pixels | None) -> dict[str, fl
         return {
             "change": float(np.mean([np.abs(x).mean() for x in difference(_like(given, made))]))
         }
-    # An exact image counts as one whose pixels are only rounded, or the mean would be infinite.
+    # The floor of 1/12 is the variance of rounding. It keeps an exact image's PSNR finite.
     squares = np.maximum([np.mean(x**2) for x in difference(truth)], 1 / 12)
     return {
         "error": float(np.mean([np.abs(x).mean() for x in difference(truth)])),
@@ -79,7 +84,7 @@ def in_pixels(made: Pixels, given: Pixels, truth: Pixels | None) -> dict[str, fl
 
 
 def _like(given: Pixels, made: Pixels) -> Pixels:
-    """The inputs with the outputs' size, by bicubic scaling, and with their channels."""
+    """Returns the inputs, resized (bicubic) and converted to the outputs' size and channels."""
     return np.stack([with_channels(resized(x, made.shape[1:3]), made.shape[3]) for x in given])
 
 

@@ -1,4 +1,4 @@
-"""Starting a new run from another's networks, or from published ones."""
+"""Warm starts: initializing a new run from another run's networks, or from published weights."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -22,7 +22,7 @@ _OF_BOTH = "width", "channel_base", "blocks", "groups", "grid"
 
 
 def recipe_for(file: Path) -> str:
-    """The name of the recipe whose generator is in a file."""
+    """Returns the name of the recipe that fits the generator in a weights file."""
     return _recipe(file, _layout(file))
 
 
@@ -39,14 +39,14 @@ def _recipe(file: Path, layout: _state_dicts.Layout) -> str:
 
 
 def _partner(file: Path) -> Path | None:
-    """The file beside a generator's that has "discriminator" for "generator" in its name."""
+    """Returns the file beside `file` with "discriminator" for "generator" in its name, or None."""
     name = file.name.casefold().replace("generator", "discriminator")
     found = (path for path in sorted(file.parent.iterdir()) if path.name.casefold() == name)
     return next((path for path in found if path != file), None)
 
 
 def shaped_by(recipe: Any, file: Path) -> Any:
-    """The recipe with the size and the networks' arguments that a generator's file needs."""
+    """Returns the recipe with the image size and network arguments of the generator in `file`."""
     layout = _layout(file)
     if not recipe.name.startswith(name := _recipe(file, layout)):
         raise ValueError(f"`warm_start` {file} needs the recipe {name}, not {recipe.name}")
@@ -60,7 +60,7 @@ def shaped_by(recipe: Any, file: Path) -> Any:
         if (other.make.__name__, other.image_shape) != wanted:
             raise ValueError(f"{partner} is not the discriminator of {file}")
         options["discriminator"] = dict(other.options)
-        if not other.options["classes"]:  # A file without labels says nothing of their layers.
+        if not other.options["classes"]:  # An unconditional file does not show the mapping's depth.
             options["discriminator"].pop("mapping_layers", None)
     fixed: dict[str, Any] = {
         "size": list(layout.image_shape[:2]),
@@ -69,7 +69,7 @@ def shaped_by(recipe: Any, file: Path) -> Any:
     for field, value in fixed.items():
         if getattr(recipe, field) not in (None, value):
             raise ValueError(f"`{field}` is {value} in {file}, not {getattr(recipe, field)}")
-    # The classes are the new data's.
+    # Leave out `classes`, which comes from the new data.
     fixed["layout"] = {
         player: {k: x for k, x in given.items() if k != "classes"}
         for player, given in options.items()
@@ -79,7 +79,8 @@ def shaped_by(recipe: Any, file: Path) -> Any:
 
 def start_weights(recipe: Any, generator: keras.Model, critic: keras.Model, images: Any) -> None:
     """Sets a new run's weights from the warm start and the data. The session then copies them."""
-    per_graph(FrozenWeights)  # Notes the values that the recipe's methods give on a resume too.
+    # Record the frozen weights before the warm start changes them, as a resume will see them.
+    per_graph(FrozenWeights)
     if recipe.warm_start and Path(recipe.warm_start).is_dir():
         read_for_warm_start(RunFolder(recipe.warm_start))  # Refuses a swapped backbone.
     with outside_graph():
@@ -102,7 +103,7 @@ def _fill(recipe: Any, generator: keras.Model, critic: keras.Model) -> None:
             )
         return
     try:
-        gantrain.load_generator(source, generator, model_only=True)  # The average, if it has one.
+        gantrain.load_generator(source, generator, model_only=True)  # Prefers the EMA weights.
         gantrain.restore(source, discriminator=critic)
     except ValueError as error:
         raise ValueError(
@@ -113,7 +114,7 @@ def _fill(recipe: Any, generator: keras.Model, critic: keras.Model) -> None:
 
 
 def _differences(recipe: Any, source: Path) -> str:
-    """The settings that shape the networks, where another run's are not this one's."""
+    """Returns a sentence listing the architecture settings in which the `source` run differs."""
     if not (source / "settings.json").exists():
         return ""
     there, here = read_versioned(source / "settings.json"), {"recipe": recipe.name, **vars(recipe)}
@@ -129,7 +130,7 @@ def _differences(recipe: Any, source: Path) -> str:
 
 
 def _from_file(file: Path, model: keras.Model, classes: int, shape: Sequence[int]) -> None:
-    """Other classes or colours change the shapes of a few weights. Only those start afresh."""
+    """Loads a file's weights, except those whose shapes depend on changed classes or channels."""
     weights, layout = _state_dicts.read(file, shape[:2])
     rest = ""
     if unfilled := _state_dicts.fill(model, weights):
