@@ -127,7 +127,7 @@ def _add_training(
 ) -> None:
     """Adds the training flags. Each defaults to None: the run's setting, or else the recipe's."""
     add = command.add_argument
-    known = ", ".join(catalogue())
+    known = "the training recipe: " + ", ".join(catalogue())
     add("--logdir", type=_run_folder, required=True, metavar="DIR", help=_RUN)
     add("--recipe", metavar="NAME", help=f"{known}, or FILE.py:CLASS (default: {DEFAULT_RECIPE})")
     _add_settings(command, [name for name in flags(own) if name != without], own)
@@ -161,18 +161,19 @@ def _add_settings(
 def _add_scoring(command: argparse.ArgumentParser, of_run: bool = True) -> None:
     add = command.add_argument
     default = "mnist for MNIST, else dinov2" if of_run else "inception"
-    add("--extractor", choices=["mnist", "dinov2", "inception", "raw"], help=f"default: {default}")
+    extractor = f"the feature extractor for the metrics (default: {default})"
+    add("--extractor", choices=["mnist", "dinov2", "inception", "raw"], help=extractor)
     add(
         "--weights",
         metavar="PATH|NAME",
-        help="Inception's file, or a DINOv2 such as facebook/dinov2-large",
+        help="the extractor's weights: Inception's file, or a DINOv2 such as facebook/dinov2-large",
     )
-    add("--resize", choices=["bilinear", "bicubic"], help="for Inception (default: bilinear)")
+    add("--resize", choices=["bilinear", "bicubic"], help="Inception's resizer (default: bilinear)")
     if of_run:
-        add("--samples", **_number(10, 100_000), help="how many to score (default: to suit)")
+        add("--samples", **_number(10, 100_000), help="samples to score (default: by extractor)")
         add("--real-samples", **_number(10, 10**9), help="how many real images to score against")
-    add("--k", **_number(1, 100), help="the neighbours in precision and recall (default: 5)")
-    add("--json", action="store_true", help="print JSON")
+    add("--k", **_number(1, 100), help="nearest neighbours for precision and recall (default: 5)")
+    add("--json", action="store_true", help="print the results as JSON")
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -197,12 +198,12 @@ def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
             count = "+" if name == "report" else None
             added.add_argument("logdir", type=_run_folder, nargs=count, metavar="DIR", help=_RUN)
             added.add_argument(
-                "--recipe", metavar="FILE.py:CLASS", help="the run's, if it is yours"
+                "--recipe", metavar="FILE.py:CLASS", help="the run's recipe, if it is yours"
             )
             which = added.add_mutually_exclusive_group().add_argument
-            which("--step", **_number(0), help="a kept checkpoint's step (default: the newest)")
+            which("--step", **_number(0), help="use this step's checkpoint (default: the newest)")
             if name in ("sample", "project", "evaluate"):
-                which("--best", action="store_true", help="the run's best generator, not its last")
+                which("--best", action="store_true", help="use the run's best-scoring generator")
         return added
 
     def out(metavar: str, required: bool = True) -> dict[str, Any]:
@@ -211,79 +212,90 @@ def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
     value_range: dict[str, Any] = {
         "type": _value_range,
         "metavar": "BLACK,WHITE",
-        "help": "the generator's values for black and white (default: the run's real images')",
+        "help": "the generator's values for black and white (default: as in the run's real images)",
     }
     _add_training(command("train", "Train, or resume the run in a folder."), own)
 
     sample = command("sample", "Write samples of a run's generator.", of_run=True)
     add, arrange = sample.add_argument, sample.add_mutually_exclusive_group().add_argument
     add("--value-range", **value_range)
-    add("--count", **_number(1, 1_000_000), default=100, help="default: 100")
-    add("--seed", **_number(0, 2**31 - 1), default=0, help="default: 0")
-    add("--label", metavar="L", help="a class's name or number (default: each in turn)")
-    arrange("--interpolate", **_number(2), help="spread the samples along a path through N latents")
-    arrange("--mix", **_number(1), help="StyleGAN2: a row styles N layers, a column the later ones")
+    add("--count", **_number(1, 1_000_000), default=100, help="how many samples (default: 100)")
+    add("--seed", **_number(0, 2**31 - 1), default=0, help="the latents' seed (default: 0)")
+    add("--label", metavar="L", help="the class, by name or index (default: each in turn)")
+    arrange("--interpolate", **_number(2), help="interpolate along a path through N random latents")
+    arrange(
+        "--mix",
+        **_number(1),
+        help="StyleGAN2 style mixing: each row shares the first N styles, and each column the rest",
+    )
     psi = _parsed(Option(float, low=-10, high=10))
     add(
         "--truncation",
         type=psi,
         metavar="X",
         default=1,
-        help="under 1, less varied and more typical",
+        help="the truncation psi: below 1, samples are more typical and less varied (default: 1)",
     )
     add(
         "--out",
         **out("FILE.npy|FILE.png|FOLDER"),
-        help="an array, a grid, a PNG for each, or the file of a recipe without images",
+        help="a uint8 array, a PNG grid, or a folder of PNGs; any file for a recipe without images",
     )
 
-    add = command("project", "Find the latent for a picture.", of_run=True).add_argument
-    add("image", type=_path, metavar="IMAGE", help="a picture file")
+    add = command("project", "Find the latent that reproduces a picture.", of_run=True).add_argument
+    add("image", type=_path, metavar="IMAGE", help="the picture file to reproduce")
     add("--value-range", **value_range)
-    add("--label", metavar="L", help="a class's name or number (default: the one that fits best)")
-    add("--steps", **_number(0, 1_000_000), default=300, help="default: 300")
-    add("--out", **out("FILE.png", False), help="default: projection.png in the run folder")
+    add("--label", metavar="L", help="the class, by name or index (default: the best fit)")
+    add("--steps", **_number(0, 1_000_000), default=300, help="optimization steps (default: 300)")
+    add(
+        "--out",
+        **out("FILE.png", False),
+        help="the picture beside its reconstruction; the latent goes to FILE.npy (default: "
+        "projection.png in the run folder)",
+    )
 
     add = command("apply", "Translate pictures with a run's generator.", of_run=True).add_argument
     add("input", type=_path, metavar="INPUT", help="a picture, or a folder or zip of them")
-    add("--out", **out("FOLDER|FILE"), help="where the results go, under the same names")
-    value_range["help"] = "the generator's black and white, if no recipe trained it"
+    add("--out", **out("FOLDER|FILE"), help="the output folder, or a file for one picture")
+    value_range["help"] = "the generator's values for black and white, if no recipe trained it"
     add("--value-range", **value_range)
 
     evaluate = command("evaluate", "Score a run's generator against its data.", of_run=True)
     _add_scoring(evaluate)
     evaluate.add_argument(
-        "--real", **out("FILE.npz", False), help="statistics, in place of the data"
+        "--real", **out("FILE.npz", False), help="stored mu and sigma to use in place of the data"
     )
-    save = {**out("FILE.npz", False), "help": "write the real images' mu and sigma"}
+    save = {**out("FILE.npz", False), "help": "save the real features' mean and covariance"}
     evaluate.add_argument("--save-statistics", **save)
 
     size = _parsed(Option(list, low=1, high=16_384))
     score = command("score", "Compare two sets of images, with FID by default.")
     add = score.add_argument
-    add("real", metavar="REAL", help=f"{DATA}; or a .npz of mu and sigma")
-    add("fake", metavar="FAKE", nargs="?", help="the images to score")
+    add("real", metavar="REAL", help=f"the real images: {DATA}; or a .npz of mu and sigma")
+    add("fake", metavar="FAKE", nargs="?", help="the generated images to score")
     _add_scoring(score, of_run=False)
-    add("--size", type=size, metavar="N|HxW", help="scale and crop both sets first")
+    add("--size", type=size, metavar="N|HxW", help="scale and crop both sets to this many pixels")
     _add_settings(score, READING_OPTIONS)
     add(
         "--metrics",
         type=lambda text: text.split(","),
         metavar="A,B",
-        help="frechet, kernel, classes, precision_recall (default: the first three)",
+        help="the metrics: frechet (FID), kernel (KID), classes (Inception Score), "
+        "precision_recall (default: the first three)",
     )
     add("--save-statistics", **save)
 
     add = command("export", "Write a run's generator for use elsewhere.", of_run=True).add_argument
-    add("--out", **out("PATH"), help="FILE.keras, or a SavedModel folder")
+    add("--out", **out("PATH"), help="where to write: FILE.keras, or a SavedModel folder")
 
     add = command(
-        "report", "Describe a run in one HTML page, or lay several over one another.", of_run=True
+        "report", "Write an HTML report on one run, or one that compares several.", of_run=True
     ).add_argument
     add(
         "--out",
         **out("FILE.html", False),
-        help="default: report.html in the run folder, or here for several runs",
+        help="the page to write (default: report.html in the run folder, or in the current folder "
+        "for a URL or several runs)",
     )
 
     compare = command("compare", "Train each combination of losses and settings, and score them.")
@@ -295,7 +307,7 @@ def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
         type=_listed,
         default=[],
         metavar="A,B,C",
-        help="as for train's --loss; the first is the baseline",
+        help="the losses to compare, each as for train's --loss; the first is the baseline",
     )
     add(
         "--vary",
@@ -303,21 +315,21 @@ def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
         action="append",
         default=[],
         metavar="SETTING=A,B",
-        help="the values to try of a setting, such as learning-rate=0.002,0.006; may be repeated",
+        help="a setting and its values to try, such as learning-rate=0.002,0.006; may be repeated",
     )
-    add("--seeds", **_number(1, 1000), default=3, help="runs of each combination (default: 3)")
+    add("--seeds", **_number(1, 1000), default=3, help="seeds per combination (default: 3)")
 
-    data = command("data", "Show what the loader makes of a data set.")
+    data = command("data", "Show a data set's image count, shape, classes and skipped files.")
     add = data.add_argument
-    add("data", metavar="PATH", help=DATA)
-    add("--size", type=size, metavar="N|HxW", help="scale and crop the images")
+    add("data", metavar="PATH", help=f"the data set: {DATA}")
+    add("--size", type=size, metavar="N|HxW", help="scale and crop the images to this many pixels")
     _add_settings(data, READING_OPTIONS)
-    add("--out", **out("FILE.npy", False), help="write them as one uint8 array")
+    add("--out", **out("FILE.npy", False), help="save the loaded images as one uint8 array")
 
     command("check", "Test training on this machine's best device, and describe the machine.")
 
     add = command("cache", "Show the cache of decoded images and statistics.").add_argument
-    add("--clear", action="store_true", help="remove its entries")
+    add("--clear", action="store_true", help="delete the cached images and statistics")
     return root
 
 

@@ -14,14 +14,27 @@ class DCGAN1(Recipe):
     name = "dcgan-1"
     keeps_best = False
 
-    size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 128)
+    size: Any = option(
+        None,
+        list,
+        "scale and crop the images to this size in pixels (default: their own up to 128, else 64; "
+        "translation recipes have a fixed default)",
+        16,
+        128,
+    )
     loss = "modified"
-    width: int = option(16, int, "the networks' channels", 1, 512)
-    learning_rate: Any = option(None, float, "before its decay (default: to suit the size)")
-    penalty: Any = option(None, float, "the gradient penalty's first weight (default: to suit)")
-    penalty_kind: Any = option(None, str, "the gradient penalty", choices=("r1_r2", "wgan_gp"))
-    critic_steps: Any = option(None, int, "the discriminator's steps in a round", 1, 100)
-    augment: bool | None = option(None, bool, "adaptive augmentation (default: under 5,000 images)")
+    width: int = option(16, int, "the networks' base number of channels", 1, 512)
+    learning_rate: Any = option(None, float, "the initial learning rate (default: by recipe)")
+    penalty: Any = option(
+        None, float, "the gradient penalty's initial weight (default: by recipe and image size)"
+    )
+    penalty_kind: Any = option(
+        None, str, "the gradient penalty, by default R1 plus R2", choices=("r1_r2", "wgan_gp")
+    )
+    critic_steps: Any = option(None, int, "discriminator updates per generator update", 1, 100)
+    augment: bool | None = option(
+        None, bool, "augment the discriminator's inputs (default in dcgan: if under 5,000 images)"
+    )
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         pixels = shape[0] * shape[1]

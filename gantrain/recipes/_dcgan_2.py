@@ -18,7 +18,9 @@ class DCGAN2(DCGAN1):
     name = "dcgan-2"
 
     batch_size = 48
-    clusters: Any = option(None, int, "in the noise, or 0 for none (default: to suit)", 0, 1024)
+    clusters: Any = option(
+        None, int, "clusters in the latent mixture, or 0 for none (default: by data size)", 0, 1024
+    )
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         chosen = super().defaults(shape, count)

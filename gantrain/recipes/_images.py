@@ -18,7 +18,7 @@ from gantrain.recipes._dataset import Dataset
 from gantrain.recipes._options import option
 from gantrain.recipes._recipe import BaseRecipe
 
-DATA = "mnist, mnist-full, fashion-mnist, cifar10, cifar100, images in a folder or zip, or arrays"
+DATA = "mnist, mnist-full, fashion-mnist, cifar10, cifar100, a folder or zip of images, or arrays"
 
 
 class Recipe(BaseRecipe):
@@ -30,26 +30,30 @@ class Recipe(BaseRecipe):
 
     name, _task = "recipe", "images"
 
-    data: Any = option("mnist", object, DATA)
-    size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 1, 4096)
-    value_range: Any = option(None, tuple, "the stored values of black and white, such as 0,4095")
-    bands: Any = option(None, tuple, "the stored channels to load, such as 0 or 2,1,0")
-    frames: str | None = option(None, str, "of stacks and animations", choices=("first", "all"))
-    labels_from: str | None = option(
-        None, str, "the table column or .npz array with the labels, or folders, or none"
+    data: Any = option("mnist", object, f"the training images: {DATA}")
+    size: Any = option(None, list, "image size in pixels (default: the data's, or 64)", 1, 4096)
+    value_range: Any = option(None, tuple, "the files' values for black and white, such as 0,4095")
+    bands: Any = option(None, tuple, "the image channels to load, such as 0 or 2,1,0")
+    frames: str | None = option(
+        None, str, "the frames to load from TIFF stacks and animations", choices=("first", "all")
     )
-    ignore_splits: bool = option(False, bool, "use test and validation folders like any others")
-    conditional: bool = option(False, bool, "generate a class on request")
+    labels_from: str | None = option(
+        None, str, "where the labels are: a table's column, a .npz array's name, folders, or none"
+    )
+    ignore_splits: bool = option(False, bool, "treat test and validation folders as training data")
+    conditional: bool = option(False, bool, "train a class-conditional GAN on the data's labels")
     mirror: bool = option(False, bool, "flip half of the training images from left to right")
     distortion: float | None = option(
         None,
         float,
-        "elastic distortion of the training images, as a share of a side (default: the recipe's)",
+        "elastic distortion of the training images, as a fraction of a side (default: by recipe)",
         high=0.25,
     )
-    warm_start: Any = option(None, Path, "a run, or a generator's .safetensors, to start from")
+    warm_start: Any = option(
+        None, Path, "a run folder, or a generator's .safetensors file, to take initial weights from"
+    )
     held_out: int | None = option(
-        None, int, "images kept from training, for evaluation (default: the test split, or a tenth)"
+        None, int, "images to hold out for evaluation (default: the test split, or a tenth)"
     )
     keeps_best: bool = option(
         True, bool, "on colour images, score the run with DINOv2 and keep its best generator"

@@ -20,10 +20,12 @@ class _Projected(Translation):
     default_steps = 5000
 
     loss = "hinge"
-    width: int = option(32, int, "the networks' channels", 2, 512)
-    learning_rate: Any = option(4e-3, float, "before its decay")
+    width: int = option(32, int, "the networks' base number of channels", 2, 512)
+    learning_rate: Any = option(4e-3, float, "the initial learning rate")
     fidelity: float = option(4.0, float, "the weight of the L1 loss on pixels")
-    critic_noise: float = option(0.0, float, "the deviation of noise on the discriminator's images")
+    critic_noise: float = option(
+        0.0, float, "the standard deviation of noise added to the discriminator's inputs"
+    )
 
     def generator(self, input_channels: int, output_channels: int) -> Any:
         options: Any = {"scale": self.scale, "width": self.width, "dtype": self.dtype}
@@ -98,7 +100,7 @@ class Upscale1(_Projected):
     default_steps = 10_000
 
     fidelity = 20.0
-    scale: int = option(4, int, "how many times longer the result's sides are", 2, 8)
+    scale: int = option(4, int, "the upscaling factor, along each side", 2, 8)
 
     def defaults(self, data: "gantrain.data.Domains") -> dict[str, Any]:
         if self.reverse:

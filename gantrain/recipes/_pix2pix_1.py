@@ -19,11 +19,13 @@ class _Published(Translation):
 
     batch_size: int = 1
     size: Any = 256
-    width: int = option(64, int, "the networks' channels", 1, 512)
-    learning_rate: Any = option(2e-4, float, "before its decay")
-    epochs: int = option(100, int, "at a constant learning rate")
-    decay_epochs: int = option(100, int, "after those, in which the learning rate falls to 0")
-    epoch_images: Any = option(None, int, "an epoch's length (default: the larger side's)", low=1)
+    width: int = option(64, int, "the networks' base number of channels", 1, 512)
+    learning_rate: Any = option(2e-4, float, "the initial learning rate")
+    epochs: int = option(100, int, "epochs at a constant learning rate, before the decay")
+    decay_epochs: int = option(100, int, "epochs over which the learning rate decays to 0")
+    epoch_images: Any = option(
+        None, int, "images in an epoch (default: as many as the larger domain has)", low=1
+    )
 
     def defaults(self, data: "gantrain.data.Domains") -> dict[str, Any]:
         count = self.epoch_images or max(len(data.inputs.names), len(data.targets.names))

@@ -16,11 +16,13 @@ class Projected1(Recipe):
     default_steps = 20_000
 
     loss = "hinge"
-    size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
+    size: Any = option(None, list, "image size in pixels (default: the data's, or 64)", 16, 1024)
     batch_size = 8
-    width: int = option(32, int, "the networks' channels", 1, 512)
-    learning_rate: Any = option(2e-3, float, "before its decay")
-    augment: bool | None = option(None, bool, "more augmentation (default: for few images)")
+    width: int = option(32, int, "the networks' base number of channels", 1, 512)
+    learning_rate: Any = option(2e-3, float, "the initial learning rate")
+    augment: bool | None = option(
+        None, bool, "add colour and cutout augmentation (default: if under 1,000 images)"
+    )
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         return {"augment": count < 1000}

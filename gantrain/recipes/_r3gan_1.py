@@ -36,14 +36,14 @@ class R3GAN1(Recipe):
     default_steps = None
 
     loss = "paired_relativistic"
-    size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
-    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=PRESETS)
+    size: Any = option(None, list, "image size in pixels (default: the data's, or 64)", 16, 1024)
+    preset: Any = option(None, str, "published settings, or small ones for a CPU", choices=PRESETS)
     batch_size: Any = option(None, int, "images in a batch, per device", 2, 4096)
-    width: Any = option(None, int, "the networks' channels", 1, 4096)
-    learning_rate: Any = option(None, float, "before any decay")
-    penalty: Any = option(None, float, "the gradient penalty's first weight")
-    augment: bool | None = option(None, bool, "augmentation")
-    ramp: Any = option(None, int, "the images over which the schedules run", low=1)
+    width: Any = option(None, int, "the networks' base number of channels", 1, 4096)
+    learning_rate: Any = option(None, float, "the initial learning rate")
+    penalty: Any = option(None, float, "the initial weight (gamma) of R1 and R2")
+    augment: bool | None = option(None, bool, "augment the discriminator's inputs")
+    ramp: Any = option(None, int, "the length of the cosine schedules, in training images", low=1)
     layout: dict[str, Any] | None = None
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:

@@ -22,8 +22,8 @@ _FOUND = {
     "classes": "the names of the data's classes, which the run fills in",
     "fingerprint": "a digest of the data, which the run fills in",
     "split": "the rows of the data that are held out, which the run fills in",
-    "channels": "those of the inputs and of the targets, which the run fills in",
-    "input_range": "black and white in inputs of over 8 bits, which the run fills in",
+    "channels": "the channel counts of the inputs and of the targets, which the run fills in",
+    "input_range": "the values of black and white in inputs of over 8 bits, which the run fills in",
     "layout": "each network's arguments, where a `warm_start` or an earlier release has set them",
 }
 
@@ -42,22 +42,30 @@ class BaseRecipe:
     _task: ClassVar[str] = "other"  # Stored in the run, for commands that get no `--recipe`.
 
     data: Any = option(None, object, "the data to train on")
-    loss: Any = option(None, LossPair, "the adversarial loss, or FILE.py:NAME", choices=NAMES)
-    steps: int | None = option(None, int, "the last global step (default: the recipe's)")
-    seconds: float | None = option(None, float, "training time in all, start-up aside")
-    seed: int = option(0, int, "for weights, batches and noise", high=2**31 - 1)
+    loss: Any = option(
+        None, LossPair, "the adversarial loss, as your FILE.py:NAME or by name", choices=NAMES
+    )
+    steps: int | None = option(None, int, "train until this global step (default: by recipe)")
+    seconds: float | None = option(
+        None, float, "stop after this many seconds of training over all resumes, without start-up"
+    )
+    seed: int = option(0, int, "the random seed for weights, batches and noise", high=2**31 - 1)
     batch_size: int = option(64, int, "examples in a batch, per device", 2, 4096)
     split_batch: bool | None = option(
-        None, bool, "divide the batch among the devices (default: if it is a paper's batch)"
+        None, bool, "divide the batch among the devices (default: only for a paper's batch size)"
     )
     precision: str = option(
-        "float32", str, "of the hidden layers", choices=("float32", "bfloat16", "float16")
+        "float32", str, "the hidden layers' precision", choices=("float32", "bfloat16", "float16")
     )
-    xla: bool = option(False, bool, "compile the networks, for GPUs")
-    deterministic: bool = option(False, bool, "slower GPU kernels, which an exact resume needs")
-    checkpoint_steps: int | None = option(None, int, "as well as once a minute", low=1)
-    keep_checkpoints: int = option(5, int, "how many of the newest checkpoints stay, or 0 for all")
-    score_steps: int = option(1000, int, "steps between the scores that a run logs", low=1)
+    xla: bool = option(False, bool, "compile the networks with XLA, for speed on GPUs")
+    deterministic: bool = option(
+        False, bool, "use slower, deterministic GPU kernels, which an exact resume needs"
+    )
+    checkpoint_steps: int | None = option(
+        None, int, "save a checkpoint every N steps, as well as once a minute", low=1
+    )
+    keep_checkpoints: int = option(5, int, "keep the newest N checkpoints, or all of them if 0")
+    score_steps: int = option(1000, int, "log quick scores of the generator every N steps", low=1)
     fingerprint: str | None = None
 
     def __init_subclass__(cls) -> None:

@@ -38,12 +38,12 @@ class SNGAN1(Recipe):
     variant: ClassVar[str] = "sngan"
 
     loss = "hinge"
-    size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 512)
-    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=SNGAN)
+    size: Any = option(None, list, "image size in pixels (default: the data's, or 64)", 16, 512)
+    preset: Any = option(None, str, "published settings, or small ones for a CPU", choices=SNGAN)
     batch_size: Any = option(None, int, "images in a batch, per device", 2, 4096)
-    width: Any = option(None, int, "the networks' channels", 1, 512)
-    learning_rate: Any = option(None, float, "before any decay")
-    critic_steps: Any = option(None, int, "the discriminator's steps in a round", 1, 100)
+    width: Any = option(None, int, "the networks' base number of channels", 1, 512)
+    learning_rate: Any = option(None, float, "the initial learning rate")
+    critic_steps: Any = option(None, int, "discriminator updates per generator update", 1, 100)
     layout: dict[str, Any] | None = None
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
@@ -117,7 +117,7 @@ class BigGAN1(SNGAN1):
     name = "biggan-1"
     variant = "biggan"
 
-    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=BIGGAN)
+    preset: Any = option(None, str, "published settings, or small ones for a CPU", choices=BIGGAN)
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         chosen = super().defaults(shape, count)

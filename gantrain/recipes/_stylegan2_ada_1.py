@@ -41,13 +41,13 @@ class StyleGAN2ADA1(Recipe):
     default_steps = None
 
     loss = "modified"
-    size: Any = option(None, list, "scale and crop to this (default: their own, or 64)", 16, 1024)
-    preset: Any = option(None, str, "a paper's settings, or small for a CPU", choices=PRESETS)
+    size: Any = option(None, list, "image size in pixels (default: the data's, or 64)", 16, 1024)
+    preset: Any = option(None, str, "published settings, or small ones for a CPU", choices=PRESETS)
     batch_size: Any = option(None, int, "images in a batch, per device", 2, 4096)
-    width: Any = option(None, int, "the networks' channels", 1, 4096)
-    learning_rate: Any = option(None, float, "before any decay")
-    penalty: Any = option(None, float, "R1's gamma (default: from the size and the batch)")
-    augment: bool | None = option(None, bool, "augmentation")
+    width: Any = option(None, int, "the networks' base number of channels", 1, 4096)
+    learning_rate: Any = option(None, float, "the initial learning rate")
+    penalty: Any = option(None, float, "R1's weight, gamma (default: by image and batch size)")
+    augment: bool | None = option(None, bool, "use adaptive discriminator augmentation (ADA)")
     layout: dict[str, Any] | None = None
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:

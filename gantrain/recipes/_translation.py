@@ -37,14 +37,20 @@ class Translation(BaseRecipe):
 
     data: Any = option(None, object, "a folder or zip of pictures")
     batch_size: int = option(4, int, "crops in a batch, per device", 1, 4096)
-    size: Any = option(128, list, "scale and crop the pictures to this", 32, 1024)
-    crop: Any = option(None, int, "the side of the random crops (default: to suit)", 24, 1024)
+    size: Any = option(128, list, "scale and crop the pictures to this size in pixels", 32, 1024)
+    crop: Any = option(
+        None, int, "the side of the training crops in pixels (default: by image size)", 24, 1024
+    )
     reverse: bool = option(False, bool, "translate from B to A, or from the right half to the left")
     mirror: bool = option(True, bool, "flip half of the training images from left to right")
-    held_out: int | None = option(None, int, "test pictures (default: the test split, or a tenth)")
-    value_range: Any = option(None, tuple, "the stored values of black and white, such as 0,4095")
-    bands: Any = option(None, tuple, "the stored channels to load, such as 0 or 2,1,0")
-    frames: str | None = option(None, str, "of stacks and animations", choices=("first",))
+    held_out: int | None = option(
+        None, int, "how many pictures to hold out for testing (default: the test split, or a tenth)"
+    )
+    value_range: Any = option(None, tuple, "the files' values for black and white, such as 0,4095")
+    bands: Any = option(None, tuple, "the image channels to load, such as 0 or 2,1,0")
+    frames: str | None = option(
+        None, str, "the frames to load from TIFF stacks and animations", choices=("first",)
+    )
     # These describe the data, once it has been read.
     channels: Any = None
     input_range: Any = None
