@@ -9,7 +9,8 @@ PINS := $(VENV:.venv%=requirements%).txt
 QUICK := $(addprefix tests/,losses features/test_reference.py keras_state/test_keras.py \
 	loop/test_schedule.py data/test_inputs.py steps/test_steps.py steps/test_train_op.py \
 	steps/test_families.py test_releases.py)
-# The benchmark's parts. There are also `architectures` and `photographs`, which need FLOWERS.
+# The benchmark's parts. There are also `architectures` and `photographs`, which need FLOWERS, and
+# `translation`.
 PARTS ?= speed quality overheads
 RESULTS ?= runs/benchmark
 PHOTOS = $(or $(FLOWERS),$(error Give a folder or zip of photographs, as in FLOWERS=flowers.zip))
@@ -60,6 +61,21 @@ benchmark-photographs: $(VENV)/ready
 	$(BIN)/python benchmarks/photographs.py train $(PHOTOS) $(RESULTS)/photographs --recipe dcgan-1 --minutes 20
 	for command in train show check; do \
 		$(BIN)/python benchmarks/photographs.py $$command $(PHOTOS) $(RESULTS)/photographs || exit; done
+
+# SETS is a folder with the five zips that are named here.
+translate = $(BIN)/python benchmarks/translation.py $(SETS)/$(1).zip $(RESULTS)/translation/$(1)
+benchmark-translation: $(VENV)/ready
+	for seed in 1 2 3; do \
+		$(call translate,horse2zebra) --seed $$seed && \
+		$(call translate,facades) --seed $$seed --recipe paired --reverse && \
+		$(call translate,flowers) --seed $$seed --recipe upscale --minutes 10 || exit; done
+	$(call translate,horse2zebra) --minutes 30
+	$(call translate,horse2zebra) --recipe cyclegan --minutes 60
+	$(call translate,facades) --recipe pix2pix --reverse --minutes 60
+	$(call translate,apple2citrus)
+	$(call translate,flowers) --recipe paired --inputs grey
+	$(call translate,clothing) --recipe paired --inputs edges
+	$(BIN)/python benchmarks/translation_figures.py $(RESULTS)/translation
 
 # TF-GAN needs an old TensorFlow, so each peer has an environment of its own.
 .peers/ready:

@@ -56,7 +56,7 @@ class Table(recipes.BaseRecipe):
     name = "table-1"
     loss, batch_size, default_steps = "modified", 256, 8000
     width: int = recipes.option(256, int, "the hidden layers' units", low=1)
-    learning_rate: float = recipes.option(2e-3, float, "before its decay")
+    learning_rate: float = recipes.option(2e-3, float, "the initial learning rate")
     penalty: float = recipes.option(0.2, float, "the weight of the R1 penalty")
 
     def load(self):

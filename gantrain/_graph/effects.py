@@ -68,8 +68,8 @@ def _is_effect(op: tf.Operation) -> bool:
     running = list(_inner_effects(op.node_def, op.graph)) if op.type in _CALLERS else []
     if not all(running):
         warn(
-            "A print or assertion in a tf.cond or loop is skipped, since no result there waits for "
-            "it. Compute one under `tf.control_dependencies([it])`, or wrap it in a tf.function."
+            "A print or assertion in a tf.cond or loop is skipped, since no output depends on it. "
+            "Compute an output under `tf.control_dependencies([op])`, or use a tf.function."
         )
     return op.type in _EFFECTS or any(running)
 

@@ -63,8 +63,8 @@ class KerasOptimizer(v1.train.Optimizer):
             if known.get(variable):
                 raise ValueError(
                     f"A loss or a network uses the optimizer's {variable.name!r}, and would have a "
-                    "copy of its own. Take the step from `gantrain.follow_global_step`, and change "
-                    "the learning rate with a schedule or in a hook."
+                    "copy that never updates. Take the step from `gantrain.follow_global_step`, "
+                    "and change the learning rate with a schedule or in a hook."
                 )
             if variable.name == "learning_rate":
                 # The learning rate is not checkpointed: a resumed run takes it from the script.

@@ -132,7 +132,7 @@ class Probes:
             lacks_data = any(map(uses_data, draws - steps[with_data]))
             return None if lacks_data else _Plan(with_data, [], [tensor])
         if not with_all_draws:
-            warn(f"{tensor.name} is not watched: no sub-step draws all the inputs that it needs.")
+            warn(f"{tensor.name} is not watched: no one train op reads all of its inputs.")
             return None
         closest = min(with_all_draws, key=lambda key: len(needed - steps[key]))
         if not draws:

@@ -69,7 +69,7 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         last = int(raw_session(session).run(step))
         if change := structure.change():
             raise ValueError(
-                f"A hook has {change}. This graph cannot follow that, so the run has stopped after "
+                f"A hook has {change}. That is fixed in the graph, so the run has stopped after "
                 f"step {last}. To go on with the change, build a new graph and resume."
             )
         return last

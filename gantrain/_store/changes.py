@@ -160,7 +160,7 @@ def match_counters(saved: Values) -> Values:
         elif positions and used and kind == "batches":
             warn(
                 f"The run drew from {len(positions)} calls of `data.batches`, and now draws from "
-                f"{len(used)}. They take its positions in the order of the calls."
+                f"{len(used)}. The saved positions go to the calls in their order."
             )
     return saved
 

@@ -175,7 +175,7 @@ class Checkpoints:
         if dropped := sorted({"/".join(name.split("/")[:2]) for name in unused}):
             self._irreplaceable.append(step)
             warn(
-                f"Nothing here uses the checkpoint's {', '.join(dropped)}. New checkpoints will "
+                f"No variable uses the checkpoint's {', '.join(dropped)}. New checkpoints will "
                 f"lack it, so {self.folder.prefix(step)} stays."
             )
         session.run([variables[name].initializer for name in loose & variables.keys()])

@@ -159,7 +159,7 @@ class Remote:
             if any(_is_checkpoint(name) for name in unsent if name in local):
                 aside = self._record.with_name(f"unsent_{time.time_ns()}")
                 shutil.copytree(self.path, aside)
-                log.warning("%s has changed. What had not reached it is in %s.", self.url, aside)
+                log.warning("%s has changed. The files not yet sent are in %s.", self.url, aside)
             outdated |= unsent
         # Fetches files that a cache cleaner has removed, or `_send` would delete them remotely too.
         missing = {name for name in remote if name not in local}

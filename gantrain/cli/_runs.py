@@ -155,8 +155,10 @@ def own_task(args: Namespace) -> tuple[Any, Any, Any, int] | None:
     from gantrain._store.export import load
 
     data = data_of(recipe, args.logdir)
+    if args.best:
+        return recipe, data, *load_generator(args)
     generator, _, step = load(args.logdir, recipe.network("generator", data), None, True, args.step)
-    return recipe, data, load_generator(args)[0] if args.best else generator, step
+    return recipe, data, generator, step
 
 
 def checkpoint_step(logdir: Path, step: int | None) -> int:

@@ -276,4 +276,4 @@ def export(args: Namespace) -> None:
     if not args.out.is_dir():
         with zipfile.ZipFile(args.out) as archive:
             if b'"gantrain>' in archive.read("config.json"):
-                say("it has gantrain's layers; load it after `from gantrain import networks`")
+                say("to load its gantrain layers, first run `from gantrain import networks`")

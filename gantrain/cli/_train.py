@@ -54,7 +54,7 @@ def _described(recipe: Any, dataset: Any) -> list[str]:
     lines = [f" on {len(dataset.rows):,} images of {shape}{aside}"]
     if recipe.distortion:
         lines.append(
-            f"bending the real images by {recipe.distortion:.1%} of a side, so that the generator "
+            f"distorting the real images by {recipe.distortion:.1%} of a side, so the generator "
             "does not copy them; a new run with --distortion 0 trains on them as they are"
         )
     if recipe.classes and recipe.conditional and dataset.labels is not None:
@@ -68,7 +68,8 @@ def compare(args: Namespace) -> None:
     if not (args.losses or args.vary):
         raise ValueError("give --losses, --vary or both")
     given, varied = given_settings(args), dict(args.vary)
-    if twice := [name for name, _ in args.vary if name in given or len(varied) < len(args.vary)]:
+    names = [name for name, _ in args.vary]
+    if twice := [name for name in names if name in given or names.count(name) > 1]:
         raise ValueError(f"`{twice[0]}` is varied, so list all its values in one --vary alone")
     begun = sorted(Path(args.logdir).glob("**/seed_*/settings.json"))
     base = recipe_for(args, begun[0].parent if begun else Path(args.logdir), given, varied)

@@ -165,7 +165,7 @@ def _in_two_folders(
         part = sides[not found["a"]].setdefault(mark(found["part"]) or "train", {})
         key = posixpath.splitext(found["name"])[0].casefold() if is_paired else name
         if key in part:
-            raise ValueError(f"{part[key].file.name} and {name} would have the same partner")
+            raise ValueError(f"{part[key].file.name} and {name} have one stem, so rename one")
         part[key] = picture
     if not all(sides):
         return None

@@ -63,7 +63,7 @@ def listed(path: Path, options: Options) -> Iterator[list[File]]:
             yield list_zip(archive, options)
     else:
         raise ValueError(
-            f"{path} {'is no folder or whole zip' if path.exists() else 'does not exist'}"
+            f"{path} {'is not a folder or an intact zip' if path.exists() else 'does not exist'}"
         )
 
 

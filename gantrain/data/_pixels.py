@@ -69,7 +69,7 @@ def find_scale(measured: list[Measured], options: Options) -> Range:
     if options.value_range:
         return options.value_range
     is_float = dtype.kind == "f"
-    problem = f"its {dtype.name} values run from {low:g} to {high:g}, which fills no usual scale"
+    problem = f"its {dtype.name} values run from {low:g} to {high:g}, which is no standard range"
     if len({(x.kind == "f", x.kind == "b", x.name == "uint16") for x in types}) > 1:
         problem = (
             f"it mixes the types {sorted({x.name for x in types})}, which have different scales"

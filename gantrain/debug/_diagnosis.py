@@ -59,8 +59,8 @@ RULES = {
         "diversity",
         operator.lt,
         0.15,
-        "The {player}'s samples have collapsed: they differ from each other only {value:.0%} as "
-        "much as real examples do.",
+        "The {player}'s samples have collapsed (mode collapse): they differ from each other only "
+        "{value:.0%} as much as real examples do.",
         "Go back to a checkpoint from before the collapse. Add a gradient penalty, lower the "
         "generator's learning rate or give the discriminator more steps, and check that the noise "
         "reaches the generator.",

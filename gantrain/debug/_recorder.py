@@ -71,7 +71,7 @@ def select(run: Run, collection: Any) -> Named:
     )
     if not found:
         raise ValueError(
-            f"The collection {collection.name!r} has no tensors. Those that describe the players "
+            f"The collection {collection.name!r} has no tensors. Gradients, losses and outputs "
             "need train ops from `gan_train_ops`."
         )
     if not collection.reductions:
@@ -223,7 +223,7 @@ class Collection:
         elif not self.steps:
             object.__setattr__(self, "interval", 100)
         elif self.start or self.end:
-            raise ValueError("`start` and `end` bound an `interval`. Give one, or only `steps`.")
+            raise ValueError("`start` and `end` need an `interval`. Give one, or `steps` alone.")
 
 
 def is_due(collection: Collection, first: int, last: int) -> bool:

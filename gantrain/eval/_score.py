@@ -150,7 +150,7 @@ def score(
     check_count("subset_size", subset_size, minimum=2)
     if saved := save_statistics and Path(save_statistics).expanduser():
         if _published.is_published(real):  # A copy would be labelled with this extractor.
-            raise ValueError("The real data is statistics already, so there are none to save.")
+            raise ValueError("`save_statistics` needs real data, but `real` is statistics.")
         check_output(saved, _published.KIND)
     sets = {"real": _published.published(real, metrics)} if _published.is_published(real) else {}
     extractor = as_extractor(extractor)
@@ -180,8 +180,8 @@ def score(
         _published.check_width(sets["real"], extractor, source)
     if other := next((name for name, x in sizes.items() if x not in ("", sizes["samples"])), None):
         raise ValueError(
-            f"The images of `{other}` are {sizes[other]} and the samples {sizes['samples']}, which "
-            "alone would move every score. Load both at one `size`."
+            f"The images of `{other}` are {sizes[other]} and the samples {sizes['samples']}. That "
+            "difference would bias every score. Load both at one `size`."
         )
 
     folder = user_cache("eval") if cache is True else Path(cache).expanduser() if cache else None

@@ -128,7 +128,7 @@ def assign(variable: Any, value: Any) -> None:
             f"{variable!r}. A learning rate that follows a schedule is not a variable."
         )
     if mirror and is_pretrained(variable):
-        raise ValueError(f"{variable.path!r} is a backbone's, which no checkpoint would keep.")
+        raise ValueError(f"{variable.path!r} is in a backbone, which checkpoints leave out.")
     target = mirror.variable if mirror else variable
     array = np.asarray(value, target.dtype.as_numpy_dtype)
     if not target.shape.is_compatible_with(array.shape) or not np.isfinite(array).all():

@@ -113,7 +113,7 @@ class KeepBest(_MetricHook):
             if (score["metric"], score["mode"]) == (self.metric, self.mode):
                 return {**score, "value": float(score["value"])}
         raise ValueError(
-            f"{self._path} was not chosen by the {self.mode} of {self.metric!r}. Move it, or give "
+            f"{self._path} was not saved for the {self.mode} of {self.metric!r}. Move it, or give "
             "`KeepBest` another `path`."
         )
 

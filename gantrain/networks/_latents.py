@@ -45,7 +45,7 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
         kinds = {type(layer) for layer in all_layers(generator)}
         if Mapping in kinds:  # StyleGAN2 normalizes its noise, so scaling it would do nothing.
             raise ValueError(
-                f"{generator.name!r} is a model around a StyleGAN2, whose styles are out of reach. "
+                f"{generator.name!r} wraps a StyleGAN2, so its styles cannot be truncated. "
                 "Truncate the StyleGAN2 itself, and add the other layers to the result."
             )
         mixed = any(issubclass(kind, Mixture) for kind in kinds)

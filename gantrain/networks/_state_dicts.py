@@ -169,7 +169,7 @@ def _stylegan2_discriminator(shapes: Any, size: Any) -> Layout:
     grid = [4 * pixels // side for pixels in size or (side, side)]
     if not size and inputs != 16 * width:
         raise ValueError(
-            f"its smallest map has {inputs // width} cells, so give the images' `size`"
+            f"its last feature map has {inputs // width} cells, so give the images' `size`"
         )
     options = {
         "grid": grid,

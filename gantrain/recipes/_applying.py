@@ -46,7 +46,7 @@ class _Translator:
         probe = self._whole(np.zeros([_SMALLEST, _SMALLEST, self._channels], np.uint8), self._run)
         self._scale, self._output_channels = len(probe) // _SMALLEST, probe.shape[2]
         if not self._scale or probe.shape[:2] != (self._scale * _SMALLEST,) * 2:
-            raise ValueError("the generator must keep an image's size, or multiply it")
+            raise ValueError("the generator's output must be a whole multiple of its input's size")
 
     def _scaled(self, image: Pixels) -> Any:
         return image[None].astype(np.float32) * ((self._white - self._black) / 255) + self._black

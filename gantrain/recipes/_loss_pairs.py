@@ -53,7 +53,7 @@ def functions_of(loss: str | LossPair) -> tuple[Callable[..., Any], Callable[...
     if isinstance(loss, LossPair):
         return loss.generator, loss.discriminator
     if loss not in NAMES:
-        raise ValueError(f"`loss` {loss} is only a name; give its pair of functions")
+        raise ValueError(f"`loss` {loss} is custom, so give its pair of functions again")
     generator = getattr(losses, f"{_PREFIXES[loss]}_generator_loss")
     discriminator = getattr(losses, f"{_PREFIXES[loss]}_discriminator_loss")
     if loss in ("modified", "minimax"):

@@ -109,7 +109,7 @@ class BaseRecipe:
         import tensorflow as tf
 
         if start is None:
-            raise ValueError("This recipe has choices left open. Use its `fitted(shape, count)`.")
+            raise ValueError("A setting is still None. Use the recipe's `fitted(shape, count)`.")
         return gantrain.follow_global_step(
             lambda step: start * tf.math.rsqrt(1 + tf.cast(step, tf.float32) / steps)
         )

@@ -54,7 +54,7 @@ def test_raw_pixels_are_scored_as_evaluate_does_with_no_covariance(capsys):
         ("real.npy theirs.npz", "theirs.npz holds statistics, which only REAL"),
         ("real.npy one.npy", "one.npy has one image"),
         ("real.npy fake --metrics memorization", "--metrics takes some of"),
-        ("theirs.npz fake --extractor raw --save-statistics new.npz", "none to save"),
+        ("theirs.npz fake --extractor raw --save-statistics new.npz", "needs real data"),
         ("real.npy small.npy --extractor mnist", "Load both at one --size"),
         ("real.npy missing", "'missing' is not a file"),
         ("real.npy fake --save-statistics real.npy", "must be a .npz file"),

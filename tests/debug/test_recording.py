@@ -242,7 +242,7 @@ def test_a_resume_replaces_the_steps_after_its_checkpoint(tmp_path):
         ("losses", {"interval": 0}, "`interval` must be"),
         ("losses", {"start": 5, "end": 5}, "`end` must be"),
         ("losses", {"steps": [1.5]}, "`steps` must be"),
-        ("losses", {"steps": [1], "start": 1}, "bound an `interval`"),
+        ("losses", {"steps": [1], "start": 1}, "need an `interval`"),
     ],
 )
 def test_a_bad_collection_is_refused_at_once(name, options, message):

@@ -133,7 +133,7 @@ def test_the_best_generator_survives_ties_nans_and_resumes(tmp_path, mode, sign)
             json.loads(zipfile.Path(tmp_path / "best.keras", "score.json").read_text())["step"]
             == best
         )
-    with pytest.raises(ValueError, match="was not chosen by"):
+    with pytest.raises(ValueError, match="was not saved for"):
         train(generator, 8, tmp_path, [hooks.KeepBest(generator, "other", mode)])
 
 

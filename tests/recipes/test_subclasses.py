@@ -50,7 +50,7 @@ def test_one_part_can_be_replaced_and_the_run_names_its_recipe(tmp_path, capsys)
         (lambda: recipes.DCGAN1(width="2"), "`width` needs a whole number"),
         (lambda: FrozenGenerator(width=0), "`width` needs a whole number from 1"),
         (lambda: FrozenGenerator(critic_rate=2), "`critic_rate` needs a number from 0 to 1"),
-        (lambda: recipes.DCGAN1().optimizer("generator"), "Use its `fitted"),
+        (lambda: recipes.DCGAN1().optimizer("generator"), "Use the recipe's `fitted"),
     ],
 )
 def test_mistakes(make, message):

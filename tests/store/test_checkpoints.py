@@ -243,7 +243,7 @@ def test_fine_tuning_takes_the_weights_only(logdir, trained, tmp_path):
 
 def test_hooks_may_come_and_go(logdir):
     run(6, logdir, [hooks.StopAfterSeconds(100)])
-    with pytest.warns(UserWarning, match="Nothing here uses the checkpoint's hooks/seconds"):
+    with pytest.warns(UserWarning, match="No variable uses the checkpoint's hooks/seconds"):
         assert run(7, logdir)["global_step"] == 7
 
 

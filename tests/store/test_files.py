@@ -207,7 +207,7 @@ def test_a_changed_export_stays(logdir, tmp_path, name):
 
 def test_keep_best_leaves_a_file_that_it_did_not_write(toy, logdir):
     mine = put(logdir / "best.keras")
-    with pytest.raises(ValueError, match="was not chosen by"):
+    with pytest.raises(ValueError, match="was not saved for"):
         toy.train(logdir, 3, hooks.KeepBest(toy.generator, "score"))
     assert intact(mine)
 
