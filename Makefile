@@ -39,7 +39,8 @@ lint: $(VENV)/ready
 	$(BIN)/lint-imports --no-cache
 
 docs: $(VENV)/ready
-	$(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict --clean
+	$(BIN)/python docs/reference.py
 
 benchmark: $(addprefix benchmark-,$(PARTS))
 

@@ -1,16 +1,13 @@
 site_name: gantrain
 use_directory_urls: false # So that the site opens from a folder, with no server.
 exclude_docs: |
-  hooks.py
+  reference.py
   __pycache__/
-hooks: [docs/hooks.py]
 validation:
-  omitted_files: warn
-  unrecognized_links: warn
+  not_found: warn
   anchors: warn
 
 theme:
-  name: material
   font: false
   features: [navigation.tabs, content.code.copy]
 
@@ -20,13 +17,14 @@ markdown_extensions:
 
 plugins:
   - search
+  - macros: { module_name: docs/reference, render_by_default: false }
   - mkdocstrings:
       handlers:
         python:
           options:
             # The losses and the recipes get their signatures and arguments when they are imported.
             force_inspection: true
-            extensions: [docs/hooks.py]
+            extensions: [docs/reference.py]
             show_source: false
             show_bases: false
             show_root_toc_entry: false

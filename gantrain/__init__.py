@@ -5,6 +5,8 @@
 
 import lazy_loader
 
+__version__ = "0.2.0"
+
 # `__init__.pyi` lists the public names. They load on first use, so that the command line can
 # answer without importing TensorFlow.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -49,3 +49,5 @@ from ._tuples import GANTrainOps as GANTrainOps
 from ._tuples import GANTrainSteps as GANTrainSteps
 from ._tuples import InfoGANModel as InfoGANModel
 from ._tuples import StarGANModel as StarGANModel
+
+__version__: str

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+import gantrain
 from gantrain.cli._console import plain
 from gantrain.cli._own_code import own_recipe, place_in_own_code
 from gantrain.cli._runs import DEFAULT_RECIPE, flags
@@ -189,6 +190,7 @@ def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
     root = _Parser(prog="gantrain", description="Train a GAN on images, then sample and score it.")
     debug: dict[str, Any] = {"action": "store_true", "help": "show the traceback of an error"}
     root.add_argument("--debug", **debug)
+    root.add_argument("--version", action="version", version=f"gantrain {gantrain.__version__}")
     commands = root.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str, of_run: bool = False) -> argparse.ArgumentParser:

@@ -3,6 +3,7 @@ import shutil
 import subprocess
 import sys
 from html.parser import HTMLParser
+from importlib import metadata
 from pathlib import Path
 
 import keras
@@ -19,6 +20,12 @@ pytestmark = pytest.mark.unoptimized
 
 SMALL = ["--width", "2", "--batch-size", "4"]
 HOSTILE = "<script>alert(1)<∕script> & é"  # noqa: RUF001
+
+
+def test_the_version_is_the_installed_one(capsys):
+    assert gantrain_("--version") == 0
+    assert capsys.readouterr().out == f"gantrain {metadata.version('gantrain')}\n"
+    assert gantrain.__version__ == metadata.version("gantrain")
 
 
 def gantrain_(*args):

@@ -1,32 +1,31 @@
-"""Builds the reference from the parser and the docstrings, and checks that it is complete."""
+"""Builds the reference from the parser and the docstrings. As a script, checks that it is whole."""
 
 import importlib
 import inspect
-import logging
+import sys
+from pathlib import Path
 
 import griffe
 
 from gantrain.cli._arguments import parser
 
-COMMANDS = "<!-- commands -->"
 
-
-def on_page_markdown(markdown, **_):
-    if COMMANDS not in markdown:
-        return markdown
+def define_env(env):
+    """Gives the page `commands.md` each command's help."""
     (commands,) = (action.choices for action in parser()._actions if action.dest == "command")
     helps = [f"## `{name}`\n\n```text\n{x.format_help()}```" for name, x in commands.items()]
-    return markdown.replace(COMMANDS, "\n\n".join(helps))
+    env.variables["commands"] = "\n\n".join(helps)
 
 
-def on_page_content(html, page, **_):
-    _, found, rest = page.markdown.partition("\n::: ")
-    if found:
-        module = importlib.import_module(rest.strip())
-        for name in module.__all__:
-            if callable(getattr(module, name)) and f'id="{module.__name__}.{name}"' not in html:
-                logging.getLogger("mkdocs").warning(f"The reference lacks {name}.")
-    return html
+def lacking():
+    """Yields each public callable that the built site does not describe."""
+    for page in Path("docs/reference").glob("*.md"):
+        if path := page.read_text("utf-8").partition("\n::: ")[2].strip():
+            module = importlib.import_module(path)
+            html = Path("site/reference", f"{page.stem}.html").read_text("utf-8")
+            for name in module.__all__:
+                if callable(getattr(module, name)) and f'id="{path}.{name}"' not in html:
+                    yield f"{path}.{name}"
 
 
 class AsCalled(griffe.Extension):
@@ -59,3 +58,7 @@ def _parameter(given):
     default = None if given.default is given.empty else repr(given.default)
     kind = griffe.ParameterKind[given.kind.name.lower()]
     return griffe.Parameter(given.name, kind=kind, default=default)
+
+
+if __name__ == "__main__" and (names := list(lacking())):
+    sys.exit(f"The reference lacks {', '.join(names)}.")
