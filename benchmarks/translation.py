@@ -24,7 +24,7 @@ from scipy import ndimage
 import gantrain
 from gantrain import recipes
 
-MINUTES = 1, 2, 5, 10, 20, 30, 45, 60
+MINUTES = 1, 2, 5, 10, 30, 60
 
 
 def edges(picture):

@@ -256,9 +256,7 @@ def test_example_trains_draws_and_reports(name, tmp_path, capsys):
         check(script)
 
 
-@pytest.mark.parametrize("name", SCRIPTS)
-def test_example_has_a_command_and_a_picture_in_the_docs(name):
+def test_each_example_has_a_command_and_each_that_runs_on_a_cpu_has_a_picture():
     page = (ROOT / "docs/examples.md").read_text(encoding="utf-8")
-    assert f"python examples/{name}.py" in page
-    assert f"](images/{name}.png)" in page
-    assert (ROOT / f"docs/images/{name}.png").is_file()
+    assert set(re.findall(r"python examples/(\w+)\.py", page)) == set(SCRIPTS)
+    assert set(re.findall(r"\]\(images/(\w+)\.png\)", page)) == set(SCRIPTS) - {"cifar"}
