@@ -51,7 +51,7 @@ benchmark-quality: $(VENV)/ready .peers/ready
 	$(BIN)/python benchmarks/quality.py $(RESULTS) $(if $(MNIST),--data $(MNIST))
 
 benchmark-overheads: $(VENV)/ready
-	$(BIN)/python benchmarks/overheads.py
+	$(BIN)/python benchmarks/overheads.py $(if $(FLOWERS),--photographs $(FLOWERS))
 
 benchmark-architectures: $(VENV)/ready
 	for command in train show; do \

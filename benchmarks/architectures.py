@@ -11,16 +11,13 @@ already in the folder is left as it is.
 
 import argparse
 import itertools
-import os
 from pathlib import Path
 
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # For all recipes alike.
-
+import gantrain
 import keeping
-import numpy as np
 from contenders import print_row
 
-import gantrain
+import numpy as np
 
 MINUTES, GOAL = (5, 7.5, 10, 12.5, 15), 5
 KINDS = "mnist", "flowers"

@@ -1,6 +1,9 @@
 """What the benchmarks against the peers share: their Pythons, and running a script in one."""
 
 import argparse
+import os
+import re
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -19,10 +22,10 @@ def parser(description: str) -> argparse.ArgumentParser:
     return parser
 
 
-def run(python: Path | str | None, *arguments: object) -> str:
+def run(python: Path | str | None, *arguments: object, **environment: str) -> str:
     """Returns what the command prints. Its other output is shown only if it fails."""
     command = [str(part) for part in (python or sys.executable, *arguments)]
-    done = subprocess.run(command, capture_output=True, text=True)
+    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
     if done.returncode:
         sys.exit(f"{done.stderr}\n{' '.join(command)} failed.")
     return done.stdout
@@ -30,3 +33,15 @@ def run(python: Path | str | None, *arguments: object) -> str:
 
 def print_row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def ratio(first: list[float], second: list[float]) -> str:
+    """Divides within each turn, and returns the median and range over the turns."""
+    ratios = [a / b for a, b in zip(first, second, strict=True)]
+    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
+
+
+def cpu() -> str:
+    info = Path("/proc/cpuinfo").read_text()
+    names = re.findall(r"model name\s*: (.*)", info) or ["An unnamed CPU"]
+    return f"{names[0]}, {os.cpu_count()} cores, with{'out' * ('avx512f' not in info)} AVX-512"

@@ -12,11 +12,11 @@ import json
 import tempfile
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 import gantrain
 from gantrain import hooks, recipes
+
+import numpy as np
+from PIL import Image
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("folder", type=Path, help="for the pictures")

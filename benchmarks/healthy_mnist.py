@@ -12,12 +12,12 @@ import tempfile
 import warnings
 from pathlib import Path
 
+from gantrain import debug, recipes
+from gantrain.debug._diagnosis import RULES
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
-
-from gantrain import debug, recipes
-from gantrain.debug._diagnosis import RULES
 
 ROOT = Path(__file__).parents[1]
 PATIENCE = 5

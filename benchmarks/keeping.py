@@ -2,10 +2,10 @@
 
 import time
 
+import gantrain
+
 import numpy as np
 from PIL import Image, ImageDraw
-
-import gantrain
 
 
 class KeepSamples(gantrain.hooks.Hook):

@@ -17,11 +17,11 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
+from gantrain import data
+
 import numpy as np
 import tifffile
 from PIL import Image, ImageCms
-
-from gantrain import data
 
 DISTINCT = 100  # Further files are links to these, and are decoded like any other.
 BATCH = 8
@@ -90,9 +90,9 @@ def go_through_epoch(folder, cache, size):
     print(f"{len(images):,} images take {images.nbytes / 1e9:.2f} GB.")
     print(f"The peak while loading is {memory_of('VmHWM')}. Mapped files aside, it holds after")
 
-    import tensorflow as tf
-
     import gantrain
+
+    import tensorflow as tf
 
     v1 = tf.compat.v1
     with tf.Graph().as_default():

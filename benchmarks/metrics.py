@@ -14,12 +14,12 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-import numpy as np
-import scipy.linalg
-
 from gantrain import eval as ev
 from gantrain.eval._frechet import frechet_distance
 from gantrain.eval._moments import Moments
+
+import numpy as np
+import scipy.linalg
 
 METRICS = {
     "none (TensorFlow and the features)": lambda x, y: None,

@@ -12,17 +12,14 @@ draws `curves.png` and `samples.jpg`. `check` looks for copies and lost classes 
 
 import argparse
 import json
-import os
 from pathlib import Path
 
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # For all recipes alike.
-
+import gantrain
 import keeping
+from gantrain.recipes._dataset import prepare
+
 import numpy as np
 from matplotlib import pyplot as plt
-
-import gantrain
-from gantrain.recipes._dataset import prepare
 
 MINUTES = 1, 1.5, 2, 3, 5, 10, 15, 20, 30, 45, 60
 SAMPLES, REAL = 500, 1000

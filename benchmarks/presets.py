@@ -4,10 +4,10 @@ import math
 import tempfile
 import time
 
-import numpy as np
-
 import gantrain
 from gantrain import recipes
+
+import numpy as np
 
 PRESETS = [
     (recipes.StyleGAN2ADA1, 32, 10),

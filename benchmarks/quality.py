@@ -13,12 +13,12 @@ import timeit
 from pathlib import Path
 
 import contenders
+import gantrain
+from gantrain.cli import main
+
 import keras
 import numpy as np
 from matplotlib import pyplot as plt
-
-import gantrain
-from gantrain.cli import main
 
 OURS, THEIRS = [2, 4, 5, 6, 7, 10, 20, 60, 120], [15, 30, 60, 120, 240]
 DISTANCE, SCORE = "mnist/frechet_distance", "mnist/classifier_score"

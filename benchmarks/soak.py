@@ -11,14 +11,14 @@ import tempfile
 from pathlib import Path
 
 import contenders
+import gantrain
+from gantrain import hooks, losses
+from turns import take_turns
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-from turns import take_turns
-
-import gantrain
-from gantrain import hooks, losses
 
 TURN = 250  # In steps.
 

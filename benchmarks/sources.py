@@ -12,11 +12,11 @@ import statistics
 import tempfile
 import time
 
-import keras
-import tensorflow as tf
+import gantrain
 from turns import take_turns
 
-import gantrain
+import keras
+import tensorflow as tf
 
 
 class Slow:

@@ -1,6 +1,7 @@
 """Milliseconds a round beside the peers, for the same networks and schedule.
 
-The contenders take turns, each in a new process, so that a busy spell falls on all of them.
+The contenders take turns, each in a new process, so that a busy spell falls on all of them. Those
+on TensorFlow run with oneDNN on and off, and gantrain is compared with the fastest of all peers.
 """
 
 import statistics
@@ -26,31 +27,36 @@ OURS = None, "with_gantrain.py"
 HAS_BFLOAT16 = "bf16" in Path("/proc/cpuinfo").read_text()
 
 
-def ratio(slower, faster):
-    """Within each turn, and then the median and range over the turns."""
-    ratios = [a / b for a, b in zip(slower, faster, strict=True)]
-    return f"{statistics.median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
-
-
-contenders.print_row("Case", *PEERS, "gantrain", "Fastest peer / gantrain")
-for case in args.cases:
-    entries = {name: (*entry, case) for name, entry in (PEERS | {"gantrain": OURS}).items()}
-    if case in PUBLISHED:
-        entries = {
-            k: (entries[k][0], f"published_{entries[k][1]}", case) for k in ("PyTorch", "gantrain")
-        }
+def entries_of(case):
+    """Maps each contender's name and oneDNN setting to its Python, script and argument."""
+    entries = {}
+    for name, (python, script) in (PEERS | {"gantrain": OURS}).items():
+        if case not in PUBLISHED or name in ("PyTorch", "gantrain"):
+            script = contenders.FOLDER / "peers" / ("published_" * (case in PUBLISHED) + script)
+            for onednn in "1" if name == "PyTorch" else "10":
+                entries[name, onednn] = python, script, case
     if case == "dcgan" and HAS_BFLOAT16:
-        entries["bfloat16"] = *OURS, "bfloat16"
-    times = {name: [] for name in entries}
+        entries["bfloat16", "1"] = *entries["gantrain", "1"][:2], "bfloat16"
+    return entries
+
+
+print(f"{contenders.cpu()}. Milliseconds with oneDNN on / off.")
+contenders.print_row("Case", *PEERS, "gantrain", "Fastest peer / gantrain", "TF-GAN / gantrain")
+for case in args.cases:
+    entries = entries_of(case)
+    times = {key: [] for key in entries}
     for turn in range(args.repeats):
-        for name in list(entries)[:: -1 if turn % 2 else 1]:
-            python, script, argument = entries[name]
-            printed = contenders.run(python, contenders.FOLDER / "peers" / script, argument)
-            times[name].append(float(printed))
-    medians = {name: statistics.median(values) for name, values in times.items()}
-    cells = [f"{medians[name]:.3g}" if name in medians else "" for name in (*PEERS, "gantrain")]
-    fastest = times[min(PEERS.keys() & medians.keys(), key=medians.get)]
-    contenders.print_row(CASES[case], *cells, ratio(fastest, times["gantrain"]))
-    if "bfloat16" in times:
-        gain = f"float32 / bfloat16: {ratio(times['gantrain'], times['bfloat16'])}"
-        contenders.print_row("DCGAN in bfloat16", "", "", "", f"{medians['bfloat16']:.3g}", gain)
+        for key in list(entries)[:: -1 if turn % 2 else 1]:
+            times[key].append(float(contenders.run(*entries[key], TF_ENABLE_ONEDNN_OPTS=key[1])))
+    medians = {key: statistics.median(values) for key, values in times.items()}
+    cells = [
+        " / ".join(f"{x:.3g}" for key, x in medians.items() if key[0] == name)
+        for name in (*PEERS, "gantrain")
+    ]
+    ours = times["gantrain", "1"]
+    for names in PEERS, ["TF-GAN"]:
+        rivals = sorted((key for key in medians if key[0] in names), key=medians.get)
+        cells.append(contenders.ratio(times[rivals[0]], ours) if rivals else "")
+    contenders.print_row(CASES[case], *cells)
+    if narrow := times.get(("bfloat16", "1")):
+        print(f"float32 / bfloat16: {contenders.ratio(ours, narrow)}")

@@ -11,18 +11,15 @@ time. The scores go to `curve.json` in the run's folder, and its translations to
 import argparse
 import dataclasses
 import json
-import os
 from pathlib import Path
 
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # For all recipes alike.
+import gantrain
+from gantrain import recipes
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
 from scipy import ndimage
-
-import gantrain
-from gantrain import recipes
 
 MINUTES = 1, 2, 5, 10, 30, 60
 

@@ -11,10 +11,9 @@ import statistics
 import tempfile
 from unittest import mock
 
-from turns import take_turns
-
 import gantrain
 from gantrain import recipes
+from turns import take_turns
 
 TURN = 25  # In rounds.
 

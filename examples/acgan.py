@@ -4,13 +4,13 @@ Odena et al. 2017, "Conditional Image Synthesis with Auxiliary Classifier GANs".
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-
-import gantrain
-from gantrain import hooks, losses
 
 args = common.options(__doc__, logdir="runs/acgan", steps=3000, samples=10_000)
 

@@ -6,13 +6,13 @@ Learning"; Dumoulin et al. 2017, "Adversarially Learned Inference".
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-
-import gantrain
-from gantrain import hooks, losses
 
 args = common.options(__doc__, logdir="runs/bigan", steps=5000)
 

@@ -5,12 +5,12 @@ labelled images, which are scaled to 32 pixels.
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses, networks
+
 import keras
 import numpy as np
 import tensorflow as tf
-
-import gantrain
-from gantrain import hooks, losses, networks
 
 args = common.options(
     __doc__,

@@ -2,13 +2,13 @@
 
 import argparse
 
+import gantrain
+from gantrain import hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-
-import gantrain
-from gantrain import hooks, losses
 
 BATCH = 32
 

@@ -4,12 +4,12 @@ Miyato and Koyama 2018, "cGANs with Projection Discriminator".
 """
 
 import common
+import gantrain
+from gantrain import features, hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
-
-import gantrain
-from gantrain import features, hooks, losses
 
 args = common.options(__doc__, logdir="runs/conditional", steps=5000, samples=10_000)
 

@@ -6,13 +6,13 @@ label, and the generator draws digits that the head places there too. After Kang
 """
 
 import common
+import gantrain
+from gantrain import features, hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers, ops
-
-import gantrain
-from gantrain import features, hooks, losses
 
 args = common.options(__doc__, logdir="runs/contrastive", steps=3000, samples=10_000)
 

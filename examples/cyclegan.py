@@ -4,13 +4,13 @@ Zhu et al. 2017, "Unpaired Image-to-Image Translation using Cycle-Consistent Adv
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-
-import gantrain
-from gantrain import hooks, losses
 
 args = common.options(__doc__, logdir="runs/cyclegan", steps=3500)
 

@@ -1,14 +1,14 @@
 """Digits through `GANEstimator`, which builds each graph itself and evaluates as it trains."""
 
 import common
+import gantrain
+from gantrain import estimator, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
 from PIL import Image
-
-import gantrain
-from gantrain import estimator, losses
 
 args = common.options(__doc__, logdir="runs/estimator", steps=4000, samples=10_000)
 

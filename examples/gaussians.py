@@ -3,15 +3,15 @@
 import itertools
 
 import common
+import gantrain
+from gantrain import losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from keras import layers
 from PIL import Image, ImageDraw
-
-import gantrain
-from gantrain import losses
 
 args = common.options(__doc__, logdir="runs/gaussians", steps=20_000)
 

@@ -4,14 +4,14 @@ Chen et al. 2016, "InfoGAN". Each picture sweeps one code from left to right.
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 import tensorflow_probability as tfp
 from keras import layers
-
-import gantrain
-from gantrain import hooks, losses
 
 args = common.options(__doc__, logdir="runs/infogan", steps=5000)
 

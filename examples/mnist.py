@@ -1,7 +1,6 @@
 """Trains a GAN on the 10,000 MNIST digits that ship with gantrain. Run it again to resume."""
 
 import common
-
 from gantrain import recipes
 
 args = common.options(__doc__, logdir="runs/mnist", steps=5500)

@@ -5,13 +5,13 @@ The penalty has state, a running mean, which the generator's step stores. Karras
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-
-import gantrain
-from gantrain import hooks, losses
 
 args = common.options(
     __doc__, logdir="runs/path_length", steps=3000, samples=10_000, weight=(2.0, "of the penalty")

@@ -4,13 +4,13 @@ Isola et al. 2017, "Image-to-Image Translation with Conditional Adversarial Netw
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers, ops
-
-import gantrain
-from gantrain import hooks, losses
 
 args = common.options(__doc__, logdir="runs/pix2pix", steps=3000)
 

@@ -5,13 +5,13 @@ All layers exist from the start, and get no gradient until their fade begins. Ka
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-
-import gantrain
-from gantrain import hooks, losses
 
 args = common.options(
     __doc__,

@@ -5,12 +5,12 @@ stacking: they are those for any colour image.
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses, networks
+
 import keras
 import numpy as np
 import tensorflow as tf
-
-import gantrain
-from gantrain import hooks, losses, networks
 
 args = common.options(__doc__, logdir="runs/stacked_mnist", steps=9000, samples=25_600)
 

@@ -4,13 +4,13 @@ Choi et al. 2018, "StarGAN".
 """
 
 import common
+import gantrain
+from gantrain import features, hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-
-import gantrain
-from gantrain import features, hooks, losses
 
 args = common.options(__doc__, logdir="runs/stargan", steps=4000)
 

@@ -6,13 +6,13 @@ Network".
 """
 
 import common
+import gantrain
+from gantrain import hooks, losses
+
 import keras
 import numpy as np
 import tensorflow as tf
 from keras import layers
-
-import gantrain
-from gantrain import hooks, losses
 
 args = common.options(
     __doc__, logdir="runs/super_resolution", steps=800, weight=(1.0, "of the perceptual loss")

@@ -12,13 +12,13 @@ import io
 import itertools
 from pathlib import Path
 
+import gantrain
+from gantrain import losses, recipes
+
 import keras
 import numpy as np
 from keras import ops
 from keras.layers import Dense
-
-import gantrain
-from gantrain import losses, recipes
 
 
 def categories(column, count):

@@ -14,7 +14,7 @@ from gantrain._loop.fetches import WithoutDraws
 from gantrain._loop.hook import RoundHook
 from gantrain._loop.run import Run
 from gantrain._loop.schedule import HooksFn, RunTrainOpsHook, get_sequential_train_hooks
-from gantrain._loop.session import Starter
+from gantrain._loop.session import Starter, default_scaffold
 from gantrain._steps.model import refuse_arrays
 from gantrain._steps.players import check_trained, players_of
 from gantrain._store.checkpoints import Saving
@@ -92,7 +92,7 @@ def gan_train(
     with as_op(train_ops.global_step_inc_op).graph.as_default():
         is_chief = is_chief and per_graph(Workers).is_chief
         run = Run(folder.path if folder else None, is_chief, players_of(train_ops))
-        scaffold = scaffold or v1.train.Scaffold()
+        scaffold = scaffold or default_scaffold(waits=wait_seconds is not None)
         check_trained(run.players.values())
         refuse_arrays([player.train_ops for player in run.players.values()])
         watchers: list[Any] = [run.shared(AssignedRates)]

@@ -16,7 +16,8 @@ def _cross_entropy(logits: tf.Tensor, is_real: bool, smoothing: Any = 0.0) -> tf
     check_range("label_smoothing", smoothing, 0)
     # Softplus is finite for any logit, and has the right second derivative at 0.
     signed = -logits if is_real else logits
-    return tf.nn.softplus(signed) - smoothing / 2 * signed
+    loss = tf.nn.softplus(signed)
+    return loss if isinstance(smoothing, float) and not smoothing else loss - smoothing / 2 * signed
 
 
 @weighted

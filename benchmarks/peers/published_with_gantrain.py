@@ -1,15 +1,11 @@
 """A round of StyleGAN2 or R3GAN at 32 pixels. The script for PyTorch has the same networks."""
 
-import os
-
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As `gantrain train` does.
+import gantrain
+from gantrain import losses, networks
 
 import keras
 import tensorflow as tf
 from common import BATCH, CASE, DATA, LATENT, ROUNDS, WARM_UP, WIDTH, tick
-
-import gantrain
-from gantrain import losses, networks
 
 shape = DATA.shape[1:]
 if CASE == "stylegan2":

@@ -1,12 +1,12 @@
 import tempfile
 
+import gantrain
+from gantrain import losses
+
 import keras
 import tensorflow as tf
 from common import BATCH, CASE, DATA, LATENT, PENALTY, ROUNDS, WARM_UP, tick
 from keras_networks import networks
-
-import gantrain
-from gantrain import losses
 
 if "bfloat16" in CASE:
     keras.mixed_precision.set_global_policy("mixed_bfloat16")

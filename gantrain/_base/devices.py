@@ -21,10 +21,12 @@ def session_config(given: tf.compat.v1.ConfigProto | None = None) -> tf.compat.v
         config = tf.__internal__.eager_context.get_config()
     config.MergeFrom(given or tf.compat.v1.ConfigProto())
     rewriter = config.graph_options.rewrite_options
-    # On a CPU, the graph optimizer's second pass adds a fifth to the start-up and makes no step
-    # faster. On a GPU, it removes most of the transposes that the first pass puts around layers.
-    if not config.device_count["GPU"] and not rewriter.meta_optimizer_iterations:
-        rewriter.meta_optimizer_iterations = rewriter.ONE
+    if not config.device_count["GPU"]:
+        # These passes of the graph optimizer delay the start, and speed up only a GPU's step.
+        rewriter.meta_optimizer_iterations = rewriter.meta_optimizer_iterations or rewriter.ONE
+        rewriter.memory_optimization = rewriter.memory_optimization or rewriter.NO_MEM_OPT
+        if not (rewriter.layout_optimizer or rewriter.cpu_layout_conversion):
+            rewriter.layout_optimizer = rewriter.OFF
     # The arithmetic optimizer joins additions into `AddN` ops, whose rounding depends on thread
     # timing. A GPU needs it to remove those transposes, so keeps it unless op determinism is on.
     is_exact = not config.device_count["GPU"] or tf_config.is_op_determinism_enabled()

@@ -1,12 +1,14 @@
 """Small tools for the `tf.Graph` that a GAN is built in."""
 
 import contextlib
+import functools
 import threading
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import keras
 import tensorflow as tf
+from tensorflow.core.protobuf import config_pb2
 
 from gantrain._base.devices import on_host
 
@@ -16,6 +18,7 @@ eagerly = tf.__internal__.eager_context.eager_mode
 outside_graphs = v1.executing_eagerly_outside_functions
 
 T = TypeVar("T")
+Fetch = Callable[[], list[Any]]
 _eager = threading.local()  # In eager mode, `per_graph` keeps its instances in `_eager.graph`.
 # Errors that a monitored session would swallow: it takes the first two for the end of the data, and
 # starts a new session after the other two.
@@ -150,6 +153,24 @@ def in_scope(element: Any, scope: tf.compat.v1.VariableScope) -> bool:
 def in_this_thread() -> tf.compat.v1.RunOptions:
     """Returns options that run ops in the calling thread. Waking the pool dominates a tiny run."""
     return v1.RunOptions(inter_op_thread_pool=-1)
+
+
+def prepared(session: tf.compat.v1.Session, fetches: Sequence[Any], options: Any = None) -> Fetch:
+    """Returns a function that does `session.run(fetches)` for a flat list, with less overhead.
+
+    `session.make_callable` would still look up its executors by the fetches' names on each call.
+    """
+    elements = list(map(session.graph.as_graph_element, fetches))
+    tensors = [x.name for x in elements if isinstance(x, tf.Tensor)]
+    targets = [x.name for x in elements if isinstance(x, tf.Operation)]
+    request = config_pb2.CallableOptions(fetch=tensors, target=targets, run_options=options)
+    make = functools.cache(lambda: session._make_callable_from_options(request))
+
+    def run() -> list[Any]:
+        values = iter(make()())
+        return [next(values) if isinstance(x, tf.Tensor) else None for x in elements]
+
+    return run
 
 
 def raw_session(session: Any) -> tf.compat.v1.Session:

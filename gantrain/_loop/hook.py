@@ -6,18 +6,10 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gantrain._base.graphs import global_step, in_this_thread, new_variable, per_graph, v1
+from gantrain._base.graphs import new_variable, per_graph, v1
 from gantrain._base.roles import Role
 from gantrain._keras.mirrors import Mirrors
 from gantrain._loop.run import Run
-
-
-def step_read(_: Run) -> tf.Tensor:
-    """Returns a read of the global step. Hooks share one, through `run.shared(step_read)`.
-
-    TensorFlow optimizes the graph again for each distinct set of fetches, which takes time.
-    """
-    return global_step().read_value()
 
 
 class RoundHook(v1.train.SessionRunHook):
@@ -33,7 +25,6 @@ class RoundHook(v1.train.SessionRunHook):
 
     def begin(self) -> None:
         self.run = run = per_graph(Run)
-        self._global_step = run.shared(step_read)
         self._is_active = not self.watches or (run.is_chief and run.mode in self.watches)
         if self._is_active:
             run.hooks.append(self)
@@ -42,8 +33,7 @@ class RoundHook(v1.train.SessionRunHook):
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         self.session, self.rounds = session, 0
         self.stop: Callable[[], None] = coord.request_stop
-        self._read_step = session.make_callable(self._global_step, accept_options=True)
-        self.step = self.previous_step = self.first_step = int(self._read_step())
+        self.step = self.previous_step = self.first_step = self.run.step(session)
         if self._is_active:
             self.on_start()
 
@@ -55,7 +45,7 @@ class RoundHook(v1.train.SessionRunHook):
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
         if self.run.round[0] is not run_context:  # The first hook reads the step for all.
-            self.run.round = run_context, int(self._read_step(in_this_thread()))
+            self.run.round = run_context, self.run.step(self.session)
         self.previous_step, self.step = self.step, self.run.round[1]
         if self._is_active:
             self.on_round()
@@ -102,7 +92,7 @@ class RoundHook(v1.train.SessionRunHook):
 
 
 def _memories(_: Run) -> dict[str, tf.Tensor]:
-    """Returns the dict for every `Memory`'s value. One shared fetch is faster; see `step_read`."""
+    """Returns the dict for every `Memory`'s value. TensorFlow compiles each distinct fetch anew."""
     return {}
 
 

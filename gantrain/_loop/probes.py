@@ -19,7 +19,7 @@ import tensorflow as tf
 
 from gantrain._base.checks import warn
 from gantrain._base.devices import session_config
-from gantrain._base.graphs import as_op, upstream, v1
+from gantrain._base.graphs import Fetch, as_op, upstream, v1
 from gantrain._base.roles import Role
 from gantrain._graph.counters import is_iterator
 
@@ -152,17 +152,17 @@ class Probes:
     def are_waiting_for(self, key: object) -> bool:
         return key in self._waiting
 
-    def run(self, key: object, session: v1.Session, fetches: Any) -> Any:
-        """Runs a sub-step's `fetches`, and delivers the tensors that were requested from it."""
+    def run(self, key: object, session: v1.Session, fetches: Any, step: Fetch) -> Any:
+        """Runs a sub-step, and delivers the tensors requested from it. `step` runs `fetches`."""
         requests = self._waiting.pop(key)
         before = {tensor.name: tensor for r in requests for tensor in r.plan.before}
         along = {tensor.name: tensor for r in requests for tensor in r.plan.along}
         try:
             values = session.run(before)
         except tf.errors.InvalidArgumentError:
-            session.run(fetches)  # If the cause is a NaN, the train op has the better message.
+            step()  # If the cause is a NaN, the train op has the better message.
             raise
-        results, drawn = session.run([fetches, along])
+        results, drawn = session.run([fetches, along]) if along else (step(), {})
         values |= drawn
         if rest := [request for request in requests if request.tensor.name not in values]:
             feeds = {x.name: values[x.name] for r in rest for x in r.plan.before + r.plan.along}

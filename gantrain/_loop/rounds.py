@@ -20,7 +20,6 @@ from gantrain._graph.network import Networks
 from gantrain._graph.workers import Workers
 from gantrain._keras.assignments import Structure
 from gantrain._keras.mirrors import sync
-from gantrain._loop.hook import step_read
 from gantrain._loop.iterators import IteratorPositions
 from gantrain._loop.run import Run
 from gantrain._loop.session import Session, Starter, explaining_failures
@@ -51,7 +50,6 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
             stack.enter_context(starter.folder.locked())
         signals = stack.enter_context(_deferred_signals())
         stack.callback(run.close)
-        step = run.shared(step_read)
 
         calls = [call for network in per_graph(Networks) for call in network.calls]
         structure = Structure(layer for call in calls for layer, _, _ in call.layers)
@@ -60,13 +58,13 @@ def _train(starter: Starter, increment: Any, hooks: Sequence[Any]) -> int:
         for context in (session, _synced(session), explaining_failures(starter, session)):
             stack.enter_context(context)
         checkpoints = starter.checkpoints if any(starter.saving[:2]) else None
-        first = raw_session(session).run(step)
+        first = run.step(raw_session(session))
         while not _run_rounds(session, increment, checkpoints, signals, structure):
-            if not iterators.at_end_of_data(has_trained=raw_session(session).run(step) > first):
+            if not iterators.at_end_of_data(has_trained=run.step(raw_session(session)) > first):
                 break
         if checkpoints:
             checkpoints.save(raw_session(session), run.hooks, last=True)
-        last = int(raw_session(session).run(step))
+        last = run.step(raw_session(session))
         if change := structure.change():
             raise ValueError(
                 f"A hook has {change}. That is fixed in the graph, so the run has stopped after "
@@ -84,9 +82,8 @@ def _run_rounds(
 ) -> bool:
     """Returns True when the run is stopped, and False when its data ends."""
     workers, run = per_graph(Workers), per_graph(Run)
-    step = run.shared(step_read)
-    counted = increment if tf.is_tensor(increment) else [increment, step]
-    reached = raw_session(session).run(step)
+    counted = increment if tf.is_tensor(increment) else [increment, run.step_read]
+    reached = run.step(raw_session(session))
     with contextlib.suppress(tf.errors.OutOfRangeError, StopIteration):
         while True:
             due = bool(checkpoints and run.is_chief and checkpoints.due(reached))

@@ -1,10 +1,12 @@
 """`Run`: the state that the training loop shares with its hooks."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
+from gantrain._base.graphs import global_step, in_this_thread, prepared, v1
 from gantrain._loop.probes import Probes
 from gantrain._steps.train_op import Player
 from gantrain._store import events
@@ -42,6 +44,13 @@ class Run:
         self._cleanup = contextlib.ExitStack()
         self.on_close, self.close = self._cleanup.callback, self._cleanup.close
         self.on_close(self.hooks.clear)  # The hooks' session callables would keep the graph alive.
+        self.step_read = read = global_step().read_value()
+        self._step_fetch = functools.lru_cache(1)(lambda s: prepared(s, [read], in_this_thread()))
+        self.on_close(self._step_fetch.cache_clear)
+
+    def step(self, session: v1.Session) -> int:
+        """Reads the global step from a plain session."""
+        return int(self._step_fetch(session)()[0])
 
     def started_at(self, step: int) -> None:
         self._first_step = step

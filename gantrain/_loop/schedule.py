@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_count
-from gantrain._base.graphs import as_op, per_graph, raw_session, upstream, v1
+from gantrain._base.graphs import as_op, per_graph, prepared, raw_session, upstream, v1
 from gantrain._graph.counters import Counters
 from gantrain._loop.run import Run
 from gantrain._tuples import GANTrainOps, GANTrainSteps
@@ -40,12 +40,12 @@ class RunTrainOpsHook(v1.train.SessionRunHook):
 
     def after_create_session(self, session: v1.Session, coord: Any) -> None:
         if self._train_steps:
-            self._step = session.make_callable(self._fetches)
+            self._step = prepared(session, self._fetches)
 
     def before_run(self, run_context: Any) -> None:
         for sub_step in range(self._train_steps):
             if sub_step == 0 and self._run.probes.are_waiting_for(self):
-                results = self._run.probes.run(self, run_context.session, self._fetches)
+                results = self._run.probes.run(self, run_context.session, self._fetches, self._step)
             else:
                 results = self._step()
             self._run.results.update(zip(map(id, self._fetches), results, strict=True))

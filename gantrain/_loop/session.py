@@ -39,6 +39,12 @@ class Session(v1.train.MonitoredSession):
         )
 
 
+def default_scaffold(waits: bool) -> v1.train.Scaffold:
+    """Returns a scaffold with the slow-to-build checks for readiness only if this worker waits."""
+    missing = None if waits else tf.constant([], tf.string)
+    return v1.train.Scaffold(ready_op=missing, ready_for_local_init_op=missing)
+
+
 @dataclasses.dataclass
 class Starter(v1.train.SessionCreator):
     """Creates the session, after the hooks have added their variables and after a lost server."""
@@ -153,7 +159,8 @@ def _not_finite(starter: Starter, session: v1.Session, found: re.Match[str]) -> 
     # The assertion's message is C-escaped.
     first = [*causes, codecs.escape_decode(found["first"])[0].decode()][0]
     first += f" ({paths[name]})" if (name := first.split()[-1]) in paths else ""
-    message = f"{found['failure']} The first value that is not finite is {first}."
+    message = f"{found['failure']} {found['step']}. The step was not applied. "
+    message += f"The first value that is not finite is {first}."
     if spoilt := [name for name, value in inputs.items() if not _is_finite(value)]:
         message += f" Nor is the step's {' or '.join(spoilt)}, so check the data."
     else:

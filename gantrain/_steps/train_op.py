@@ -25,9 +25,10 @@ _NO_GRADIENT = (
     "derivative of each layer, and an op whose name ends in Grad has none. Replace that layer, as "
     "by a strided or transposed convolution, or use spectral norm in place of the penalty."
 )
+# The message of a failed `assertion`. TensorFlow puts each of its parts in brackets.
 MESSAGE = re.compile(
-    r"(?P<failure>The (?P<player>\w+) [\w ]+ is not finite at global step (?P<step>\d+)\. "
-    r"The step was not applied\.) The first value that is not finite is (?P<first>.*?)\.\]"
+    r"(?P<failure>The (?P<player>\w+) [\w ]+ is not finite at global step)\] \[(?P<step>\d+)\] "
+    r"\[[^]]*\] \[(?P<first>.*?)\.\]"
 )
 
 
@@ -301,25 +302,23 @@ def assertion(
     ]
     scalars = [term for term in terms if term.value.shape.rank == 0]
     named = [(f"the term {t.name!r}", tf.cast(t.value, tf.float32)) for t in scalars] + checked
+    named.append(("the sum of the squared gradients", tf.add_n([value for _, value in checked])))
     values = tf.stack([value for _, value in named])
+    step = v1.train.get_global_step()
     # On the host, the check waits for a single copy from the GPU: that of `values`.
     with on_host():
-        return _assert_sum(player, [name for name, _ in named], values, len(scalars))
+        finite = tf.math.is_finite(values)
+        first = tf.gather([f"{name}." for name, _ in named], tf.argmin(finite))
 
+        def check(what: str, condition: tf.Tensor) -> tf.Operation:
+            # An `Assert` formats its data only on failure, so a healthy step builds no strings.
+            failure = f"The {player} {what} is not finite at global step"
+            then = "The step was not applied. The first value that is not finite is"
+            data = [failure, 0 if step is None else step, then, first]
+            return tf.raw_ops.Assert(condition=condition, data=data)
 
-def _assert_sum(player: str, names: list[str], values: tf.Tensor, start: int) -> tf.Operation:
-    """Asserts that `values[start:]`, which begins with the loss, has a finite sum."""
-    total = tf.reduce_sum(values[start:])
-    bad = ~tf.math.is_finite(tf.concat([values, [total]], 0))
-    what = tf.where(bad[start], "loss", "gradient or layer state")
-    step = v1.train.get_global_step()
-    message = [
-        *(f"The {player} ", what, " is not finite at global step "),
-        "0" if step is None else tf.as_string(step),
-        ". The step was not applied. The first value that is not finite is ",
-        *(tf.gather([*names, "the sum of the squared gradients"], tf.argmax(bad)), "."),
-    ]
-    return tf.raw_ops.Assert(condition=tf.math.is_finite(total), data=[tf.strings.join(message)])
+        with tf.control_dependencies([check("loss", finite[len(scalars)])]):
+            return check("gradient or layer state", finite[-1])
 
 
 def kept(

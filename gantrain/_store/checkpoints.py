@@ -213,8 +213,9 @@ class Checkpoints:
 
     def save(self, session: v1.Session, hooks: Iterable[Any], last: bool) -> None:
         """Saves a checkpoint. All workers must call this together, and only the chief writes."""
-        step = int(session.run(self._step))
-        if not session.run(self._finite):
+        reached, is_finite = session.run([self._step, self._finite])
+        step = int(reached)
+        if not is_finite:
             raise FloatingPointError(f"The weights are not finite at global step {step}.")
         self._mirrors.refresh(session)
         try:

@@ -1,5 +1,6 @@
 """The `gantrain` command. Its flags are the public interface; nothing here is meant for import."""
 
+import functools
 import logging
 import signal
 import sys
@@ -38,8 +39,14 @@ _COMMANDS = {
 
 
 class _Say(logging.Handler):
+    """Prints each distinct message once. A command may load the same data several times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._say_once = functools.cache(say)
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(with_flags(record.getMessage()))
+        self._say_once(with_flags(record.getMessage()))
 
 
 def _fetch_run(args: Namespace) -> None:

@@ -1,8 +1,10 @@
 """Printing for the commands, and silencing TensorFlow's start-up messages."""
 
 import contextlib
+import gc
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 
@@ -27,8 +29,6 @@ def say(message: str) -> None:
 
 def start_tensorflow() -> None:
     """Imports TensorFlow with standard error silenced, since some notices ignore the log level."""
-    if "tensorflow" not in sys.modules:  # oneDNN is faster on older CPUs too, but off by default.
-        os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Else TF takes all GPU memory.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         return
@@ -38,10 +38,24 @@ def start_tensorflow() -> None:
     try:
         with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), 2)
-            import tensorflow as tf
+            with _never_collected():
+                import tensorflow as tf
 
             tf.get_logger().setLevel("ERROR")
             tf.config.list_physical_devices()
     finally:
         os.dup2(screen, 2)
         os.close(screen)
+
+
+@contextlib.contextmanager
+def _never_collected() -> Iterator[None]:
+    """Hides TensorFlow's modules from the garbage collector, whose every full pass scans them."""
+    is_first = "tensorflow" not in sys.modules
+    gc.disable()
+    try:
+        yield
+    finally:
+        if is_first:
+            gc.freeze()
+        gc.enable()

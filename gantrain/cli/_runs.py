@@ -1,11 +1,9 @@
 """Opening a run folder, and writing its results. TensorFlow starts only after the cheap checks."""
 
-import contextlib
 import dataclasses
-import logging
 import re
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +42,20 @@ def given_settings(args: Namespace) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value is not None}
 
 
+def planned(args: Namespace, given: dict[str, Any]) -> tuple[Any, Any]:
+    """Returns the data of the run in `args.logdir`, and its recipe with all settings decided."""
+    recipe = recipe_for(args, args.logdir, given)
+    return _plan(args, recipe, given, args.logdir)
+
+
+def _plan(args: Namespace, recipe: Any, given: dict[str, Any], logdir: Path) -> tuple[Any, Any]:
+    """Plans once for each recipe in a command, since choosing the default loads the data too."""
+    plans = vars(args).setdefault("plans", {})
+    if recipe.name not in plans:
+        plans[recipe.name] = _settings.plan(with_settings(recipe, given), logdir)
+    return plans[recipe.name]  # type: ignore[no-any-return]
+
+
 def recipe_for(
     args: Namespace, logdir: Path, given: dict[str, Any], varied: Iterable[str] = ()
 ) -> Any:
@@ -67,7 +79,7 @@ def recipe_for(
     elif source := source_run(warm_start):
         earlier = _settings.stored(source).name
         name = earlier if not name or _settings.is_version_of(earlier, name) else name
-    return _settings.get(name)() if name else _by_default(given, {*given, *varied}, logdir)
+    return _settings.get(name)() if name else _by_default(args, given, {*given, *varied}, logdir)
 
 
 def with_settings(recipe: Any, given: dict[str, Any]) -> Any:
@@ -79,7 +91,7 @@ def with_settings(recipe: Any, given: dict[str, Any]) -> Any:
     return recipe
 
 
-def _by_default(given: dict[str, Any], names: set[str], logdir: Path) -> Any:
+def _by_default(args: Namespace, given: dict[str, Any], names: set[str], logdir: Path) -> Any:
     """Returns the default recipe: `unpaired` for two domains, `projected` for colour, or `dcgan`.
 
     `projected` also gets grey images too large for `dcgan`. It must have every setting in `names`.
@@ -89,8 +101,7 @@ def _by_default(given: dict[str, Any], names: set[str], logdir: Path) -> Any:
     first, second = _settings.get(_FOR_COLOUR)(), _settings.get(_FOR_THE_REST)()
     if not names <= options_of(type(first)).keys() or given.get("data", "mnist") in _GREY:
         return second
-    with _quietly():  # The run loads the data again from the cache, and logs its warnings then.
-        dataset, _ = _settings.plan(with_settings(first, given), logdir)
+    dataset, _ = _plan(args, first, given, logdir)
     shape = dataset.images.shape[1:]
     if max(shape[:2]) > options_of(type(second))["size"].high:
         return first
@@ -104,15 +115,6 @@ def _by_default(given: dict[str, Any], names: set[str], logdir: Path) -> Any:
             f"worse photographs than {first.name}"
         ) from error
     return first
-
-
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    logging.disable()
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
 
 
 def data_of(recipe: Any, logdir: Path) -> Any:

@@ -12,17 +12,14 @@ from gantrain import recipes
 from gantrain.cli._arguments import value_of
 from gantrain.cli._console import plain, say, show, start_tensorflow
 from gantrain.cli._own_code import own_loss
-from gantrain.cli._runs import given_settings, recipe_for, with_settings
+from gantrain.cli._runs import given_settings, planned, recipe_for, with_settings
 from gantrain.cli._score import scoring_options
-from gantrain.recipes import _settings
 from gantrain.recipes._recipe import options_of
 
 
 def train(args: Namespace) -> None:
     """Does what `recipes.train` does, but checks the settings before TensorFlow's slow import."""
-    given = given_settings(args)
-    recipe = with_settings(recipe_for(args, args.logdir, given), given)
-    data, recipe = _settings.plan(recipe, args.logdir)
+    data, recipe = planned(args, given_settings(args))
     start_tensorflow()
     from gantrain.recipes import _machine, _training
 

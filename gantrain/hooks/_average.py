@@ -8,7 +8,14 @@ import numpy as np
 import tensorflow as tf
 
 from gantrain._base.checks import check_range
-from gantrain._base.graphs import at_root, new_variable, per_graph, restoring_collections, v1
+from gantrain._base.graphs import (
+    at_root,
+    new_variable,
+    per_graph,
+    prepared,
+    restoring_collections,
+    v1,
+)
 from gantrain._base.roles import Role, role_of
 from gantrain._graph.counters import Counters
 from gantrain._graph.examples import may_hold_examples
@@ -125,7 +132,7 @@ class AverageWeights(RoundHook):
         if not self._started.get(self.session):
             self.session.run(self._copy_all)
             self._started.set(self.session, True)
-        self._step_average = self.session.make_callable(self._update)
+        self._step_average = prepared(self.session, [self._update])
         self._watch = Watch(self.run, self._inputs)
         if self._kept:
             self._kept.start(self.session)
@@ -173,7 +180,8 @@ class _KeptBatches:
             self._parts.append(Memory(f"{name}/input_{index}", empty, shape))
 
     def start(self, session: v1.Session) -> None:
-        if self._size not in (None, *self._sizes.get(session)[:1]):  # The batch size has changed.
+        earlier = self._sizes.get(session)
+        if self._size and len(earlier) and earlier[0] != self._size:
             for memory in self._sizes, *self._parts:
                 memory.set(session, memory.get(session)[:0])
         self.count = len(self._sizes.get(session))

@@ -16,11 +16,9 @@ import tensorflow as tf
 from huggingface_hub import constants
 
 from gantrain import recipes
-from gantrain.cli import main
+from gantrain.cli import _runs, main
 from gantrain.cli._arguments import parser
-from gantrain.cli._runs import given_settings, recipe_for, with_settings
 from gantrain.recipes import _judging
-from gantrain.recipes._settings import plan
 
 pytestmark = pytest.mark.unoptimized
 
@@ -37,8 +35,8 @@ def _in_a_folder_with_data(tmp_path, monkeypatch):
 def planned(flags):
     args = parser().parse_args(["train", "--logdir", "new", *flags.split()])
     args.own_recipe = None
-    given = given_settings(args)
-    return plan(with_settings(recipe_for(args, args.logdir, given), given), args.logdir)[1]
+    given = _runs.given_settings(args)
+    return _runs.planned(args, given)[1]
 
 
 @pytest.mark.parametrize(
