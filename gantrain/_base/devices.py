@@ -22,13 +22,11 @@ def session_config(given: tf.compat.v1.ConfigProto | None = None) -> tf.compat.v
     config.MergeFrom(given or tf.compat.v1.ConfigProto())
     rewriter = config.graph_options.rewrite_options
     if not config.device_count["GPU"]:
-        # These passes of the graph optimizer delay the start, and speed up only a GPU's step.
+        # Further passes of the graph optimizer delay the start, and help only a GPU's step.
         rewriter.meta_optimizer_iterations = rewriter.meta_optimizer_iterations or rewriter.ONE
         rewriter.memory_optimization = rewriter.memory_optimization or rewriter.NO_MEM_OPT
-        if not (rewriter.layout_optimizer or rewriter.cpu_layout_conversion):
-            rewriter.layout_optimizer = rewriter.OFF
     # The arithmetic optimizer joins additions into `AddN` ops, whose rounding depends on thread
-    # timing. A GPU needs it to remove those transposes, so keeps it unless op determinism is on.
+    # timing. A GPU needs it to remove transposes, so keeps it unless op determinism is on.
     is_exact = not config.device_count["GPU"] or tf_config.is_op_determinism_enabled()
     if is_exact and not rewriter.arithmetic_optimization:
         rewriter.arithmetic_optimization = rewriter.OFF

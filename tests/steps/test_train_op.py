@@ -91,7 +91,7 @@ def test_a_finite_loss_with_an_infinite_gradient_is_stopped_unless_unchecked(sgd
     checked = gantrain.create_train_op(tf.sqrt(x), sgd(1.0))
     unchecked = gantrain.create_train_op(tf.sqrt(x), sgd(1.0), check_numerics=False)
     with zoo.session() as session:
-        with pytest.raises(tf.errors.InvalidArgumentError, match=r"gradient .* at global step 0"):
+        with pytest.raises(tf.errors.InvalidArgumentError, match=r"gradient .* step\] \[0\]"):
             session.run(checked)
         assert session.run(x) == 0
         session.run(unchecked)
