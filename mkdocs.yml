@@ -49,7 +49,7 @@ nav:
       - how-to/add-an-update-rule.md
       - how-to/debug-a-run.md
       - how-to/compare-with-papers.md
-      - Run on a GPU or a cluster: machines.md
+      - Run on a CPU, a GPU or a cluster: machines.md
       - Use several devices: distributed.md
       - Port a TF-GAN script: migration.md
       - examples.md
