@@ -1,7 +1,8 @@
 """Milliseconds a round beside the peers, for the same networks and schedule.
 
 The contenders take turns, each in a new process, so that a busy spell falls on all of them. Those
-on TensorFlow run with oneDNN on and off, and gantrain is compared with the fastest of all peers.
+on TensorFlow run with oneDNN on and off, and Keras also with XLA. gantrain is compared with the
+fastest of all peers.
 """
 
 import statistics
@@ -23,40 +24,42 @@ PEERS = {
     "Keras `fit`": (None, "with_keras.py"),
     "PyTorch": (args.peers / "pytorch/bin/python", "with_pytorch.py"),
 }
+SETTINGS = {"PyTorch": ["on"], "Keras `fit`": ["on", "off", "xla"]}
 OURS = None, "with_gantrain.py"
 HAS_BFLOAT16 = "bf16" in Path("/proc/cpuinfo").read_text()
 
 
 def entries_of(case):
-    """Maps each contender's name and oneDNN setting to its Python, script and argument."""
+    """Maps each contender's name and setting to its Python, script and arguments."""
     entries = {}
     for name, (python, script) in (PEERS | {"gantrain": OURS}).items():
         if case not in PUBLISHED or name in ("PyTorch", "gantrain"):
             script = contenders.FOLDER / "peers" / ("published_" * (case in PUBLISHED) + script)
-            for onednn in "1" if name == "PyTorch" else "10":
-                entries[name, onednn] = python, script, case
+            for setting in SETTINGS.get(name, ["on", "off"]):
+                entries[name, setting] = python, script, case, setting
     if case == "dcgan" and HAS_BFLOAT16:
-        entries["bfloat16", "1"] = *entries["gantrain", "1"][:2], "bfloat16"
+        entries["bfloat16", "on"] = *entries["gantrain", "on"][:2], "bfloat16"
     return entries
 
 
-print(f"{contenders.cpu()}. Milliseconds with oneDNN on / off.")
+print(f"{contenders.cpu()}. Milliseconds with oneDNN on / off / with XLA.")
 contenders.print_row("Case", *PEERS, "gantrain", "Fastest peer / gantrain", "TF-GAN / gantrain")
 for case in args.cases:
     entries = entries_of(case)
     times = {key: [] for key in entries}
     for turn in range(args.repeats):
         for key in list(entries)[:: -1 if turn % 2 else 1]:
-            times[key].append(float(contenders.run(*entries[key], TF_ENABLE_ONEDNN_OPTS=key[1])))
+            onednn = "0" if key[1] == "off" else "1"
+            times[key].append(float(contenders.run(*entries[key], TF_ENABLE_ONEDNN_OPTS=onednn)))
     medians = {key: statistics.median(values) for key, values in times.items()}
     cells = [
         " / ".join(f"{x:.3g}" for key, x in medians.items() if key[0] == name)
         for name in (*PEERS, "gantrain")
     ]
-    ours = times["gantrain", "1"]
+    ours = times["gantrain", "on"]
     for names in PEERS, ["TF-GAN"]:
         rivals = sorted((key for key in medians if key[0] in names), key=medians.get)
         cells.append(contenders.ratio(times[rivals[0]], ours) if rivals else "")
     contenders.print_row(CASES[case], *cells)
-    if narrow := times.get(("bfloat16", "1")):
+    if narrow := times.get(("bfloat16", "on")):
         print(f"float32 / bfloat16: {contenders.ratio(ours, narrow)}")

@@ -1,3 +1,5 @@
+import sys
+
 import keras
 import tensorflow as tf
 from common import BATCH, DATA, LATENT, PENALTY, ROUNDS, WARM_UP, tick
@@ -42,6 +44,6 @@ class Clock(keras.callbacks.Callback):
 
 
 gan = GAN()
-gan.compile(jit_compile=False)
+gan.compile(jit_compile="xla" in sys.argv)
 batches = tf.data.Dataset.from_tensor_slices(DATA).shuffle(len(DATA)).repeat().batch(BATCH, True)
 gan.fit(batches.prefetch(2), steps_per_epoch=WARM_UP + ROUNDS, callbacks=[Clock()], verbose=0)
