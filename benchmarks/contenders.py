@@ -25,7 +25,9 @@ def parser(description: str) -> argparse.ArgumentParser:
 def run(python: Path | str | None, *arguments: object, **environment: str) -> str:
     """Returns what the command prints. Its other output is shown only if it fails."""
     command = [str(part) for part in (python or sys.executable, *arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+    # Importing gantrain sets this variable, and the command must make its own choice.
+    inherited = {name: x for name, x in os.environ.items() if name != "TF_ENABLE_ONEDNN_OPTS"}
+    done = subprocess.run(command, capture_output=True, text=True, env=inherited | environment)
     if done.returncode:
         sys.exit(f"{done.stderr}\n{' '.join(command)} failed.")
     return done.stdout

@@ -3,17 +3,13 @@
 `gan_model` -> `gan_loss` -> `gan_train_ops` -> `gan_train`
 """
 
-import os
-import sys
-
 import lazy_loader
+
+from gantrain._base import onednn as _onednn
 
 __version__ = "0.2.0"
 
-# oneDNN's kernels are faster on CPUs without AVX-512 too, where TensorFlow leaves them off. It
-# reads this variable only once, as it is imported.
-if "tensorflow" not in sys.modules:
-    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+_onednn.choose()
 
 # `__init__.pyi` lists the public names. They load on first use, so that the command line can
 # answer without importing TensorFlow.

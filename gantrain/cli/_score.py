@@ -32,6 +32,7 @@ def evaluate(args: Namespace) -> None:
         if saved := statistics_path(args):
             check_outside(saved, recipe.data, "--save-statistics")
         data = data_of(recipe, args.logdir)
+        start_tensorflow(only_batches=True)
         generator, step = load_generator(args)
         options = scoring_options(args, recipe)
     result = as_scores(recipe.score(generator, data, **options))
@@ -106,7 +107,7 @@ def score(args: Namespace) -> None:
     fake = real[:2] if args.fake is None else sets[args.fake]
     if isinstance(fake, str):
         raise ValueError(f"{args.real} holds statistics already")
-    start_tensorflow()
+    start_tensorflow(only_batches=True)
     # With no FAKE only statistics are wanted, so two images get the cheapest metric.
     metrics = ["kernel"] if args.fake is None else args.metrics
     if metrics is None and not isinstance(real, str):  # Omits precision_recall: it takes hours.
