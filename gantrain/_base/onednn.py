@@ -1,7 +1,7 @@
 """Chooses whether TensorFlow uses oneDNN's CPU kernels, which it reads once, as it is imported.
 
 They train faster on every x86 CPU. But without AVX-512, TensorFlow 2.22 convolves a batch of one
-image with oneDNN's reference kernel, which is about a thousand times slower.
+image with oneDNN's reference kernel, which is hundreds of times slower.
 """
 
 import os
@@ -14,6 +14,6 @@ _USER_HAS_CHOSEN = _VARIABLE in os.environ
 
 
 def choose(only_batches: bool = False) -> None:
-    """Turns oneDNN on where it is safe. `only_batches` promises no work on single images."""
+    """Turns oneDNN on where it is fast. `only_batches` promises no work on single images."""
     if __cpu_features__["AVX2"] and not _USER_HAS_CHOSEN and "tensorflow" not in sys.modules:
         os.environ[_VARIABLE] = str(int(only_batches or __cpu_features__["AVX512_SKX"]))

@@ -32,7 +32,8 @@ def evaluate(args: Namespace) -> None:
         if saved := statistics_path(args):
             check_outside(saved, recipe.data, "--save-statistics")
         data = data_of(recipe, args.logdir)
-        start_tensorflow(only_batches=True)
+        # Loading a generator may pass it one image, a delay that only Inception's long pass repays.
+        start_tensorflow(only_batches=args.extractor == "inception")
         generator, step = load_generator(args)
         options = scoring_options(args, recipe)
     result = as_scores(recipe.score(generator, data, **options))

@@ -31,7 +31,7 @@ tf.nn.conv2d(tf.ones([1, 16, 16, 32]), tf.Variable(tf.ones([3, 3, 32, 32])), 1, 
         ("NEON", True, None, None),
     ],
 )
-def test_onednn_is_on_where_it_is_safe(monkeypatch, features, only_batches, given, expected):
+def test_onednn_is_on_where_it_is_fast(monkeypatch, features, only_batches, given, expected):
     environ = {VARIABLE: given} if given else {}
     monkeypatch.setattr(onednn, "os", SimpleNamespace(environ=environ))
     monkeypatch.setattr(onednn, "sys", SimpleNamespace(modules={}))
