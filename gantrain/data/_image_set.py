@@ -65,7 +65,9 @@ def in_memory(data: ImageSet) -> Loaded:
 
 def hashes(contents: Iterable[bytes | NDArray[Any]]) -> NDArray[np.uint64]:
     """Returns the first 64 bits of each item's SHA-256."""
-    buffers = (x if isinstance(x, bytes) else np.ascontiguousarray(x).data for x in contents)
+    buffers = (
+        x if isinstance(x, bytes) else np.ascontiguousarray(x).view(np.uint8).data for x in contents
+    )
     return np.frombuffer(b"".join(hashlib.sha256(x).digest()[:8] for x in buffers), "<u8")
 
 

@@ -30,7 +30,11 @@ class Recipe(BaseRecipe):
 
     name, _task = "recipe", "images"
 
-    data: Any = option("mnist", object, f"the training images: {DATA}")
+    data: Any = option(
+        "mnist",
+        object,
+        f"the training images: {DATA}. To translate, a folder or zip with trainA/ and trainB/",
+    )
     size: Any = option(None, list, "image size in pixels (default: the data's, or 64)", 1, 4096)
     value_range: Any = option(None, tuple, "the files' values for black and white, such as 0,4095")
     bands: Any = option(None, tuple, "the image channels to load, such as 0 or 2,1,0")
