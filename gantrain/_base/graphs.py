@@ -161,14 +161,16 @@ def prepared(session: tf.compat.v1.Session, fetches: Sequence[Any], options: Any
     `session.make_callable` would still look up its executors by the fetches' names on each call.
     """
     elements = list(map(session.graph.as_graph_element, fetches))
-    tensors = [x.name for x in elements if isinstance(x, tf.Tensor)]
+    # A remote session fails on a tensor that is fetched twice.
+    tensors = list(dict.fromkeys(x.name for x in elements if isinstance(x, tf.Tensor)))
     targets = [x.name for x in elements if isinstance(x, tf.Operation)]
+    names = [x.name for x in elements]
     request = config_pb2.CallableOptions(fetch=tensors, target=targets, run_options=options)
     make = functools.cache(lambda: session._make_callable_from_options(request))
 
     def run() -> list[Any]:
-        values = iter(make()())
-        return [next(values) if isinstance(x, tf.Tensor) else None for x in elements]
+        values = dict(zip(tensors, make()(), strict=True))
+        return [values.get(name) for name in names]
 
     return run
 
