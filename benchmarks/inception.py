@@ -22,6 +22,7 @@ import numpy as np
 sys.path.insert(0, str(contenders.FOLDER.parent / "tests" / "eval"))
 import inception_reference as reference
 
+os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # As `gantrain score` does.
 SETS = reference.images(48, (32, 32), 0), reference.images(48, (32, 32), 1) // 2
 
 

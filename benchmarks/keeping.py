@@ -3,9 +3,12 @@
 import time
 
 import gantrain
+from gantrain._base import onednn
 
 import numpy as np
 from PIL import Image, ImageDraw
+
+onednn.choose(only_batches=True)  # As `gantrain train` does.
 
 
 class KeepSamples(gantrain.hooks.Hook):

@@ -260,3 +260,4 @@ def test_each_example_has_a_command_and_each_that_runs_on_a_cpu_has_a_picture():
     page = (ROOT / "docs/examples.md").read_text(encoding="utf-8")
     assert set(re.findall(r"python examples/(\w+)\.py", page)) == set(SCRIPTS)
     assert set(re.findall(r"\]\(images/(\w+)\.png\)", page)) == set(SCRIPTS) - {"cifar"}
+    assert all((ROOT / f"docs/images/{name}.png").is_file() for name in set(SCRIPTS) - {"cifar"})

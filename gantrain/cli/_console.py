@@ -7,8 +7,6 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from gantrain._base import onednn
-
 
 def plain(text: object) -> str:
     """Returns the text as one line that is safe to print, with control characters escaped."""
@@ -29,12 +27,8 @@ def say(message: str) -> None:
     print(f"gantrain: {plain(message)}", file=sys.stderr, flush=True)
 
 
-def start_tensorflow(only_batches: bool = False) -> None:
-    """Imports TensorFlow with standard error silenced, since some notices ignore the log level.
-
-    `only_batches` says that the command does not work on single images, as `onednn.choose` asks.
-    """
-    onednn.choose(only_batches)
+def start_tensorflow() -> None:
+    """Imports TensorFlow with standard error silenced, since some notices ignore the log level."""
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")  # Else TF takes all GPU memory.
     if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0":
         return

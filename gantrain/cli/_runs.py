@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain._base import hub
+from gantrain._base import hub, onednn
 from gantrain._base.images import is_images
 from gantrain._base.outputs import mark, output
 from gantrain.cli._console import start_tensorflow
@@ -87,8 +87,14 @@ def with_settings(recipe: Any, given: dict[str, Any]) -> Any:
         takers = ", ".join(other.name for other in flags()[foreign[0]])
         raise ValueError(f"the recipe {recipe.name} takes no `{foreign[0]}`, unlike {takers}")
     recipe = dataclasses.replace(recipe, **given)
+    onednn.choose(_takes_only_batches(recipe))
     before_loading(recipe)
     return recipe
+
+
+def _takes_only_batches(recipe: Any) -> bool:
+    """Translation takes each picture alone, and the path length penalty takes half a batch."""
+    return isinstance(recipe, Recipe) and (recipe.batch_size or 4) >= 4
 
 
 def _by_default(args: Namespace, given: dict[str, Any], names: set[str], logdir: Path) -> Any:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import gantrain
+from gantrain._base import onednn
 from gantrain._base.outputs import is_own
 from gantrain.cli._console import plain, say, show, start_tensorflow
 from gantrain.cli._runs import before_loading, data_of, load_generator, own_task
@@ -31,9 +32,9 @@ def evaluate(args: Namespace) -> None:
         )
         if saved := statistics_path(args):
             check_outside(saved, recipe.data, "--save-statistics")
-        data = data_of(recipe, args.logdir)
         # Loading a generator may pass it one image, a delay that only Inception's long pass repays.
-        start_tensorflow(only_batches=args.extractor == "inception")
+        onednn.choose(only_batches=args.extractor == "inception")
+        data = data_of(recipe, args.logdir)
         generator, step = load_generator(args)
         options = scoring_options(args, recipe)
     result = as_scores(recipe.score(generator, data, **options))
@@ -101,6 +102,7 @@ def score(args: Namespace) -> None:
     for source in args.real, args.fake:
         if saved := statistics_path(args):
             check_outside(saved, source, "--save-statistics")
+    onednn.choose(only_batches=True)
     is_stored = _holds_statistics(args.real)
     sources = [x for x in (None if is_stored else args.real, args.fake) if x is not None]
     sets = _image_sets(sources, args, is_stored)
@@ -108,7 +110,7 @@ def score(args: Namespace) -> None:
     fake = real[:2] if args.fake is None else sets[args.fake]
     if isinstance(fake, str):
         raise ValueError(f"{args.real} holds statistics already")
-    start_tensorflow(only_batches=True)
+    start_tensorflow()
     # With no FAKE only statistics are wanted, so two images get the cheapest metric.
     metrics = ["kernel"] if args.fake is None else args.metrics
     if metrics is None and not isinstance(real, str):  # Omits precision_recall: it takes hours.

@@ -20,7 +20,7 @@ from gantrain.recipes._recipe import options_of
 def train(args: Namespace) -> None:
     """Does what `recipes.train` does, but checks the settings before TensorFlow's slow import."""
     data, recipe = planned(args, given_settings(args))
-    start_tensorflow(_takes_only_batches(recipe))
+    start_tensorflow()
     from gantrain.recipes import _machine, _training
 
     place, names = args.url or args.logdir, _machine.device_names()
@@ -35,11 +35,6 @@ def train(args: Namespace) -> None:
     step, _ = _training.fit(recipe, data, place)
     picture = f" The picture is {place}/samples/latest.png" if on_data else ""
     show(plain(f"Step {step}.{picture}"))
-
-
-def _takes_only_batches(recipe: Any) -> bool:
-    """Translation takes each picture alone, and the path length penalty takes half a batch."""
-    return isinstance(recipe, recipes.Recipe) and (recipe.batch_size or 4) >= 4
 
 
 def _described(recipe: Any, dataset: Any) -> list[str]:
@@ -82,7 +77,7 @@ def compare(args: Namespace) -> None:
         name: [value_of(options[name], text) for text in texts] if name in options else texts
         for name, texts in varied.items()
     }
-    start_tensorflow(_takes_only_batches(recipe))
+    start_tensorflow()
     scoring = scoring_options(args, recipe)
     table = recipes.compare(
         recipe, args.logdir, losses=losses, vary=vary, seeds=args.seeds, **scoring

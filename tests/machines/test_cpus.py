@@ -9,7 +9,7 @@ import pytest
 
 from gantrain import recipes
 from gantrain._base import onednn
-from gantrain.cli._train import _takes_only_batches
+from gantrain.cli._runs import _takes_only_batches
 
 VARIABLE = "TF_ENABLE_ONEDNN_OPTS"
 SCRIPT = """
