@@ -58,6 +58,13 @@ def local(logdir: str | os.PathLike[str]) -> Path:
     return Remote(str(logdir)).fetch() if is_url(logdir) else Path(logdir).expanduser()
 
 
+def existing(logdir: str | os.PathLike[str]) -> Path:
+    """As `local`, but raises if there is no such folder."""
+    if not (path := local(logdir)).is_dir():
+        raise FileNotFoundError(f"`logdir` must be a run folder, but there is no folder {path}.")
+    return path
+
+
 class _Transfer(NamedTuple):
     """A file's stamps when it was last sent or fetched."""
 

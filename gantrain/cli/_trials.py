@@ -32,7 +32,9 @@ _PENALTIES = {
 
 
 def trials() -> dict[str, Callable[[], Result]]:
-    step = functools.partial(functools.partial, _agrees)
+    def step(penalty: Any, **options: Any) -> Callable[[], Result]:
+        return functools.partial(_agrees, penalty, **options)
+
     found: dict[str, Callable[[], Result]] = {
         "a step": step(None),
         **{f"a step with {name}": step(penalty) for name, penalty in _PENALTIES.items()},

@@ -11,7 +11,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from gantrain.data._folders import Picture, decoded, inspected
+from gantrain.data._folders import Picture, decoded, inspected, require_images
 from gantrain.data._image_set import Options, Rows, Skipped, hashes, reason
 from gantrain.data._listing import File, find_split, listed, mark, wrapper_length
 from gantrain.data._load import checked_options
@@ -120,7 +120,7 @@ def _load(source: str, files: list[File], layout: str, reverse: bool, options: O
 
     sides = []
     for side, (parts, half) in enumerate(zip(found, halves, strict=True)):
-        _require(parts[0], skipped)
+        require_images(parts[0], skipped)
         used = [picture for part in parts for picture in part.values()]
         scale = None if all(x.is_8_bit for x in used) else options.value_range
         key = source if layout == "single" else f"{source} ({layout}, {'AB'[side]})"
@@ -142,15 +142,9 @@ def _load(source: str, files: list[File], layout: str, reverse: bool, options: O
             ]
             chosen.append(whole.take([rows[part[key].file.name] for key in keys]))
     a, test_a, b, test_b = chosen
-    _require(a.names and b.names, skipped)
+    require_images(a.names and b.names, skipped)
     in_order = (b, a, test_b, test_a) if reverse else (a, b, test_a, test_b)
     return Domains(*in_order, tuple(sorted(skipped.items())), sides[reverse][1])
-
-
-def _require(pictures: Any, skipped: dict[str, str]) -> None:
-    if not pictures:
-        example = "".join(f", such as {name!r} ({why})" for name, why in list(skipped.items())[-1:])
-        raise ValueError(f"no pictures are left to train on; {len(skipped)} skipped{example}")
 
 
 def _in_two_folders(

@@ -5,7 +5,7 @@ import hashlib
 import io
 import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
@@ -43,11 +43,11 @@ def from_files(source: str, files: list[File], options: Options) -> Loaded:
     """Loads the images among the `files` of a folder or zip. `source` is the cache key."""
     pictures, skipped = inspected(files, options)
     train, held_out, unused = find_split(list(pictures), list(skipped), options)
-    _require_images(train, skipped)
+    require_images(train, skipped)
     images, notes = decoded(source, [pictures[name] for name in train + held_out], options)
     skipped |= notes["failed"]
     train, held_out = ([x for x in part if x not in skipped] for part in (train, held_out))
-    _require_images(train, skipped)
+    require_images(train, skipped)
     options.check_sides(train[0], *images.shape[1:3])
 
     rows = [(name, frame) for name in train + held_out for frame in range(pictures[name].frames)]
@@ -103,9 +103,9 @@ def is_deep(path: Path) -> bool:
     return False
 
 
-def _require_images(train: list[str], skipped: dict[str, str]) -> None:
+def require_images(train: Collection[str], skipped: dict[str, str]) -> None:
     if not train:
-        example = "".join(f", such as {name!r} ({why})" for name, why in list(skipped.items())[:1])
+        example = "".join(f", such as {name!r} ({why})" for name, why in list(skipped.items())[-1:])
         raise ValueError(f"it holds no images to train on; {len(skipped)} skipped{example}")
 
 

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from gantrain._base.checks import check_count
 from gantrain._store import events
-from gantrain._store.remote import local
+from gantrain._store.remote import existing
 
 Curve = list[tuple[int, float]]
 Limits = Mapping[str, float | None]
@@ -168,10 +168,7 @@ def diagnose(
         limits: Thresholds that replace the defaults, by rule name. None turns a rule off.
     """
     curves = Curves(patience, limits)
-    path = local(logdir)
-    if not path.is_dir():
-        raise FileNotFoundError(f"`logdir` must be a run folder, but there is no folder {path}.")
-    curves.read(path)
+    curves.read(existing(logdir))
     return curves.diagnosis()
 
 

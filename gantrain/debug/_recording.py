@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gantrain._base.files import atomic_write, read_versioned, write_versioned
-from gantrain._store.remote import local
+from gantrain._store.remote import existing
 
 MODES = "train", "eval"
 FOLDER = "recordings"
@@ -103,12 +103,7 @@ class Recording:
     ) -> None:
         if mode not in MODES:
             raise ValueError(f'`mode` must be "train" or "eval", not {mode!r}.')
-        path = local(logdir)
-        if not path.is_dir():
-            raise FileNotFoundError(
-                f"`logdir` must be a run folder, but there is no folder {path}."
-            )
-        self._store = Store(path, mode)
+        self._store = Store(existing(logdir), mode)
         self._store.reached()  # Raises if the recording has a newer format.
 
     def collections(self) -> list[str]:

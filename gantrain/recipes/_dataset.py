@@ -45,18 +45,18 @@ class Dataset(NamedTuple):
 
     def held_out(self, most: int) -> Rows:
         """Returns a fixed random sample of at most `most` held-out images. It may be empty."""
-        return Rows(self.unseen, _sample(np.arange(len(self.unseen)), most))
+        return Rows(self.unseen, fixed_sample(np.arange(len(self.unseen)), most))
 
     def some(self, count: int) -> NDArray[np.int64]:
         """Returns the indices of a fixed random sample of at most `count` training images."""
-        return _sample(self.rows, count)
+        return fixed_sample(self.rows, count)
 
     def shuffled(self, seed: int) -> Rows:
         """Returns all training images, in an order that `seed` decides."""
         return Rows(self.images, np.random.RandomState(seed).permutation(self.rows))
 
 
-def _sample(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
+def fixed_sample(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:
     """Returns a sorted random sample of at most `most` rows, the same on every call."""
     return np.sort(np.random.RandomState(0).permutation(rows)[:most])
 
@@ -93,10 +93,11 @@ def prepare(
     """
     source, sides = recipe.data, options_of(type(recipe))["size"]
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "`data`"
-    if recipe.fingerprint is None or recipe.fingerprint.startswith("3:"):
-        loaded = _read(recipe, int(min(sides.high, _OWN_SIZE)))
-    else:
-        loaded = _read_as_released(recipe, logdir)
+    is_recent = recipe.fingerprint is None or recipe.fingerprint.startswith("3:")
+    max_side = int(min(sides.high, _OWN_SIZE))
+    loaded = _read(recipe, max_side) if is_recent else _read_as_released(recipe, logdir)
+    by_pixels = functools.cache(lambda: in_memory(loaded.data))
+    fingerprint = _fingerprint(recipe, loaded, by_pixels) if is_recent else loaded.digest
     if isinstance(source, str | os.PathLike) and not is_named(source):
         source = str(Path(source).expanduser().absolute())
     for skipped in loaded.data.skipped:
@@ -112,33 +113,35 @@ def prepare(
             f"`conditional` needs labels, and {name} has none; in a folder, put every image in "
             "a sub-folder for its class, or list them in a metadata.csv or dataset.json"
         )
-    dataset, recipe = _parted(loaded, recipe, later)
+    dataset, recipe = _parted(loaded, by_pixels, recipe, later)
     recipe = dataclasses.replace(
         recipe.fitted(dataset.images.shape[1:], len(dataset.rows)),
         data=source,
         size=[height, width],
         classes=list(loaded.data.classes),
-        fingerprint=loaded.digest,
+        fingerprint=fingerprint,
     )
     return dataset, recipe
 
 
 def _read(recipe: Any, max_side: int) -> Loaded:
-    """Returns the data, with the run's fingerprint as its digest.
+    if isinstance(recipe.data, str | os.PathLike):
+        return _load(os.fspath(recipe.data), recipe.size, max_side, reading_options(recipe))
+    return in_memory(_image_set(recipe))
+
+
+def _fingerprint(recipe: Any, loaded: Loaded, by_pixels: Callable[[], Loaded]) -> str:
+    """Returns the run's fingerprint. Raises if it has one already, and the data does not match.
 
     A fingerprint has a digest of the source's bytes and one of the pixels, and either must match.
     So neither a new decoder nor a new file format for the same pixels counts as different data.
     """
-    if isinstance(recipe.data, str | os.PathLike):
-        loaded = _load(os.fspath(recipe.data), recipe.size, max_side, reading_options(recipe))
-    else:
-        loaded = in_memory(_image_set(recipe))
     if recipe.fingerprint is None:
-        return loaded._replace(digest=f"{loaded.digest} {in_memory(loaded.data).digest}")
+        return f"{loaded.digest} {by_pixels().digest}"
     digests = recipe.fingerprint.split()
-    if loaded.digest not in digests and in_memory(loaded.data).digest not in digests:
+    if loaded.digest not in digests and by_pixels().digest not in digests:
         raise _other_data(recipe)
-    return loaded._replace(digest=recipe.fingerprint)
+    return str(recipe.fingerprint)
 
 
 def _read_as_released(recipe: Any, logdir: Path | None) -> Loaded:
@@ -186,11 +189,13 @@ def _image_set(recipe: Any) -> ImageSet:
     return loaded
 
 
-def _parted(loaded: Loaded, recipe: Any, later: tuple[Path, ...]) -> tuple[Dataset, Any]:
+def _parted(
+    loaded: Loaded, by_pixels: Callable[[], Loaded], recipe: Any, later: tuple[Path, ...]
+) -> tuple[Dataset, Any]:
     """Splits the images as the recipe says, or else chooses a split and puts it in the recipe."""
     images, labels, _, _, test = loaded.data
     count = len(images)
-    ids = functools.cache(lambda: _identities(loaded, recipe.mirror))
+    ids = functools.cache(lambda: _identities(loaded, by_pixels(), recipe.mirror))
     earlier = functools.cache(lambda: _seen_before(recipe, later))
     if recipe.split is None:
         held_out = 0 if recipe.held_out is None and test is not None else recipe.held_out
@@ -217,12 +222,12 @@ def _parted(loaded: Loaded, recipe: Any, later: tuple[Path, ...]) -> tuple[Datas
     return Dataset(images, labels, rows, unseen, seen), recipe
 
 
-def _identities(loaded: Loaded, mirror: bool) -> NDArray[np.uint64]:
+def _identities(loaded: Loaded, by_pixels: Loaded, mirror: bool) -> NDArray[np.uint64]:
     """Returns the hashes that identify each image, which `_split` calls `ids`."""
-    parts = [part for part in (loaded.data.images, loaded.data.held_out) if part is not None]
-    columns = [np.concatenate([loaded.ids, loaded.held_out_ids])]
-    for step in (1, -1) if mirror else (1,):
-        columns.append(hashes(image[:, ::step] for part in parts for image in part))
+    columns = [np.concatenate([x.ids, x.held_out_ids]) for x in (loaded, by_pixels)]
+    if mirror:
+        parts = [part for part in (loaded.data.images, loaded.data.held_out) if part is not None]
+        columns.append(hashes(image[:, ::-1] for part in parts for image in part))
     return np.stack(columns, axis=1)
 
 

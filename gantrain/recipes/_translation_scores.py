@@ -11,6 +11,7 @@ from gantrain._base.images import resized, with_channels
 from gantrain.data._domains import Domains
 from gantrain.data._image_set import Pixels, Rows
 from gantrain.recipes._applying import translate
+from gantrain.recipes._dataset import fixed_sample
 
 
 def scores(
@@ -89,4 +90,4 @@ def _like(given: Pixels, made: Pixels) -> Pixels:
 
 
 def _some(images: Any, most: int) -> Rows:
-    return Rows(images, np.sort(np.random.RandomState(0).permutation(len(images))[:most]))
+    return Rows(images, fixed_sample(np.arange(len(images)), most))
