@@ -75,19 +75,24 @@ def sample(args: Namespace) -> None:
         _write_own_samples(args, *task[:3])
         return
     _check_out(args.out)
+    if (args.interpolate or 0) > args.count:
+        raise ValueError(f"--interpolate {args.interpolate} needs a --count of at least that")
     settings = settings_of(args.logdir)
     check_outside(args.out, settings.data if settings else None)
     labels = _labels(args, settings)
     generator = image_generator(args, labels is not None)
-    latents = _latents(args, generator.inputs[0].shape[1:])
+    random = np.random.RandomState(args.seed)
+    latents = random.randn(args.interpolate or args.count, *generator.inputs[0].shape[1:])
     black_and_white = value_range(args, settings, generator)
-    from gantrain.networks._latents import mixing, truncated
+    from gantrain.networks._latents import interpolating, mixing, truncated
 
     if args.mix:
         generator = mixing(generator, args.mix, args.truncation)
         # In the grid, a row shares its coarse styles and a column its fine ones.
         places = np.divmod(np.arange(args.count), math.ceil(math.sqrt(args.count)))
         latents = latents[np.stack(places, 1)]
+    elif args.interpolate:
+        generator, latents = interpolating(generator, latents, args.count, args.truncation)
     elif args.truncation != 1:
         generator = truncated(generator, args.truncation)
     batches = generate(generator, latents, labels, black_and_white)
@@ -105,7 +110,7 @@ def sample(args: Namespace) -> None:
             for number, image in enumerate(itertools.chain.from_iterable(batches)):
                 picture = png(grid(image[None]), mark(_KIND))
                 (folder / f"sample_{number:06}.png").write_bytes(picture)
-    show(plain(f"Wrote {args.count:,} sample{'s' * (args.count != 1)} to {args.out}"))
+    _show_written(args.count, "sample", args.out)
 
 
 def _write_own_samples(args: Namespace, recipe: Any, data: Any, generator: Any) -> None:
@@ -123,7 +128,11 @@ def _write_own_samples(args: Namespace, recipe: Any, data: Any, generator: Any) 
     # The format may have no comment to hold gantrain's checksum, so a hidden file beside it does.
     with outputs([args.out], _KIND, args.out.with_name(f".{args.out.name}.sha256")) as (file,):
         file.write_bytes(content.encode() if isinstance(content, str) else content)
-    show(plain(f"Wrote {args.count:,} sample{'s' * (args.count != 1)} to {args.out}"))
+    _show_written(args.count, "sample", args.out)
+
+
+def _show_written(count: int, noun: str, out: Path) -> None:
+    show(plain(f"Wrote {count:,} {noun}{'s' * (count != 1)} to {out}"))
 
 
 def _check_out(out: Path) -> None:
@@ -148,21 +157,6 @@ def _labels(args: Namespace, settings: Recipe | None) -> NDArray[np.int64] | Non
     return np.arange(args.count) % (
         1 if args.interpolate or args.mix else len(settings.classes or ())
     )
-
-
-def _latents(args: Namespace, shape: tuple[int, ...]) -> NDArray[Any]:
-    random = np.random.RandomState(args.seed)
-    if not args.interpolate:
-        return random.randn(args.count, *shape)
-    if args.interpolate > args.count:
-        raise ValueError(f"--interpolate {args.interpolate} needs a --count of at least that")
-    keys = random.randn(args.interpolate, *shape)
-    positions = np.linspace(0, len(keys) - 1, args.count)
-    index = np.minimum(positions.astype(int), len(keys) - 2)
-    # Mixing by cosine and sine keeps latents standard normal. A linear mix would shrink them.
-    angles = ((positions - index) * np.pi / 2).reshape(-1, *[1] * len(shape))
-    mixed: NDArray[Any] = np.cos(angles) * keys[index] + np.sin(angles) * keys[index + 1]
-    return mixed
 
 
 def project(args: Namespace) -> None:
@@ -256,7 +250,7 @@ def apply(args: Namespace) -> None:
     start_tensorflow()
     options = {"step": args.step, "value_range": args.value_range, "progress": True}
     count = len(gantrain.recipes.apply(args.logdir, args.input, args.out, **options))
-    show(plain(f"Wrote {count:,} picture{'s' * (count != 1)} to {args.out}"))
+    _show_written(count, "picture", args.out)
 
 
 def export(args: Namespace) -> None:

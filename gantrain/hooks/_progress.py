@@ -47,6 +47,7 @@ class StopAfterSeconds(RoundHook):
     def __init__(self, seconds: float) -> None:
         check_range("seconds", seconds, 0)
         self._seconds = seconds
+        self._spent_before = 0.0  # On fitting a new run's networks to the data.
 
     def build(self) -> None:
         self._memory = Memory("seconds", 0.0)
@@ -55,7 +56,7 @@ class StopAfterSeconds(RoundHook):
         self._memory.set(self.session, self._spent)
 
     def on_start(self) -> None:
-        self._spent = float(self._memory.get(self.session))
+        self._spent = float(self._memory.get(self.session)) or self._spent_before
         self._then: float | None = None
         if self._spent >= self._seconds:
             self.stop()

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gantrain._base.checks import check_count, check_range
 from gantrain._keras.saving import all_layers
-from gantrain.networks._mixture import Mixture, truncating
+from gantrain.networks._mixture import mixtures_in, truncating, without_mixtures
 from gantrain.networks._stylegan2 import Mapping
 
 
@@ -42,17 +42,35 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
         mapping, synthesis = parts
         images = synthesis(_drawn_in(mapping(inputs if rest else noise), mapping, psi))
     else:
-        kinds = {type(layer) for layer in all_layers(generator)}
-        if Mapping in kinds:  # StyleGAN2 normalizes its noise, so scaling it would do nothing.
+        # StyleGAN2 normalizes its noise, so scaling it would do nothing.
+        if any(isinstance(layer, Mapping) for layer in all_layers(generator)):
             raise ValueError(
                 f"{generator.name!r} wraps a StyleGAN2, so its styles cannot be truncated. "
                 "Truncate the StyleGAN2 itself, and add the other layers to the result."
             )
-        mixed = any(issubclass(kind, Mixture) for kind in kinds)
-        factors = truncating(noise.shape[1], psi) if mixed else psi
+        factors = truncating(noise.shape[1], psi) if mixtures_in(generator) else psi
         scaled = keras.layers.Rescaling(factors)(noise)
         images = generator([scaled, *rest] if rest else scaled)
     return keras.Model(inputs if rest else noise, images, name="truncated")
+
+
+def interpolating(
+    generator: keras.Model, keys: NDArray[Any], count: int, psi: float
+) -> tuple[keras.Model, NDArray[Any]]:
+    """Returns a model, and `count` inputs for it along a smooth path through the noise `keys`.
+
+    The path runs between a `Mixture`'s latents, since its noise would jump from cluster to cluster.
+    """
+    if mixtures := mixtures_in(generator):
+        keys = np.asarray(mixtures[0](keys * truncating(keys.shape[1], psi)))
+        generator = without_mixtures(generator)
+    elif psi != 1:
+        generator = truncated(generator, psi)
+    positions = np.linspace(0, len(keys) - 1, count)
+    index = np.minimum(positions.astype(int), len(keys) - 2)
+    # Mixing by cosine and sine keeps latents standard normal. A linear mix would shrink them.
+    angles = ((positions - index) * np.pi / 2).reshape(-1, *[1] * (keys.ndim - 1))
+    return generator, np.cos(angles) * keys[index] + np.sin(angles) * keys[index + 1]
 
 
 def mixing(generator: keras.Model, coarse: int, psi: float) -> keras.Model:

@@ -134,26 +134,44 @@ class Mixture(keras.Layer):
         return {**super().get_config(), "image_shape": self.image_shape, "clusters": self.clusters}
 
 
-def without_training_state(layer: Any) -> Any:
+def without_training_state(model: Any) -> Any:
     """Returns a model that draws the same samples, without each `Mixture`'s mean and axes.
 
     Those weights can reveal which images were in a small training set. All other layers are shared
     with the given model. If there is nothing to remove, the given model itself is returned.
     """
-    if not any(isinstance(x, Mixture) and x.image_shape for x in all_layers(layer)):
+
+    def bare(mixture: Mixture) -> Mixture:
+        made: Mixture = Mixture.from_config(mixture.get_config() | {"image_shape": None})
+        made.build((None, 2 * mixture.centres.shape[1]))
+        made.set_weights(mixture.get_weights()[2:])
+        return made
+
+    return _replacing(model, {id(x): bare(x) for x in mixtures_in(model) if x.image_shape})
+
+
+def without_mixtures(model: Any) -> Any:
+    """Returns a model with the same weights that takes its `Mixture`'s latents, and not noise."""
+    return _replacing(model, {id(x): keras.layers.Identity() for x in mixtures_in(model)})
+
+
+def mixtures_in(model: Any) -> list[Mixture]:
+    return [layer for layer in all_layers(model) if isinstance(layer, Mixture)]
+
+
+def _replacing(layer: Any, replacements: dict[int, keras.Layer]) -> Any:
+    """Returns the layer with the replacement for each `id`, however deeply nested."""
+    if replacements.keys().isdisjoint(map(id, all_layers(layer))):
         return layer
-    if isinstance(layer, Mixture):
-        bare = Mixture.from_config(layer.get_config() | {"image_shape": None})
-        bare.build((None, 2 * layer.centres.shape[1]))
-        bare.set_weights(layer.get_weights()[2:])
-        return bare
+    if id(layer) in replacements:
+        return replacements[id(layer)]
     if not isinstance(layer, keras.Sequential | keras.Function):
         raise ValueError(
-            f"{layer.name!r} is of a subclass, so its Mixture cannot be exported without the "
-            "training images' mean and principal axes. Call the Mixture in a functional or "
-            "Sequential model, in front of that layer."
+            f"{layer.name!r} is of a subclass, so its Mixture cannot be replaced, as an export "
+            "and an interpolation need. Call the Mixture in a functional or Sequential model, in "
+            "front of that layer."
         )
-    return keras.models.clone_model(layer, clone_function=without_training_state)
+    return keras.models.clone_model(layer, clone_function=lambda x: _replacing(x, replacements))
 
 
 def truncating(size: int, psi: float) -> list[float]:

@@ -86,7 +86,8 @@ class Recipe(BaseRecipe):
     def adapt(self, generator: Any, images: Any) -> None:
         """Initializes any generator weights that are computed from the data, in a new run.
 
-        Slices of `images` are uint8 arrays of the training images, in a shuffled order.
+        Slices of `images` are uint8 arrays of the training images, in a shuffled order. The time
+        that this takes counts as training time.
         """
 
     def augmentation(self) -> Any:
@@ -177,10 +178,10 @@ class Recipe(BaseRecipe):
         data, recipe = _dataset.prepare(dataclasses.replace(self, data=source), logdir)
         return data, dataclasses.replace(recipe, data=self.data)
 
-    def _start(self, generator: Any, discriminator: Any, data: Dataset) -> None:
+    def _start(self, generator: Any, discriminator: Any, data: Dataset) -> float:
         from gantrain.recipes._warm_start import start_weights
 
-        start_weights(self, generator, discriminator, data.shuffled(self.seed))
+        return start_weights(self, generator, discriminator, data.shuffled(self.seed))
 
     def _record(self, logdir: Path, data: Dataset) -> None:
         if not all((logdir / name).exists() for name in (_split.RECORD, "settings.json")):

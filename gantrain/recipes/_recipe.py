@@ -202,8 +202,9 @@ class BaseRecipe:
             source = str(Path(source).absolute())  # A resume may start in another folder.
         return data, dataclasses.replace(self, data=source, fingerprint=fingerprint)
 
-    def _start(self, generator: Any, discriminator: Any, data: Any) -> None:
-        """Sets a new run's weights, once its graph is built."""
+    def _start(self, generator: Any, discriminator: Any, data: Any) -> float:
+        """Sets a new run's weights. Returns the seconds of that which count as training."""
+        return 0
 
     def _record(self, logdir: Path, data: Any) -> None:
         """Writes what a run folder must hold about the data, beside the settings."""

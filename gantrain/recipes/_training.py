@@ -57,14 +57,15 @@ def fit(
                 loss = loss._replace(generator_loss=loss.generator_loss + term(model))
             return model, loss
 
+    # Added even without a time limit, so that `seconds` on a resume counts the earlier time.
+    clock = hooks.StopAfterSeconds(math.inf if recipe.seconds is None else recipe.seconds)
     all_hooks = [
         hooks.AverageWeights(generator, averaged, recipe.average_decay),
         *recipe.hooks(averaged, data),
         hooks.every(recipe.score_steps, lambda _: recipe.quick_score(averaged, data), at_end=True),
         hooks.ProgressBar(),
         *([] if recipe.steps is None else [hooks.StopAtStepHook(last_step=recipe.steps)]),
-        # Added even without a time limit, so that `seconds` on a resume counts the earlier time.
-        hooks.StopAfterSeconds(math.inf if recipe.seconds is None else recipe.seconds),
+        clock,
         *more_hooks,
     ]
     with (
@@ -77,7 +78,7 @@ def fit(
         _refuse_an_unused_loss(recipe)
         if not (local(logdir) / "checkpoint").exists():
             _refuse_leftovers()
-            recipe._start(generator, discriminator, data)
+            clock._spent_before = recipe._start(generator, discriminator, data)
         step = gantrain.gan_train(
             ops,
             logdir,

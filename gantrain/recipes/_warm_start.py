@@ -1,6 +1,7 @@
 """Warm starts: initializing a new run from another run's networks, or from published weights."""
 
 import dataclasses
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -77,8 +78,8 @@ def shaped_by(recipe: Any, file: Path) -> Any:
     return dataclasses.replace(recipe, **fixed)
 
 
-def start_weights(recipe: Any, generator: keras.Model, critic: keras.Model, images: Any) -> None:
-    """Sets a new run's weights from the warm start and the data. The session then copies them."""
+def start_weights(recipe: Any, generator: keras.Model, critic: keras.Model, images: Any) -> float:
+    """Sets a new run's weights from the warm start and the data. Returns `adapt`'s seconds."""
     # Record the frozen weights before the warm start changes them, as a resume will see them.
     per_graph(FrozenWeights)
     if recipe.warm_start and Path(recipe.warm_start).is_dir():
@@ -86,7 +87,9 @@ def start_weights(recipe: Any, generator: keras.Model, critic: keras.Model, imag
     with outside_graph():
         if recipe.warm_start:
             _fill(recipe, generator, critic)
+        began = time.monotonic()
         recipe.adapt(generator, images)
+    return time.monotonic() - began
 
 
 def _fill(recipe: Any, generator: keras.Model, critic: keras.Model) -> None:

@@ -1,9 +1,11 @@
 """What `dcgan-2` fits to the data before it trains."""
 
 import dataclasses
+import time
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import gantrain
 from gantrain import networks, recipes
@@ -82,3 +84,28 @@ def test_a_further_fit_keeps_the_meaning_of_the_latents():
         codes.append(np.asarray(mixture(noise))[:, 16:])
     cosines = np.sum(codes[0] * codes[1], 1) / np.prod(np.linalg.norm(codes, axis=2), 0)
     assert np.median(cosines) > 0.9
+
+
+@pytest.mark.parametrize("psi", [1, 0.5])
+def test_an_interpolation_passes_through_the_samples_without_a_jump(psi, tmp_path):
+    recipes.train(recipes.DCGAN2(width=2, steps=20, clusters=20), run := tmp_path / "run")
+
+    def sampled(flags):
+        out = tmp_path / "samples.npy"
+        assert main(f"sample {run} --truncation {psi} --out {out} {flags}".split()) == 0
+        return np.load(out).astype(float)
+
+    walk = sampled("--interpolate 4 --count 301")
+    np.testing.assert_allclose(walk[::100], sampled("--count 4"), atol=1)
+    moves = np.abs(np.diff(walk, axis=0)).mean((1, 2, 3))
+    assert 0 < moves.max() < 3 * np.median(moves)
+
+
+def test_the_fit_counts_as_training_time(tmp_path):
+    class Slow(recipes.DCGAN1):
+        def adapt(self, generator, images):
+            time.sleep(0.5)
+
+    recipes.train(Slow(width=1, seconds=0.4), tmp_path)
+    assert tf.train.load_variable(tmp_path, "global_step") == 0
+    assert tf.train.load_variable(tmp_path, "hooks/seconds") >= 0.5
