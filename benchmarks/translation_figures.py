@@ -24,16 +24,18 @@ def main(folder):
         print(file.parent.relative_to(folder))
         for point in curve:
             print("   ", {k: round(x, 1) for k, x in point.items() if not isinstance(x, dict)})
-    rows = -(-len(panels) // 3)
-    figure, grid = plt.subplots(rows, 3, figsize=(11, 3.2 * rows), layout="constrained")
-    for axes, (title, runs) in zip(grid.flat, panels.items(), strict=False):
+    rows = -(-len(panels) // 4)
+    figure = plt.figure(figsize=(12, 3 * rows), layout="constrained")
+    for place, (title, runs) in enumerate(panels.items(), 1):
+        axes = figure.add_subplot(rows, 4, place)
         for recipe, curve in runs:
             points = ([point[key] for point in curve] for key in ("minutes", DISTANCE))
             axes.plot(*points, ".-", color="C1" if recipe in BASELINES else "C0", label=recipe)
         for key, label, style in ("untouched", "inputs", ":"), ("held_out", "real", "--"):
             axes.axhline(curve[0][key][DISTANCE], color="grey", linestyle=style, label=label)
         ticks = [x for x in (1, 2, 5, 10, 30, 60) if x <= max(c[-1]["minutes"] for _, c in runs)]
-        axes.set(title=title, xscale="log", xlabel="minutes", ylabel="Fréchet distance", ylim=0)
+        axes.set_title(title.replace("_", " "), fontsize=10)
+        axes.set(xscale="log", xlabel="minutes", ylabel="Fréchet distance", ylim=0)
         axes.set_xticks(ticks, map(str, ticks))
         axes.minorticks_off()
         lines = {line.get_label(): line for line in axes.lines}
