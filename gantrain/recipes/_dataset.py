@@ -96,7 +96,8 @@ def prepare(
     is_recent = recipe.fingerprint is None or recipe.fingerprint.startswith("3:")
     max_side = int(min(sides.high, _OWN_SIZE))
     loaded = _read(recipe, max_side) if is_recent else _read_as_released(recipe, logdir)
-    by_pixels = functools.cache(lambda: in_memory(loaded.data))
+    is_by_pixels = is_recent and not isinstance(source, str | os.PathLike)
+    by_pixels = functools.cache(lambda: loaded if is_by_pixels else in_memory(loaded.data))
     fingerprint = _fingerprint(recipe, loaded, by_pixels) if is_recent else loaded.digest
     if isinstance(source, str | os.PathLike) and not is_named(source):
         source = str(Path(source).expanduser().absolute())
