@@ -18,10 +18,11 @@ class KeepSamples(gantrain.hooks.Hook):
         super().__init__()
         self._folder, self._count, self._networks = folder, count, networks
         self._due, self._zero, self._enough = sorted(minutes), None, enough
+        self.spent_on_fit = 0
 
     def on_round(self, step):
         now = time.monotonic()
-        self._zero = self._zero or now  # The first round holds the start-up.
+        self._zero = self._zero or now - self.spent_on_fit  # The first round holds the start-up.
         if now - self._zero >= 60 * self._due[0]:
             self.sync()
             averaged = self._networks[-1]
@@ -42,6 +43,11 @@ def train(name, folder, minutes, count, enough=lambda samples: False, **settings
         def generator(self, shape, classes):
             networks.append(super().generator(shape, classes))
             return networks[-1]
+
+        def adapt(self, generator, images):
+            began = time.monotonic()
+            super().adapt(generator, images)
+            keep.spent_on_fit = time.monotonic() - began
 
     Watched.name = gantrain.recipes.get(name).name
     recipe = Watched(steps=10**9, **settings)

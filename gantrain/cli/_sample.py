@@ -92,7 +92,7 @@ def sample(args: Namespace) -> None:
         places = np.divmod(np.arange(args.count), math.ceil(math.sqrt(args.count)))
         latents = latents[np.stack(places, 1)]
     elif args.interpolate:
-        generator, latents = interpolating(generator, latents, args.count, args.truncation)
+        generator, latents = interpolating(generator, latents, labels, args.count, args.truncation)
     elif args.truncation != 1:
         generator = truncated(generator, args.truncation)
     batches = generate(generator, latents, labels, black_and_white)

@@ -123,8 +123,9 @@ def reason(error: BaseException) -> str:
 class Rows:
     """A lazy `array[rows]`. Rows are read only when indexed, as they may not all fit in memory."""
 
-    def __init__(self, array: NDArray[Any], rows: NDArray[Any]) -> None:
+    def __init__(self, array: NDArray[Any], rows: NDArray[Any], labels: Any = None) -> None:
         self._array, self._rows = array, rows
+        self.labels = None if labels is None else labels[rows]
         self.shape, self.dtype = (len(rows), *array.shape[1:]), array.dtype
 
     def __len__(self) -> int:

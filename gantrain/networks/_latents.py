@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from gantrain._base.checks import check_count, check_range
 from gantrain._keras.saving import all_layers
-from gantrain.networks._mixture import mixtures_in, truncating, without_mixtures
+from gantrain.networks._mixture import Mixture, mixtures_in, truncating, without
 from gantrain.networks._stylegan2 import Mapping
 
 
@@ -55,15 +55,18 @@ def truncated(generator: keras.Model, psi: float) -> keras.Model:
 
 
 def interpolating(
-    generator: keras.Model, keys: NDArray[Any], count: int, psi: float
+    generator: keras.Model, keys: NDArray[Any], labels: Any, count: int, psi: float
 ) -> tuple[keras.Model, NDArray[Any]]:
     """Returns a model, and `count` inputs for it along a smooth path through the noise `keys`.
 
-    The path runs between a `Mixture`'s latents, since its noise would jump from cluster to cluster.
+    If the generator starts with a `Mixture`, the path runs between its latents, since a path
+    through its noise would jump from cluster to cluster.
     """
-    if mixtures := mixtures_in(generator):
-        keys = np.asarray(mixtures[0](keys * truncating(keys.shape[1], psi)))
-        generator = without_mixtures(generator)
+    first = next(x for x in generator.layers if not isinstance(x, keras.layers.InputLayer))
+    if isinstance(first, Mixture):
+        keys = keys * truncating(keys.shape[1], psi)
+        keys = np.asarray(first([keys, labels[: len(keys)]] if first.classes else keys))
+        generator = without(generator, first)
     elif psi != 1:
         generator = truncated(generator, psi)
     positions = np.linspace(0, len(keys) - 1, count)

@@ -13,9 +13,13 @@ from gantrain._graph.network import judging_real_data
 from gantrain.features import ConditionalBatchNorm
 from gantrain.networks import _backbone
 from gantrain.networks._layers import DoublingConv, NoisePlane
-from gantrain.networks._shapes import check_arguments, cropped, label_input, smallest_grid
-
-_SMALLEST = 64  # For smaller images, the backbone's last feature map is too small to be useful.
+from gantrain.networks._shapes import (
+    check_arguments,
+    cropped,
+    for_each_size,
+    label_input,
+    smallest_grid,
+)
 
 
 def light_generator(
@@ -23,7 +27,9 @@ def light_generator(
     *,
     latent_size: int = 64,
     classes: int = 0,
-    width: int = 32,
+    width: int | Sequence[int] = 32,
+    mapping: bool = False,
+    blur: bool = False,
     dtype: str | None = None,
 ) -> keras.Model:
     """Returns a model from `[n, latent_size]` normal noise to images, float32 in [-1, 1].
@@ -37,19 +43,29 @@ def light_generator(
         latent_size: The length of the noise.
         classes: If not 0, the model takes `[noise, labels]`, with integer labels below this.
         width: Channels at 64 pixels. Larger sizes have half, and smaller ones up to four times it.
+            Or a list with the channels of each resolution, from the lowest.
+        mapping: Whether a hidden layer's features join the latent, as a small mapping network.
+        blur: Whether a 2x2 average follows each upsampling to 32 pixels or more, which removes
+            checkerboard artefacts.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
-    check_arguments(image_shape, 1024, width, classes)
+    check_arguments(image_shape, 1024, 1, classes)
     check_count("latent_size", latent_size)
     rows, columns, doublings = smallest_grid(image_shape)
-    widths = [max(1, int(width * np.clip(16 / 2**i, 0.5, 4))) for i in range(doublings + 1)]
+    widths = for_each_size(image_shape, "width", width)
+    if not isinstance(width, Sequence):
+        widths = [max(1, int(width * np.clip(16 / 2**i, 0.5, 4))) for i in range(doublings + 1)]
 
     inputs = x = keras.Input([latent_size], name="noise")
     if classes:
         labels = label_input()
         embedded = layers.Embedding(classes, 16, keras.initializers.RandomNormal(stddev=1))(labels)
         inputs, x = [x, labels], layers.Concatenate()([x, embedded])
-    style = layers.Rescaling(0.15)(x)  # Unscaled, the modulation would swing on every step.
+    if mapping:
+        hidden = layers.Dense(256, "relu", kernel_initializer=small_start(2))(x)
+        x = layers.Concatenate()([x, hidden])
+    # Unscaled, the modulation would swing on every step.
+    style = layers.Rescaling(0.1 if mapping else 0.15)(x)
 
     def activated(x: Any) -> Any:
         return layers.ReLU(dtype=dtype)(ConditionalBatchNorm(momentum=0.9, dtype=dtype)([x, style]))
@@ -60,8 +76,9 @@ def light_generator(
     x = layers.Dense(rows * columns * widths[0], None, False, small_start(), dtype=dtype)(x)
     x = activated(layers.Reshape([rows, columns, widths[0]], dtype=dtype)(x))
     image = colours(x)
-    for filters in widths[1:]:
+    for doubling, filters in enumerate(widths[1:], 1):
         x = DoublingConv(filters, kernel_initializer=small_start(), dtype=dtype)(x)
+        x = layers.AveragePooling2D(2, 1, "same", dtype=dtype)(x) if blur and doubling >= 3 else x
         x = activated(NoisePlane(0.05, per_channel=True, dtype=dtype)(x))
         doubled = layers.UpSampling2D(interpolation="bilinear", dtype="float32")(image)
         image = layers.Add(dtype="float32")([doubled, colours(x)])
@@ -83,7 +100,9 @@ def projected_discriminator(
     classes: int = 0,
     width: int = 64,
     backbone: keras.Model | None = None,
+    min_size: int = 64,
     with_maps: bool = False,
+    with_description: bool = False,
     batch_norm: bool = True,
     dtype: str | None = None,
 ) -> keras.Model:
@@ -94,12 +113,16 @@ def projected_discriminator(
     logit. Only the heads train.
 
     Args:
-        image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024. Images under 64 pixels
-            are enlarged to that.
+        image_shape: `(height, width, 1 or 3)`, with sides from 16 to 1,024.
         classes: If not 0, the model takes `[images, labels]`, with integer labels below this.
         width: The heads' channels.
         backbone: A result of `networks.backbone`. By default, three stages of ResNet-18.
+        min_size: Smaller images are enlarged until their longer side has this many pixels. The
+            backbone's features are better on larger images, and take longer to compute.
         with_maps: Whether to return `[logits, *maps]`, as `losses.moment_matching` needs.
+        with_description: Whether a last output `[n, length]` describes each image's colours, layout
+            and content, for a `Mixture`. It pools the pixels and the backbone's maps, so training
+            does not change it.
         batch_norm: Whether the heads use batch norm. It makes a logit depend on the rest of the
             batch, which drives a translation to change regions that should stay, such as the sky.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
@@ -113,16 +136,17 @@ def projected_discriminator(
         )
     images = x = keras.Input(image_shape, name="images")
     labels = label_input() if classes else None
-    if (factor := _SMALLEST / max(image_shape[:2])) > 1:
+    if (factor := min_size / max(image_shape[:2])) > 1:
         x = layers.Resizing(*(round(side * factor) for side in image_shape[:2]))(x)
-    maps = [Standardize(dtype=dtype)(features) for features in backbone(x)[1:]]
+    features = backbone(x)[1:]
+    maps = [Standardize(dtype=dtype)(x) for x in features]
     heads = [_head(x, width, classes, labels, batch_norm, dtype) for x in maps]
     logits = layers.Concatenate(dtype="float32")(heads)
-    return keras.Model(
-        [images, labels] if classes else images,
-        [logits, *maps] if with_maps else logits,
-        name="discriminator",
-    )
+    more = maps if with_maps else []
+    if with_description:
+        more = [*more, Describe(dtype="float32", name="description")([images, *features])]
+    inputs = [images, labels] if classes else images
+    return keras.Model(inputs, [logits, *more] if more else logits, name="discriminator")
 
 
 def _head(x: Any, width: int, classes: int, labels: Any, norm: bool, dtype: str | None) -> Any:
@@ -177,3 +201,30 @@ class Standardize(keras.Layer):
 
     def compute_output_shape(self, shape: Any) -> Any:
         return shape
+
+
+@keras.saving.register_keras_serializable("gantrain")
+class Describe(keras.Layer):
+    """Pools `[images, *maps]` into one vector for each image, whatever the images' size.
+
+    Each part has a length of at most 1, so that none outweighs the others.
+    """
+
+    def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
+        images, *maps = inputs
+        pixels = _pooled(images, 8)
+        parts = [_pooled(maps[0], 1), *(_pooled(x, 2) for x in maps[1:]), _pooled(maps[-1], 1)]
+        units = [tf.nn.l2_normalize(part, 1) for part in parts]
+        return tf.concat([pixels / pixels.shape[1] ** 0.5, *units], 1)
+
+
+def _pooled(x: tf.Tensor, cells: int) -> tf.Tensor:
+    """Returns the flattened averages of feature maps over a grid of `cells` by `cells`."""
+
+    def weights(side: int) -> tf.Tensor:
+        overlaps = np.eye(cells).repeat(side, 1).reshape(cells, side, cells).sum(2)
+        return tf.cast(overlaps / side, x.dtype)
+
+    rows, columns = map(weights, x.shape[1:3])
+    means = tf.einsum("xw,bywc->byxc", columns, tf.einsum("yh,bhwc->bywc", rows, x))
+    return tf.reshape(means, [-1, cells * cells * x.shape[3]])

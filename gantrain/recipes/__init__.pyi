@@ -13,6 +13,7 @@ from ._paired_1 import Upscale1 as Upscale1
 from ._pix2pix_1 import CycleGAN1 as CycleGAN1
 from ._pix2pix_1 import Pix2Pix1 as Pix2Pix1
 from ._projected_1 import Projected1 as Projected1
+from ._projected_2 import Projected2 as Projected2
 from ._r3gan_1 import R3GAN1 as R3GAN1
 from ._recipe import BaseRecipe as BaseRecipe
 from ._settings import get as get

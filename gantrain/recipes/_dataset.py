@@ -52,8 +52,8 @@ class Dataset(NamedTuple):
         return fixed_sample(self.rows, count)
 
     def shuffled(self, seed: int) -> Rows:
-        """Returns all training images, in an order that `seed` decides."""
-        return Rows(self.images, np.random.RandomState(seed).permutation(self.rows))
+        """Returns all training images, with their labels, in an order that `seed` decides."""
+        return Rows(self.images, np.random.RandomState(seed).permutation(self.rows), self.labels)
 
 
 def fixed_sample(rows: NDArray[np.int64], most: int) -> NDArray[np.int64]:

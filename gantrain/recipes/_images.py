@@ -86,8 +86,8 @@ class Recipe(BaseRecipe):
     def adapt(self, generator: Any, images: Any) -> None:
         """Initializes any generator weights that are computed from the data, in a new run.
 
-        Slices of `images` are uint8 arrays of the training images, in a shuffled order. The time
-        that this takes counts as training time.
+        Slices of `images` are uint8 arrays of the training images, in a shuffled order, and
+        `images.labels` has their classes or None. The time that this takes counts as training time.
         """
 
     def augmentation(self) -> Any:

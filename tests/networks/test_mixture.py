@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from gantrain import networks
+from gantrain.networks._latents import interpolating
 from gantrain.networks._mixture import without_training_state
 
 SHAPE = 16, 16, 1
@@ -141,8 +142,43 @@ def test_a_mixture_that_cannot_be_replaced_is_not_exported():
         without_training_state(Holder())
 
 
+def test_feature_vectors_give_the_fit_of_the_images_that_they_flatten():
+    images, _ = kinds_of_image(100)
+    np.testing.assert_equal(
+        fitted(images.reshape(100, -1), 3).get_weights(), fitted(images, 3).get_weights()
+    )
+    assert fitted(np.float32(noise(30, 1100)), 3).mean.shape == (1100,)  # They are never pooled.
+
+
+def test_each_class_falls_into_each_kind_as_often_as_its_images_do(tmp_path):
+    images, kinds = kinds_of_image(2000)
+    labels = np.where(kinds == 1, 1, (kinds == 0) * (np.arange(2000) % 2))  # Class 2 has no images.
+    inputs = keras.Input([8]), keras.Input([], dtype="int32")
+    model = keras.Model([*inputs], (layer := networks.Mixture(SHAPE, 3, classes=3))([*inputs]))
+    layer.adapt(images, labels)
+    without_training_state(model).save(tmp_path / "a.keras")
+    exported = keras.saving.load_model(tmp_path / "a.keras")
+    for label, wanted in enumerate([kinds[labels == 0], kinds[labels == 1], kinds]):
+        codes = exported([noise(20_000), np.full(20_000, label)]).numpy()[:, -2:]
+        drawn = np.argmax(codes @ codes_of(layer, images[:3])[:, -2:].T, 1)
+        shares = (np.bincount(x, minlength=3) / len(x) for x in (drawn, wanted))
+        np.testing.assert_allclose(*shares, atol=0.015)
+    with pytest.raises(ValueError, match="2000 integers below 3"):
+        layer.adapt(images, labels + 2)
+
+
+@pytest.mark.parametrize("in_front", [[], [keras.layers.Rescaling(-1)]], ids=["first", "second"])
+def test_an_interpolation_passes_through_its_keys(in_front):
+    model = keras.Sequential([keras.Input([8]), *in_front, fitted(kinds_of_image(200)[0], 3)])
+    walker, path = interpolating(model, noise(4), None, 31, 0.5)
+    wanted = networks.truncated(model, 0.5)(noise(4))
+    np.testing.assert_allclose(walker(path)[::10], wanted, atol=1e-5)
+
+
 def test_mistakes():
     images, _ = kinds_of_image(30)
+    with pytest.raises(ValueError, match="if it has `classes`"):
+        networks.Mixture(SHAPE, 3, classes=2)(noise(4))
     with pytest.raises(ValueError, match="no weights yet"):
         networks.Mixture(SHAPE, 3).adapt(images)
     with pytest.raises(ValueError, match="of an even size"):

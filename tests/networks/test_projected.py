@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 import gantrain
 from gantrain import losses, networks
 from gantrain.networks._layers import DoublingConv
-from gantrain.networks._projected import Standardize
+from gantrain.networks._projected import Describe, Standardize
 from tests import zoo
 
 RANDOM = np.random.RandomState(0)
@@ -37,6 +37,19 @@ def test_the_networks_fit_the_images(shape, classes, backbone):
     assert np.array_equal(generator(given(noise, 1)), images) == (not classes)
     assert np.array_equal(critic(given(images, 1)), logits) == (not classes)
     assert not {*map(id, critic.trainable_weights)} & {*map(id, backbone.weights)}
+
+
+def test_a_description_averages_the_pixels_and_the_maps_over_cells():
+    images, first, last = (RANDOM.rand(2, *x) for x in ([12, 40, 3], [5, 7, 4], [3, 1, 2]))
+
+    def cells(x, n):
+        fine = x.repeat(n, 1).repeat(n, 2)
+        return fine.reshape(2, n, x.shape[1], n, x.shape[2], -1).mean((2, 4)).reshape(2, -1)
+
+    parts = cells(first, 1), cells(last, 2), cells(last, 1)
+    units = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in parts]
+    wanted = np.hstack([cells(images, 8) / 192**0.5, *units])
+    assert_allclose(Describe()([images, first, last]), wanted, atol=1e-6)
 
 
 def test_a_doubling_convolution_is_a_repeat_and_a_convolution():

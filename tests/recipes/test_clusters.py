@@ -1,8 +1,9 @@
-"""What `dcgan-2` fits to the data before it trains."""
+"""What `dcgan-2` and `projected-2` fit to the data before they train."""
 
 import dataclasses
 import time
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -109,3 +110,64 @@ def test_the_fit_counts_as_training_time(tmp_path):
     recipes.train(Slow(width=1, seconds=0.4), tmp_path)
     assert tf.train.load_variable(tmp_path, "global_step") == 0
     assert tf.train.load_variable(tmp_path, "hooks/seconds") >= 0.5
+
+
+def two_colours():
+    """Reddish images of class 0, and bluish ones of class 1."""
+    labels = np.arange(40) % 2
+    pixels = np.random.RandomState(0).randint(0, 3, [40, 16, 24, 3], np.uint8)
+    pixels[np.arange(40), :, :, 2 * labels] += 200
+    return gantrain.data.ImageSet(pixels, labels, ("red", "blue"), (), None)
+
+
+@pytest.mark.parametrize(
+    ("count", "clusters", "mismatch"), [(49, 0, 0.245), (1000, 20, 5), (10**6, 100, 5)]
+)
+def test_few_photographs_get_few_clusters_and_weak_codes(count, clusters, mismatch):
+    recipe = recipes.Projected2().fitted((64, 64, 3), count)
+    assert (recipe.clusters, recipe.mismatch) == (clusters, pytest.approx(mismatch))
+
+
+def test_the_fit_reads_no_more_of_a_million_photographs(monkeypatch):
+    class Million:
+        shape, read = (10**6, 16, 16, 3), 0
+
+        def __len__(self):
+            return self.shape[0]
+
+        def __getitem__(self, rows):
+            self.read += len(rows)
+            return np.random.RandomState(0).randint(0, 256, [len(rows), 16, 16, 3], np.uint8)
+
+    monkeypatch.setattr("gantrain.recipes._projected_2._MOST_IMAGES", 30)
+    recipe, images = recipes.Projected2(width=1, clusters=2), Million()
+    recipe.adapt(recipe.generator(images.shape[1:], 0), images)
+    assert images.read == 30
+
+
+@pytest.mark.slow
+def test_a_class_asks_for_codes_of_its_own_photographs_and_the_export_cannot_encode(tmp_path):
+    data, run = two_colours(), tmp_path / "run"
+    settings = {"width": 1, "steps": 1, "conditional": True, "keeps_best": False}
+    recipe = recipes.Projected2(data=data, clusters=2, loss="wasserstein", **settings)
+    mixture = (generator := recipes.train(recipe, run)).get_layer("mixture")
+    described = recipe.discriminator((16, 24, 3), 0)(data.images / 127.5 - 1)[-1]
+    noise = np.random.RandomState(0).randn(40, 64).astype("float32")
+    right, wrong = (mixture.mismatch([noise, x], described) for x in (data.labels, 1 - data.labels))
+    assert right < 0.2
+    assert wrong > 1.8
+
+    gantrain.export(run, tmp_path / "g.keras")
+    exported = keras.saving.load_model(tmp_path / "g.keras")
+    assert {"mean", "axes"}.isdisjoint(w.name for w in exported.weights)
+    np.testing.assert_array_equal(*(g([noise, data.labels]) for g in (exported, generator)))
+
+    for name, flags in ("walk", "--interpolate 2 --count 9"), ("keys", "--count 2"):
+        assert main(f"sample {run} --label blue --out {tmp_path / name}.npy {flags}".split()) == 0
+    walk, keys = (np.load(tmp_path / f"{name}.npy") for name in ("walk", "keys"))
+    np.testing.assert_allclose(walk[::8], keys, atol=1)
+
+    # A warm start takes the count of clusters, and the same images give the same latents.
+    warm = recipes.train(recipes.Projected2(data=data, warm_start=run, **settings), tmp_path / "b")
+    latents = (x([noise, data.labels]) for x in (warm.get_layer("mixture"), mixture))
+    np.testing.assert_allclose(*latents, atol=0.05)

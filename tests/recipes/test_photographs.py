@@ -42,13 +42,13 @@ def planned(flags):
 @pytest.mark.parametrize(
     ("flags", "name"),
     [
-        ("--data colour.npy", "projected-1"),
-        ("--data colour.npy --size 20x300 --width 4 --mirror", "projected-1"),
-        ("--data colour.npy --loss modified", "projected-1"),
+        ("--data colour.npy", "projected-2"),
+        ("--data colour.npy --size 20x300 --width 4 --mirror", "projected-2"),
+        ("--data colour.npy --loss modified", "projected-2"),
         ("--data colour.npy --penalty 1", "dcgan-2"),
         ("--data colour.npy --recipe dcgan", "dcgan-2"),
         ("--data grey.npy", "dcgan-2"),
-        ("--data grey.npy --size 200", "projected-1"),
+        ("--data grey.npy --size 200", "projected-2"),
     ],
 )
 def test_the_recipe_suits_the_images_and_the_flags(flags, name):

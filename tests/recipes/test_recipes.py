@@ -21,6 +21,7 @@ FLAGS = {
     "dcgan-1": "--steps 3 --width 2 --batch-size 8 --conditional --loss wasserstein",
     "dcgan-2": "--steps 9 --width 2 --batch-size 8 --no-augment --clusters 3 --mirror",
     "projected-1": "--steps 3 --width 2 --batch-size 4 --conditional --mirror",
+    "projected-2": "--steps 3 --width 2 --batch-size 4 --conditional --mirror",
     "stylegan2-ada-1": "--steps 5 --width 8 --batch-size 4 --preset 256 --conditional",
     "r3gan-1": "--steps 3 --width 8 --batch-size 4 --ramp 8",
     "sngan-1": "--steps 3 --width 1 --batch-size 4",
