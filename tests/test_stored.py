@@ -19,13 +19,17 @@ from tests.marks import slow_except
 pytestmark = pytest.mark.unoptimized
 
 STORED = Path(__file__).parent / "stored" / "b4e4324"
-RECIPE_RUNS = sorted(path.parent.name for path in STORED.glob("*/settings.json"))
+RELEASES = STORED, STORED.with_name("0.2.0")  # Each has the recipes that were new in it.
+RECIPE_RUNS = {
+    path.parent.name: path.parent for x in RELEASES for path in sorted(x.glob("*/settings.json"))
+}
+RUNS = RECIPE_RUNS | {"script": STORED / "script"}
 
 
 def assert_draws_as(name, draw, latent_size, conditional=False):
     latents = np.random.RandomState(0).randn(4, latent_size).astype("float32")
     samples = draw([latents, np.arange(4, dtype="int32") % 2] if conditional else latents)
-    with np.load(STORED / "samples.npz") as expected:
+    with np.load(RUNS[name].with_name("samples.npz")) as expected:
         np.testing.assert_allclose(samples, expected[name], atol=1e-4, rtol=1e-4)
 
 
@@ -35,12 +39,12 @@ def assert_model_draws_as(name, model):
 
 def test_every_released_recipe_has_a_stored_run():
     released = {name for name, x in catalogue().items() if issubclass(x, recipes.Recipe)}
-    assert {recipes.stored(STORED / name).name for name in RECIPE_RUNS} == released
+    assert {recipes.stored(run).name for run in RECIPE_RUNS.values()} == released
 
 
-@pytest.mark.parametrize("name", [*RECIPE_RUNS, "script"])
+@pytest.mark.parametrize("name", RUNS)
 def test_a_run_gives_its_generator(name):
-    assert_model_draws_as(name, gantrain.load_generator(STORED / name))
+    assert_model_draws_as(name, gantrain.load_generator(RUNS[name]))
 
 
 @pytest.mark.parametrize("name", slow_except(RECIPE_RUNS, "dcgan-2"))
@@ -57,7 +61,7 @@ def test_a_recipe_restores_its_run_and_trains_on(name, tmp_path, monkeypatch):
 
     made = []
     monkeypatch.chdir(STORED)  # The settings name the data by a relative path.
-    logdir = shutil.copytree(name, tmp_path / "run")
+    logdir = shutil.copytree(RUNS[name], tmp_path / "run")
     recipe = type(recipes.stored(logdir))
     build = recipe.generator
     monkeypatch.setattr(recipe, "generator", generator)
