@@ -62,8 +62,7 @@ def interpolating(
     If the generator starts with a `Mixture`, the path runs between its latents, since a path
     through its noise would jump from cluster to cluster.
     """
-    first = next(x for x in generator.layers if not isinstance(x, keras.layers.InputLayer))
-    if isinstance(first, Mixture):
+    if first := Mixture.leading(generator):
         keys = keys * truncating(keys.shape[1], psi)
         keys = np.asarray(first([keys, labels[: len(keys)]] if first.classes else keys))
         generator = without(generator, first)

@@ -47,6 +47,14 @@ class Mixture(keras.Layer):
         self.image_shape = None if image_shape is None else tuple(image_shape)
         self.clusters, self.classes = clusters, classes
 
+    @staticmethod
+    def leading(model: keras.Model) -> "Mixture | None":
+        """Returns the Mixture that is the first layer of `model`, even in a sub-model, or None."""
+        layer = next((x for x in model.layers if not isinstance(x, keras.layers.InputLayer)), None)
+        if isinstance(layer, keras.Sequential | keras.Function):
+            return Mixture.leading(layer)
+        return layer if isinstance(layer, Mixture) else None
+
     def build(self, shape: Any) -> None:
         if bool(self.classes) != isinstance(shape[0], list | tuple):
             raise ValueError(

@@ -49,12 +49,12 @@ def light_generator(
             checkerboard artefacts.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
-    check_arguments(image_shape, 1024, 1, classes)
+    check_arguments(image_shape, 1024, width, classes)
     check_count("latent_size", latent_size)
     rows, columns, doublings = smallest_grid(image_shape)
-    widths = for_each_size(image_shape, "width", width)
     if not isinstance(width, Sequence):
-        widths = [max(1, int(width * np.clip(16 / 2**i, 0.5, 4))) for i in range(doublings + 1)]
+        width = [max(1, int(width * np.clip(16 / 2**i, 0.5, 4))) for i in range(doublings + 1)]
+    widths = for_each_size(image_shape, "width", width)
 
     inputs = x = keras.Input([latent_size], name="noise")
     if classes:
@@ -193,7 +193,8 @@ class Standardize(keras.Layer):
             values = tf.cast(tf.stop_gradient(x), mean.dtype)
             self.batches.assign(batches := tf.minimum(self.batches + 1, 1000))
             self.mean.assign(mean + (tf.reduce_mean(values, [0, 1, 2]) - mean) / batches)
-            self.square.assign(square + (tf.reduce_mean(values**2, [0, 1, 2]) - square) / batches)
+            squares = tf.reduce_mean(tf.square(values), [0, 1, 2])  # `**` is far slower.
+            self.square.assign(square + (squares - square) / batches)
         variance = tf.maximum(square - mean**2, 0)
         # The variance floor keeps a channel that is silent on real images from dominating the rest.
         scale = tf.math.rsqrt(variance + 0.01 * tf.reduce_mean(variance) + 1e-6)
@@ -225,6 +226,7 @@ def _pooled(x: tf.Tensor, cells: int) -> tf.Tensor:
         overlaps = np.eye(cells).repeat(side, 1).reshape(cells, side, cells).sum(2)
         return tf.cast(overlaps / side, x.dtype)
 
-    rows, columns = map(weights, x.shape[1:3])
-    means = tf.einsum("xw,bywc->byxc", columns, tf.einsum("yh,bhwc->bywc", rows, x))
-    return tf.reshape(means, [-1, cells * cells * x.shape[3]])
+    _, height, width, channels = x.shape
+    rows = weights(height) @ tf.reshape(x, [-1, height, width * channels])
+    means = weights(width) @ tf.reshape(rows, [-1, width, channels])
+    return tf.reshape(means, [-1, cells * cells * channels])

@@ -47,21 +47,22 @@ class DCGAN2(DCGAN1):
         )
 
     def adapt(self, generator: Any, images: Any) -> None:
+        mixture = gantrain.networks.Mixture.leading(generator)
         # A warm start with too few images to refit the clusters keeps the earlier run's clusters.
-        if self.clusters and not (self.warm_start and len(images) < 10 * self.clusters):
+        if mixture and not (self.warm_start and len(images) < 10 * mixture.clusters):
             some = images[: _MOST_PIXELS // math.prod(images.shape[1:])] / np.float32(127.5) - 1
             if self.mirror:
                 some[::2] = some[::2, :, ::-1]
-            generator.get_layer("mixture").adapt(some)
+            mixture.adapt(some)
 
     def generator_term(self, generator: Any) -> Any:
-        if not self.clusters:
+        if not (mixture := gantrain.networks.Mixture.leading(generator)):
             return None
         # The mismatch loss guides early training, then decays in favour of the adversarial loss.
         weight = self.decaying(3, 300)
 
         def mismatch(model: "gantrain.GANModel") -> Any:
-            measure = gantrain.network(generator.get_layer("mixture").mismatch, "Mixture")
+            measure = gantrain.network(mixture.mismatch, "Mixture")
             return weight() * measure(model.generator_inputs, model.generated_data)
 
         return mismatch

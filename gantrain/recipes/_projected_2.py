@@ -69,9 +69,11 @@ class Projected2(Projected1):
         return keras.Model(critic.inputs[0], critic.outputs[-1])
 
     def adapt(self, generator: Any, images: Any) -> None:
-        count = min(len(images), max(_MOST_IMAGES, 10 * self.clusters))
+        if not (mixture := gantrain.networks.Mixture.leading(generator)):
+            return
+        count = min(len(images), max(_MOST_IMAGES, 10 * mixture.clusters))
         # A warm start with too few images to refit the clusters keeps the earlier run's clusters.
-        if not self.clusters or (self.warm_start and count < 10 * self.clusters):
+        if self.warm_start and count < 10 * mixture.clusters:
             return
         describer, descriptions = self._describer(images.shape[1:]), []
         at_once = max(2, _PIXELS_AT_ONCE // math.prod(images.shape[1:3]))
@@ -81,10 +83,11 @@ class Projected2(Projected1):
                 some[::2] = some[::2, :, ::-1]
             descriptions.append(describer.predict_on_batch(some))
         labels = images.labels[:count] if self.conditional else None
-        generator.get_layer("mixture").adapt(np.concatenate(descriptions), labels)
+        mixture.adapt(np.concatenate(descriptions), labels)
 
     def generator_term(self, generator: Any) -> Any:
         moments, weight = super().generator_term(generator), self.decaying(self.mismatch, 1000)
+        mixture = gantrain.networks.Mixture.leading(generator)
 
         def term(model: "gantrain.GANModel") -> Any:
             *outputs, description = model.discriminator_gen_outputs
@@ -94,9 +97,9 @@ class Projected2(Projected1):
                     discriminator_gen_outputs=outputs,
                 )
             )
-            if not self.clusters:
+            if not mixture:
                 return total
-            mismatch = gantrain.network(generator.get_layer("mixture").mismatch, "Mixture")
+            mismatch = gantrain.network(mixture.mismatch, "Mixture")
             return total + weight() * mismatch(model.generator_inputs, description)
 
         return term

@@ -175,6 +175,14 @@ def test_an_interpolation_passes_through_its_keys(in_front):
     np.testing.assert_allclose(walker(path)[::10], wanted, atol=1e-5)
 
 
+def test_an_interpolation_has_no_jump_when_the_generator_is_wrapped():
+    inner = keras.Sequential([keras.Input([8]), fitted(kinds_of_image(200)[0], 3)])
+    model = keras.Sequential([keras.Input([8]), inner, keras.layers.Rescaling(2)])
+    walker, path = interpolating(model, noise(6), None, 501, 1)
+    np.testing.assert_allclose(walker(path)[::100], model(noise(6)), atol=1e-5)
+    assert np.abs(np.diff(walker(path), axis=0)).max() < 0.2
+
+
 def test_mistakes():
     images, _ = kinds_of_image(30)
     with pytest.raises(ValueError, match="if it has `classes`"):

@@ -57,6 +57,29 @@ def test_a_mirrored_run_fits_both_sides():
     np.testing.assert_allclose(mean_of(generator), 109.5 / 127.5 - 1, atol=0.02)
 
 
+@pytest.mark.parametrize(
+    "base", [recipes.DCGAN2, pytest.param(recipes.Projected2, marks=pytest.mark.slow)]
+)
+def test_a_subclass_trains_a_generator_of_its_own_that_has_no_mixture(base, tmp_path):
+    class Own(base):
+        def generator(self, shape, classes):
+            layers = (
+                keras.layers.Dense(16 * 16, "tanh", kernel_initializer="zeros"),
+                keras.layers.Reshape(shape),
+            )
+            return keras.Sequential([keras.Input([3]), *layers])
+
+    trained = recipes.train(Own(data=images(bright_left=True), width=1, steps=1), tmp_path)
+    assert trained.weights[0].numpy().any()
+
+
+def test_a_mixture_is_fitted_inside_a_wrapped_generator():
+    recipe, old = recipes.DCGAN2(clusters=2, width=1), images(bright_left=True)
+    inner = recipe.generator(SHAPE, 0)
+    recipe.adapt(keras.Sequential([inner, keras.layers.Rescaling(0.9)]), old)
+    np.testing.assert_allclose(mean_of(inner), old.mean(0) / 127.5 - 1, atol=1e-5)
+
+
 def test_a_run_stores_its_fit_and_a_warm_start_fits_the_new_images(tmp_path):
     old, new = images(bright_left=True), images(bright_left=False)
     recipe = recipes.DCGAN2(data=old, width=1, steps=0, augment=False, penalty=0)
