@@ -101,6 +101,7 @@ def projected_discriminator(
     width: int = 64,
     backbone: keras.Model | None = None,
     min_size: int = 64,
+    pixel_head: bool = False,
     with_maps: bool = False,
     with_description: bool = False,
     batch_norm: bool = True,
@@ -119,6 +120,8 @@ def projected_discriminator(
         backbone: A result of `networks.backbone`. By default, three stages of ResNet-18.
         min_size: Smaller images are enlarged until their longer side has this many pixels. The
             backbone's features are better on larger images, and take longer to compute.
+        pixel_head: Whether one more head judges the pixels themselves. It sees artefacts, such as
+            ripples in plain areas, that the backbone's features miss.
         with_maps: Whether to return `[logits, *maps]`, as `losses.moment_matching` needs.
         with_description: Whether a last output `[n, length]` describes each image's colours, layout
             and content, for a `Mixture`. It pools the pixels and the backbone's maps, so training
@@ -140,7 +143,9 @@ def projected_discriminator(
         x = layers.Resizing(*(round(side * factor) for side in image_shape[:2]))(x)
     features = backbone(x)[1:]
     maps = [Standardize(dtype=dtype)(x) for x in features]
-    heads = [_head(x, width, classes, labels, batch_norm, dtype) for x in maps]
+    heads = [_head(x, width, width, classes, labels, batch_norm, dtype) for x in maps]
+    if pixel_head:
+        heads.append(_head(images, -(-width // 8), width, classes, labels, batch_norm, dtype))
     logits = layers.Concatenate(dtype="float32")(heads)
     more = maps if with_maps else []
     if with_description:
@@ -149,11 +154,14 @@ def projected_discriminator(
     return keras.Model(inputs, [logits, *more] if more else logits, name="discriminator")
 
 
-def _head(x: Any, width: int, classes: int, labels: Any, norm: bool, dtype: str | None) -> Any:
+def _head(
+    x: Any, first: int, most: int, classes: int, labels: Any, norm: bool, dtype: str | None
+) -> Any:
+    """Returns patch logits. The channels double with each convolution, from `first` to `most`."""
     halvings = max(0, int(max(x.shape[1:3])).bit_length() - 3)
-    for stride in [2] * halvings or [1]:
+    for depth, stride in enumerate([2] * halvings or [1]):
         x = layers.Conv2D(
-            width,
+            width := min(first * 2**depth, most),
             3,
             stride,
             "same",

@@ -35,7 +35,7 @@ class Projected2(Projected1):
         import keras
 
         resolutions = int(max(shape[:2])).bit_length() - 2  # From about 4 pixels, by doubling.
-        widths = [math.ceil(self.width * x) for x in (8, 4, 2, 2, 1, *[0.5] * 4)[:resolutions]]
+        widths = [math.ceil(self.width * x) for x in (8, 8, 4, 2, 1, *[0.5] * 4)[:resolutions]]
         plain = gantrain.networks.light_generator(
             shape, classes=classes, width=widths, mapping=True, blur=True, dtype=self.dtype
         )
@@ -56,6 +56,7 @@ class Projected2(Projected1):
             classes=classes,
             width=4 * self.width,
             min_size=96,
+            pixel_head=True,
             with_maps=True,
             with_description=True,
             dtype=self.dtype,
@@ -86,8 +87,11 @@ class Projected2(Projected1):
         mixture.adapt(np.concatenate(descriptions), labels)
 
     def generator_term(self, generator: Any) -> Any:
-        moments, weight = super().generator_term(generator), self.decaying(self.mismatch, 1000)
-        mixture = gantrain.networks.Mixture.leading(generator)
+        moments, mixture = (
+            gantrain.losses.moment_matching(),
+            gantrain.networks.Mixture.leading(generator),
+        )
+        decay = self.decaying(1.0, 1000)
 
         def term(model: "gantrain.GANModel") -> Any:
             *outputs, description = model.discriminator_gen_outputs
@@ -97,17 +101,19 @@ class Projected2(Projected1):
                     discriminator_gen_outputs=outputs,
                 )
             )
-            if not mixture:
-                return total
-            mismatch = gantrain.network(mixture.mismatch, "Mixture")
-            return total + weight() * mismatch(model.generator_inputs, description)
+            if mixture:
+                mismatch = gantrain.network(mixture.mismatch, "Mixture")
+                total += self.mismatch * mismatch(model.generator_inputs, description)
+            # Both terms guide early training, and then give way to the adversarial loss.
+            return decay() ** 2 * total
 
         return term
 
     def optimizer(self, player: str) -> Any:
         import keras
 
-        rate = self.decaying(self.learning_rate, 1000 if player == "generator" else 5000)
+        factor, steps = (1, 1000) if player == "generator" else (2, 5000)
+        rate = self.decaying(factor * self.learning_rate, steps)
         return keras.optimizers.Adam(rate, beta_1=0.0, beta_2=0.9)
 
     def average_decay(self, step: Any) -> Any:

@@ -23,7 +23,9 @@ def backbone():
 )
 def test_the_networks_fit_the_images(shape, classes, backbone):
     generator = networks.light_generator(shape, latent_size=5, classes=classes, width=2)
-    critic = networks.projected_discriminator(shape, classes=classes, width=2, backbone=backbone)
+    critic = networks.projected_discriminator(
+        shape, classes=classes, width=2, backbone=backbone, pixel_head=True
+    )
 
     def given(x, label):
         return [x, np.full(2, label)] if classes else x
@@ -37,6 +39,18 @@ def test_the_networks_fit_the_images(shape, classes, backbone):
     assert np.array_equal(generator(given(noise, 1)), images) == (not classes)
     assert np.array_equal(critic(given(images, 1)), logits) == (not classes)
     assert not {*map(id, critic.trainable_weights)} & {*map(id, backbone.weights)}
+
+
+@pytest.mark.parametrize("pixel_head", [False, True])
+def test_only_the_pixel_head_sees_what_the_backbone_misses(pixel_head):
+    images = keras.Input([32, 32, 3])
+    nothing = keras.layers.Rescaling(0)(keras.layers.AveragePooling2D(8)(images))
+    blind = keras.Model(images, [images, nothing])
+    critic = networks.projected_discriminator(
+        (32, 32, 3), width=8, backbone=blind, min_size=32, pixel_head=pixel_head
+    )
+    first, second = critic(np.random.RandomState(0).uniform(-1, 1, [2, 32, 32, 3])).numpy()
+    assert (first != second).tolist() == [False] * 16 + [True] * 16 * pixel_head
 
 
 def test_a_description_averages_the_pixels_and_the_maps_over_cells():
