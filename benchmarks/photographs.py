@@ -1,13 +1,14 @@
 """Quality against training time on photographs.
 
-    python benchmarks/photographs.py train flowers.zip runs/curves --recipe dcgan --minutes 20
-    python benchmarks/photographs.py train flowers.zip runs/curves --recipe projected --minutes 60
+    python benchmarks/photographs.py train flowers.zip runs/curves --recipe projected-1
+    python benchmarks/photographs.py train flowers.zip runs/curves --minutes 60
     python benchmarks/photographs.py show flowers.zip runs/curves
-    python benchmarks/photographs.py check flowers.zip runs/curves --recipe projected
+    python benchmarks/photographs.py check flowers.zip runs/curves
 
 `train` runs a recipe with its defaults, and stops the clock now and then to keep samples of its
 averaged generator. `show` scores them afterwards, so that scoring takes no time from a run, and
-draws `curves.png` and `samples.jpg`. `check` looks for copies and lost classes in a run's last.
+draws `curves.png` and `samples.jpg`. `check` looks for copies and lost classes in each run of the
+recipe, and draws the samples that are nearest to a training image.
 """
 
 import argparse
@@ -23,13 +24,21 @@ from matplotlib import pyplot as plt
 
 MINUTES = 1, 1.5, 2, 3, 5, 10, 15, 20, 30, 45, 60
 SAMPLES, REAL = 500, 1000
-SHOWN = {2: 1, 10: 2}  # Rows of samples after so many minutes. The end of a run gets more.
+SHOWN = 2, 10  # Besides a run's end, its samples are drawn and checked after so many minutes.
 
 
 def train(args):
     minutes = {args.minutes, *(mark for mark in MINUTES if mark < args.minutes)}
-    settings = {"data": args.data, "size": args.size, "seed": args.seed}
-    keeping.train(args.recipe, args.folder, minutes, SAMPLES, **settings)
+    keeping.train(args.recipe, args.folder, minutes, SAMPLES, seed=args.seed, **reading(args))
+
+
+def reading(args):
+    return {"data": args.data, "size": args.size, "held_out": args.held_out}
+
+
+def shown(run):
+    *earlier, last = keeping.kept_by(run)
+    return [*(kept for kept in earlier if kept[0] in SHOWN), last]
 
 
 def show(args):
@@ -50,8 +59,8 @@ def show(args):
     figure, axes = plt.subplots(figsize=(6.4, 4), layout="constrained")
     colours, strips = {}, {}
     for run in sorted(kept.parent for kept in args.folder.glob("*/kept")):
-        curve, kept = {}, keeping.kept_by(run)
-        for minutes, step, file in kept:
+        curve = {}
+        for minutes, step, file in keeping.kept_by(run):
             if not (scored := file.with_suffix(".json")).exists():
                 scored.write_text(json.dumps(score(np.load(file))))
             curve[minutes] = json.loads(scored.read_text())
@@ -61,10 +70,8 @@ def show(args):
         colour = colours.setdefault(recipe, f"C{len(colours)}")
         distances = [scores["frechet_distance"] for scores in curve.values()]
         axes.plot(list(curve), distances, "o-", color=colour, label=label)
-        rows = SHOWN | {kept[-1][0]: 4} if recipe.startswith("projected") else {kept[-1][0]: 1}
-        for minutes, _, file in kept if label else ():
-            if minutes in rows:
-                strips[f"{recipe}, {minutes:g} minutes"] = np.load(file)[: 14 * rows[minutes]]
+        for minutes, _, file in shown(run) if label else ():
+            strips[f"{recipe}, {minutes:g} minutes"] = np.load(file)[:28]
     draw(strips, args.folder / "samples.jpg")
     if len(others := np.sort(order[REAL : REAL + SAMPLES])):
         print(f"Other photographs: {(real := score(images[others]))}")
@@ -82,19 +89,27 @@ def draw(strips, path):
 
 
 def check(args):
-    recipe = gantrain.recipes.get(args.recipe)(data=args.data, size=args.size)
-    dataset, recipe = prepare(recipe)
-    *_, (_, _, file) = keeping.kept_by(args.folder / f"{recipe.name}_{args.seed}")
-    judge, samples = gantrain.eval.Extractor.dinov2(image_size=112), np.load(file)
-    real, generated = (judge.extract(x, progress=False).features for x in (dataset.images, samples))
-    train, held_out = real[dataset.rows], judge.extract(dataset.unseen, progress=False).features
-    print(gantrain.eval.memorization(train=train, held_out=held_out, generated=generated))
-    nearest = dataset.rows[gantrain.eval.nearest_neighbors(generated, train)[1][:, 0]]
-    for label, name in enumerate(recipe.classes):
-        share, due = (np.mean(dataset.labels[rows] == label) for rows in (nearest, dataset.rows))
-        print(f"{name}: nearest to {share:.0%} of the samples, and {due:.0%} of the photographs")
-    strips = {"Samples": samples[:14], "Their nearest photographs": dataset.images[nearest[:14]]}
-    draw(strips, args.folder / "nearest.jpg")
+    dataset, recipe = prepare(gantrain.recipes.get(args.recipe)(**reading(args)))
+    if not (runs := sorted(args.folder.glob(f"{recipe.name}_*"))):
+        parser.error(f"{args.folder} has no run of {recipe.name}")
+    judge = gantrain.eval.Extractor.dinov2(image_size=112)
+    images = dataset.images[dataset.rows], dataset.unseen[:REAL]
+    train, held_out = (judge.extract(x, progress=False).features for x in images)
+    for run in runs:
+        for minutes, _, file in shown(run):
+            generated = judge.extract(samples := np.load(file), progress=False).features
+            found = gantrain.eval.memorization(train=train, held_out=held_out, generated=generated)
+            print(f"{run.name}, {minutes:g} minutes: {found}")
+        distances, nearest = (x[:, 0] for x in gantrain.eval.nearest_neighbors(generated, train))
+        nearest, closest = dataset.rows[nearest], np.argsort(distances)[:14]
+        for label, name in enumerate(recipe.classes or ()):
+            share, due = (np.mean(dataset.labels[x] == label) for x in (nearest, dataset.rows))
+            print(f"  {name}: nearest to {share:.0%} of the samples, and {due:.0%} of the data")
+        strips = {
+            "The samples that are nearest to a training image": samples[closest],
+            "Those images": dataset.images[nearest[closest]],
+        }
+        draw(strips, run / "nearest.jpg")
 
 
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
@@ -105,5 +120,6 @@ parser.add_argument("--recipe", default="projected")
 parser.add_argument("--minutes", type=float, default=10)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--size", type=int, default=64)
+parser.add_argument("--held-out", type=int, help="images that are not trained on")
 args = parser.parse_args()
 {"train": train, "show": show, "check": check}[args.command](args)
