@@ -87,11 +87,8 @@ class Projected2(Projected1):
         mixture.adapt(np.concatenate(descriptions), labels)
 
     def generator_term(self, generator: Any) -> Any:
-        moments, mixture = (
-            gantrain.losses.moment_matching(),
-            gantrain.networks.Mixture.leading(generator),
-        )
-        decay = self.decaying(1.0, 1000)
+        moments, decay = gantrain.losses.moment_matching(), self.decaying(1.0, 1000)
+        mixture = gantrain.networks.Mixture.leading(generator)
 
         def term(model: "gantrain.GANModel") -> Any:
             *outputs, description = model.discriminator_gen_outputs
