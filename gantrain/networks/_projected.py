@@ -49,12 +49,14 @@ def light_generator(
             checkerboard artefacts.
         dtype: A Keras policy for the hidden layers, such as `"mixed_bfloat16"`.
     """
-    check_arguments(image_shape, 1024, width, classes)
+    check_arguments(image_shape, 1024, 1, classes)
     check_count("latent_size", latent_size)
     rows, columns, doublings = smallest_grid(image_shape)
-    if not isinstance(width, Sequence):
-        width = [max(1, int(width * np.clip(16 / 2**i, 0.5, 4))) for i in range(doublings + 1)]
-    widths = for_each_size(image_shape, "width", width)
+    if isinstance(width, Sequence):
+        widths = for_each_size(image_shape, "width", width)
+    else:
+        check_count("width", width)
+        widths = [max(1, int(width * np.clip(16 / 2**i, 0.5, 4))) for i in range(doublings + 1)]
 
     inputs = x = keras.Input([latent_size], name="noise")
     if classes:

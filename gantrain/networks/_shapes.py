@@ -9,9 +9,8 @@ import tensorflow as tf
 from gantrain._base.checks import check_count
 
 
-def check_arguments(image_shape: Sequence[int], most: int, width: Any, classes: int) -> None:
-    for channels in keras.tree.flatten(width):
-        check_count("width", channels)
+def check_arguments(image_shape: Sequence[int], most: int, width: int, classes: int) -> None:
+    check_count("width", width)
     check_count("classes", classes, minimum=0)
     sides, has_channels = image_shape[:2], tuple(image_shape[2:]) in ((1,), (3,))
     if not has_channels or not 16 <= min(sides) <= max(sides) <= most:
