@@ -47,7 +47,7 @@ class DCGAN2(DCGAN1):
         )
 
     def adapt(self, generator: Any, images: Any) -> None:
-        mixture = gantrain.networks.Mixture.leading(generator)
+        mixture = self.clusters and gantrain.networks.Mixture.leading(generator)
         # A warm start with too few images to refit the clusters keeps the earlier run's clusters.
         if mixture and not (self.warm_start and len(images) < 10 * mixture.clusters):
             some = images[: _MOST_PIXELS // math.prod(images.shape[1:])] / np.float32(127.5) - 1
@@ -56,7 +56,7 @@ class DCGAN2(DCGAN1):
             mixture.adapt(some)
 
     def generator_term(self, generator: Any) -> Any:
-        if not (mixture := gantrain.networks.Mixture.leading(generator)):
+        if not (mixture := self.clusters and gantrain.networks.Mixture.leading(generator)):
             return None
         # The mismatch loss guides early training, then decays in favour of the adversarial loss.
         weight = self.decaying(3, 300)

@@ -70,7 +70,7 @@ class Projected2(Projected1):
         return keras.Model(critic.inputs[0], critic.outputs[-1])
 
     def adapt(self, generator: Any, images: Any) -> None:
-        if not (mixture := gantrain.networks.Mixture.leading(generator)):
+        if not (mixture := self.clusters and gantrain.networks.Mixture.leading(generator)):
             return
         count = min(len(images), max(_MOST_IMAGES, 10 * mixture.clusters))
         # A warm start with too few images to refit the clusters keeps the earlier run's clusters.
@@ -88,7 +88,7 @@ class Projected2(Projected1):
 
     def generator_term(self, generator: Any) -> Any:
         moments, decay = gantrain.losses.moment_matching(), self.decaying(1.0, 1000)
-        mixture = gantrain.networks.Mixture.leading(generator)
+        mixture = self.clusters and gantrain.networks.Mixture.leading(generator)
 
         def term(model: "gantrain.GANModel") -> Any:
             *outputs, description = model.discriminator_gen_outputs

@@ -80,6 +80,13 @@ def test_a_mixture_is_fitted_inside_a_wrapped_generator():
     np.testing.assert_allclose(mean_of(inner), old.mean(0) / 127.5 - 1, atol=1e-5)
 
 
+@pytest.mark.parametrize("base", [recipes.DCGAN2, recipes.Projected2])
+def test_without_clusters_a_mixture_of_ones_own_is_left_alone(base):
+    mixture = networks.Mixture(SHAPE, 2)
+    base(clusters=0).adapt(keras.Sequential([keras.Input([8]), mixture]), images(bright_left=True))
+    assert not mixture.centres.numpy().any()
+
+
 def test_a_run_stores_its_fit_and_a_warm_start_fits_the_new_images(tmp_path):
     old, new = images(bright_left=True), images(bright_left=False)
     recipe = recipes.DCGAN2(data=old, width=1, steps=0, augment=False, penalty=0)
