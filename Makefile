@@ -9,8 +9,8 @@ PINS := $(VENV:.venv%=requirements%).txt
 QUICK := $(addprefix tests/,losses features/test_reference.py keras_state/test_keras.py \
 	loop/test_schedule.py data/test_inputs.py steps/test_steps.py steps/test_train_op.py \
 	steps/test_families.py test_releases.py)
-# The benchmark's parts. There are also `architectures` and `photographs`, which need FLOWERS, and
-# `translation`.
+# The benchmark's parts. There are also `architectures`, which needs FLOWERS, `photographs`, which
+# needs FLOWERS and CLOTHES, and `translation`.
 PARTS ?= speed quality overheads
 RESULTS ?= runs/benchmark
 PHOTOS = $(or $(FLOWERS),$(error Give a folder or zip of photographs, as in FLOWERS=flowers.zip))
@@ -58,10 +58,19 @@ benchmark-architectures: $(VENV)/ready
 		$(BIN)/python benchmarks/architectures.py $$command $(or $(MNIST),mnist-full) $(PHOTOS) \
 			$(RESULTS)/architectures || exit; done
 
+photographs = $(BIN)/python benchmarks/photographs.py $(1) $(2) $(RESULTS)/photographs/$(3)
+flowers = $(call photographs,$(1),$(PHOTOS),flowers)
+clothes = $(call photographs,$(1),$(or $(CLOTHES),$(error Give CLOTHES too)),clothes)
+few = $(call photographs,$(1),$(PHOTOS),few) --size 128 --held-out 3567
 benchmark-photographs: $(VENV)/ready
-	$(BIN)/python benchmarks/photographs.py train $(PHOTOS) $(RESULTS)/photographs --recipe dcgan-1 --minutes 20
-	for command in train show check; do \
-		$(BIN)/python benchmarks/photographs.py $$command $(PHOTOS) $(RESULTS)/photographs || exit; done
+	for seed in 1 2 3; do $(call clothes,train) --seed $$seed --minutes 5 || exit; done
+	$(call clothes,train) --seed 1 --minutes 5 --recipe projected-1
+	$(call flowers,train) --seed 1 --minutes 60
+	for seed in 2 3; do $(call flowers,train) --seed $$seed || exit; done
+	$(call flowers,train) --seed 1 --recipe projected-1
+	$(call few,train) --seed 1 --minutes 30
+	for command in show check; do $(call flowers,$$command) && $(call clothes,$$command) || exit; done
+	$(call few,check)
 
 # SETS is a folder with the five zips that are named here.
 translate = $(BIN)/python benchmarks/translation.py $(SETS)/$(1).zip $(RESULTS)/translation/$(1)

@@ -8,11 +8,11 @@
 `train` runs a recipe with its defaults, and stops the clock now and then to keep samples of its
 averaged generator. `show` scores them afterwards, so that scoring takes no time from a run, and
 draws `curves.png` and `samples.jpg`. `check` looks for copies and lost classes in each run of the
-recipe, and draws the samples that are nearest to a training image.
+recipe, and draws the samples that are nearest to a training image in its `nearest.jpg`.
 """
 
 import argparse
-import json
+import functools
 from pathlib import Path
 
 import gantrain
@@ -22,7 +22,7 @@ from gantrain.recipes._dataset import prepare
 import numpy as np
 from matplotlib import pyplot as plt
 
-MINUTES = 1, 1.5, 2, 3, 5, 10, 15, 20, 30, 45, 60
+MINUTES = 1, 2, 3, 5, 10, 15, 20, 30, 45, 60
 SAMPLES, REAL = 500, 1000
 SHOWN = 2, 10  # Besides a run's end, its samples are drawn and checked after so many minutes.
 
@@ -41,46 +41,56 @@ def shown(run):
     return [*(kept for kept in earlier if kept[0] in SHOWN), last]
 
 
+@functools.cache
+def judge():
+    return gantrain.eval.Extractor.dinov2(image_size=112)
+
+
+def features(images, file):
+    """The images' features, which are extracted once and then kept in `file`."""
+    if not file.exists():
+        np.savez(file, features=judge().extract(images, progress=False).features)
+    return np.load(file)["features"]
+
+
+def features_of(kept):
+    return features(np.load(kept), kept.with_suffix(".npz"))
+
+
 def show(args):
     images = gantrain.data.load(args.data, size=args.size).images
     order = np.random.RandomState(1).permutation(len(images))
-    judge = gantrain.eval.Extractor.dinov2(image_size=112)
+    real = features(images[np.sort(order[:REAL])], args.folder / "real.npz")
 
-    def score(samples):
-        scores = gantrain.eval.score(
-            samples,
-            real=images[np.sort(order[:REAL])],
-            extractor=judge,
-            metrics=["frechet", "precision_recall"],
-            progress=False,
-        )
-        return {name.partition("/")[2]: round(value, 3) for name, value in scores.items()}
+    def distance(name, generated):
+        found = gantrain.eval.frechet_classifier_distance_from_activations(generated, real)
+        shares = gantrain.eval.precision_recall(real=real, generated=generated)._asdict()
+        print(f"{name}: distance {found:.0f}", *(f"{k} {x:.2f}" for k, x in shares.items()))
+        return float(found)
 
     figure, axes = plt.subplots(figsize=(6.4, 4), layout="constrained")
     colours, strips = {}, {}
     for run in sorted(kept.parent for kept in args.folder.glob("*/kept")):
-        curve = {}
-        for minutes, step, file in keeping.kept_by(run):
-            if not (scored := file.with_suffix(".json")).exists():
-                scored.write_text(json.dumps(score(np.load(file))))
-            curve[minutes] = json.loads(scored.read_text())
-            print(f"{run.name}, {minutes:g} minutes, step {step}: {curve[minutes]}")
+        curve = {
+            minutes: distance(f"{run.name}, {minutes:g} minutes, step {step}", features_of(file))
+            for minutes, step, file in keeping.kept_by(run)
+        }
         recipe = run.name.partition("_")[0]
         label = None if recipe in colours else recipe
         colour = colours.setdefault(recipe, f"C{len(colours)}")
-        distances = [scores["frechet_distance"] for scores in curve.values()]
-        axes.plot(list(curve), distances, "o-", color=colour, label=label)
+        axes.plot(list(curve), list(curve.values()), "o-", color=colour, label=label)
         for minutes, _, file in shown(run) if label else ():
             strips[f"{recipe}, {minutes:g} minutes"] = np.load(file)[:28]
     draw(strips, args.folder / "samples.jpg")
     if len(others := np.sort(order[REAL : REAL + SAMPLES])):
-        print(f"Other photographs: {(real := score(images[others]))}")
-        axes.axhline(
-            real["frechet_distance"], color="grey", linestyle="--", label="Other photographs"
-        )
+        label = "Other photographs"
+        floor = distance(label, features(images[others], args.folder / "others.npz"))
+        axes.axhline(floor, color="grey", linestyle="--", label=label)
     axes.set(xscale="log", xlabel="Minutes of training", ylabel="Fréchet distance", ylim=0)
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.legend(loc="center right")
+    ticks = [x for x in (1, 2, 5, 10, 20, 60) if x < axes.get_xlim()[1]]
+    axes.set_xticks(ticks, map(str, ticks))
+    axes.minorticks_off()
+    axes.legend(loc="upper right")
     figure.savefig(args.folder / "curves.png", dpi=110)
 
 
@@ -92,12 +102,11 @@ def check(args):
     dataset, recipe = prepare(gantrain.recipes.get(args.recipe)(**reading(args)))
     if not (runs := sorted(args.folder.glob(f"{recipe.name}_*"))):
         parser.error(f"{args.folder} has no run of {recipe.name}")
-    judge = gantrain.eval.Extractor.dinov2(image_size=112)
-    images = dataset.images[dataset.rows], dataset.unseen[:REAL]
-    train, held_out = (judge.extract(x, progress=False).features for x in images)
+    train = features(dataset.images[dataset.rows], args.folder / "train.npz")
+    held_out = features(dataset.unseen[:REAL], args.folder / "held_out.npz")
     for run in runs:
         for minutes, _, file in shown(run):
-            generated = judge.extract(samples := np.load(file), progress=False).features
+            samples, generated = np.load(file), features_of(file)
             found = gantrain.eval.memorization(train=train, held_out=held_out, generated=generated)
             print(f"{run.name}, {minutes:g} minutes: {found}")
         distances, nearest = (x[:, 0] for x in gantrain.eval.nearest_neighbors(generated, train))
@@ -106,6 +115,7 @@ def check(args):
             share, due = (np.mean(dataset.labels[x] == label) for x in (nearest, dataset.rows))
             print(f"  {name}: nearest to {share:.0%} of the samples, and {due:.0%} of the data")
         strips = {
+            "The first samples": samples[:28],
             "The samples that are nearest to a training image": samples[closest],
             "Those images": dataset.images[nearest[closest]],
         }
@@ -115,7 +125,7 @@ def check(args):
 parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
 parser.add_argument("command", choices=["train", "show", "check"])
 parser.add_argument("data", help="a folder or zip of photographs")
-parser.add_argument("folder", type=Path, help="for the runs")
+parser.add_argument("folder", type=Path, help="for the runs on this data, and their features")
 parser.add_argument("--recipe", default="projected")
 parser.add_argument("--minutes", type=float, default=10)
 parser.add_argument("--seed", type=int, default=0)
