@@ -90,7 +90,7 @@ def show(args):
     ticks = [x for x in (1, 2, 5, 10, 20, 60) if x < axes.get_xlim()[1]]
     axes.set_xticks(ticks, map(str, ticks))
     axes.minorticks_off()
-    axes.legend(loc="upper right")
+    axes.legend(loc="lower left", bbox_to_anchor=(0, 0.12))
     figure.savefig(args.folder / "curves.png", dpi=110)
 
 

@@ -26,20 +26,24 @@ RECIPE_RUNS = {
 RUNS = RECIPE_RUNS | {"script": STORED / "script"}
 
 
-def assert_draws_as(name, draw, latent_size, conditional=False):
-    latents = np.random.RandomState(0).randn(4, latent_size).astype("float32")
-    samples = draw([latents, np.arange(4, dtype="int32") % 2] if conditional else latents)
+def assert_draws_as(name, draw, input_shape, conditional=False):
+    shape = (
+        (4, input_shape[1]) if len(input_shape) == 2 else (1, 32, 32, 3)
+    )  # Latents, or an image.
+    given = np.random.RandomState(0).randn(*shape).astype("float32")
+    samples = draw([given, np.arange(4, dtype="int32") % 2] if conditional else given)
     with np.load(RUNS[name].with_name("samples.npz")) as expected:
         np.testing.assert_allclose(samples, expected[name], atol=1e-4, rtol=1e-4)
 
 
 def assert_model_draws_as(name, model):
-    assert_draws_as(name, model, model.inputs[0].shape[1], len(model.inputs) > 1)
+    assert_draws_as(name, model, model.inputs[0].shape, len(model.inputs) > 1)
 
 
-def test_every_released_recipe_has_a_stored_run():
-    released = {name for name, x in catalogue().items() if issubclass(x, recipes.Recipe)}
-    assert {recipes.stored(run).name for run in RECIPE_RUNS.values()} == released
+def test_the_released_recipes_have_stored_runs():
+    too_large = {"paired-1", "unpaired-1", "upscale-1"}  # Their checkpoints hold a ResNet: 22 MB.
+    stored = {recipes.stored(run).name for run in RECIPE_RUNS.values()}
+    assert stored == catalogue().keys() - too_large
 
 
 @pytest.mark.parametrize("name", RUNS)
@@ -81,7 +85,7 @@ def test_a_keras_file_opens(file, name):
 
 def test_a_saved_model_serves():
     saved = tf.saved_model.load(str(STORED / "dcgan-2_saved_model"))
-    assert_draws_as("dcgan-2", saved.serve, saved.serve.input_signature[0].shape[1])
+    assert_draws_as("dcgan-2", saved.serve, saved.serve.input_signature[0].shape)
 
 
 def test_a_recording_gives_its_values():
