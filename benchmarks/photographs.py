@@ -17,6 +17,8 @@ from pathlib import Path
 
 import gantrain
 import keeping
+from gantrain.eval._extraction import from_array
+from gantrain.eval._statistics import Statistics
 from gantrain.recipes._dataset import prepare
 
 import numpy as np
@@ -46,23 +48,19 @@ def judge():
     return gantrain.eval.Extractor.dinov2(image_size=112)
 
 
-def features(images, file):
-    """The images' features, which are extracted once and then kept in `file`."""
-    if not file.exists():
-        np.savez(file, features=judge().extract(images, progress=False).features)
-    return np.load(file)["features"]
-
-
-def features_of(kept):
-    return features(np.load(kept), kept.with_suffix(".npz"))
+def features(images):
+    """The images' features, through the cache that `eval.score` keeps for real data."""
+    source = from_array(images, None, "images")
+    return Statistics.of(source, judge(), 64, False, args.folder / "features").features
 
 
 def show(args):
     images = gantrain.data.load(args.data, size=args.size).images
     order = np.random.RandomState(1).permutation(len(images))
-    real = features(images[np.sort(order[:REAL])], args.folder / "real.npz")
+    real = features(images[np.sort(order[:REAL])])
 
-    def distance(name, generated):
+    def distance(name, samples):
+        generated = features(samples)
         found = gantrain.eval.frechet_classifier_distance_from_activations(generated, real)
         shares = gantrain.eval.precision_recall(real=real, generated=generated)._asdict()
         print(f"{name}: distance {found:.0f}", *(f"{k} {x:.2f}" for k, x in shares.items()))
@@ -72,7 +70,7 @@ def show(args):
     colours, strips = {}, {}
     for run in sorted(kept.parent for kept in args.folder.glob("*/kept")):
         curve = {
-            minutes: distance(f"{run.name}, {minutes:g} minutes, step {step}", features_of(file))
+            minutes: distance(f"{run.name}, {minutes:g} minutes, step {step}", np.load(file))
             for minutes, step, file in keeping.kept_by(run)
         }
         recipe = run.name.partition("_")[0]
@@ -84,7 +82,7 @@ def show(args):
     draw(strips, args.folder / "samples.jpg")
     if len(others := np.sort(order[REAL : REAL + SAMPLES])):
         label = "Other photographs"
-        floor = distance(label, features(images[others], args.folder / "others.npz"))
+        floor = distance(label, images[others])
         axes.axhline(floor, color="grey", linestyle="--", label=label)
     axes.set(xscale="log", xlabel="Minutes of training", ylabel="Fréchet distance", ylim=0)
     ticks = [x for x in (1, 2, 5, 10, 20, 60) if x < axes.get_xlim()[1]]
@@ -102,11 +100,11 @@ def check(args):
     dataset, recipe = prepare(gantrain.recipes.get(args.recipe)(**reading(args)))
     if not (runs := sorted(args.folder.glob(f"{recipe.name}_*"))):
         parser.error(f"{args.folder} has no run of {recipe.name}")
-    train = features(dataset.images[dataset.rows], args.folder / "train.npz")
-    held_out = features(dataset.unseen[:REAL], args.folder / "held_out.npz")
+    train = features(dataset.images[dataset.rows])
+    held_out = features(dataset.unseen[:REAL])
     for run in runs:
         for minutes, _, file in shown(run):
-            samples, generated = np.load(file), features_of(file)
+            generated = features(samples := np.load(file))
             found = gantrain.eval.memorization(train=train, held_out=held_out, generated=generated)
             print(f"{run.name}, {minutes:g} minutes: {found}")
         distances, nearest = (x[:, 0] for x in gantrain.eval.nearest_neighbors(generated, train))

@@ -27,9 +27,8 @@ RUNS = RECIPE_RUNS | {"script": STORED / "script"}
 
 
 def assert_draws_as(name, draw, input_shape, conditional=False):
-    shape = (
-        (4, input_shape[1]) if len(input_shape) == 2 else (1, 32, 32, 3)
-    )  # Latents, or an image.
+    takes_latents = len(input_shape) == 2
+    shape = (4, input_shape[1]) if takes_latents else (1, 32, 32, 3)
     given = np.random.RandomState(0).randn(*shape).astype("float32")
     samples = draw([given, np.arange(4, dtype="int32") % 2] if conditional else given)
     with np.load(RUNS[name].with_name("samples.npz")) as expected:
