@@ -11,6 +11,7 @@ import tensorflow as tf
 
 import gantrain
 from gantrain import debug, recipes
+from gantrain._base import hub
 from gantrain.cli import main
 from gantrain.recipes._settings import catalogue
 from tests import zoo
@@ -24,6 +25,24 @@ RECIPE_RUNS = {
     path.parent.name: path.parent for x in RELEASES for path in sorted(x.glob("*/settings.json"))
 }
 RUNS = RECIPE_RUNS | {"script": STORED / "script"}
+
+
+def repeating_weights(file, read=hub.read_weights):
+    """A stand-in ResNet whose tensors repeat 7 values, so that a copy of it compresses well."""
+    return {
+        name: np.resize(x.flat[:7] / (x.shape[1] ** 0.5 if x.ndim == 4 else 1), x.shape)
+        for name, x in read(file).items()
+    }
+
+
+@pytest.fixture
+def logdir(name, tmp_path, monkeypatch):
+    """A copy of the run. One whose generator holds a ResNet was trained on the stand-in."""
+    copy = shutil.copytree(RUNS[name], tmp_path / "run")
+    if (copy / "checkpoint.zip").exists():
+        shutil.unpack_archive(copy / "checkpoint.zip", copy)
+        monkeypatch.setattr(hub, "read_weights", repeating_weights)
+    return copy
 
 
 def assert_draws_as(name, draw, input_shape, conditional=False):
@@ -40,18 +59,16 @@ def assert_model_draws_as(name, model):
 
 
 def test_the_released_recipes_have_stored_runs():
-    too_large = {"paired-1", "unpaired-1", "upscale-1"}  # Their checkpoints hold a ResNet: 22 MB.
-    stored = {recipes.stored(run).name for run in RECIPE_RUNS.values()}
-    assert stored == catalogue().keys() - too_large
+    assert {recipes.stored(run).name for run in RECIPE_RUNS.values()} == catalogue().keys()
 
 
 @pytest.mark.parametrize("name", RUNS)
-def test_a_run_gives_its_generator(name):
-    assert_model_draws_as(name, gantrain.load_generator(RUNS[name]))
+def test_a_run_gives_its_generator(name, logdir):
+    assert_model_draws_as(name, gantrain.load_generator(logdir))
 
 
 @pytest.mark.parametrize("name", slow_except(RECIPE_RUNS, "dcgan-2"))
-def test_a_recipe_restores_its_run_and_trains_on(name, tmp_path, monkeypatch):
+def test_a_recipe_restores_its_run_and_trains_on(name, logdir, monkeypatch):
     class AtTheStoredStep(gantrain.hooks.Hook):
         def on_start(self, step):
             self.sync()
@@ -64,7 +81,6 @@ def test_a_recipe_restores_its_run_and_trains_on(name, tmp_path, monkeypatch):
 
     made = []
     monkeypatch.chdir(STORED)  # The settings name the data by a relative path.
-    logdir = shutil.copytree(RUNS[name], tmp_path / "run")
     recipe = type(recipes.stored(logdir))
     build = recipe.generator
     monkeypatch.setattr(recipe, "generator", generator)
