@@ -13,6 +13,7 @@ from gantrain._keras.saving import all_layers
 
 _MOST_VALUES = 1024  # Larger images are averaged down, which keeps the fit under a second.
 _FEWEST = 10  # The fewest images per cluster, on average.
+_SMALLEST = 5  # A smaller cluster is dissolved, since its centre is nearly a single image's code.
 _DRAWS = 20_000  # The most noise samples used to estimate how often each cluster is picked.
 # Scales each cluster's standard deviation. Without it, the samples come out too typical.
 _SPREAD = 1.45
@@ -34,7 +35,8 @@ class Mixture(keras.Layer):
         image_shape: `(height, width, channels)`, or `(length,)` if the methods get a feature vector
             in the place of each image. It is None in an export, which gives the same latents but
             lacks the images' mean and principal axes that `mismatch` and `adapt` need.
-        clusters: The number of clusters. `adapt` needs 10 images for each, and dozens are better.
+        clusters: The most clusters. `adapt` needs 10 images for each on average, and merges a
+            cluster of fewer than 5 images into the others.
         classes: If not 0, the layer takes `[noise, labels]`, with integer labels below this. Each
             class picks the clusters as often as its real images fall into them.
         **kwargs: Passed to `keras.Layer`.
@@ -226,9 +228,12 @@ def _gaussians(codes: Floats, centres: Floats) -> tuple[Floats, Floats, Floats]:
     The search starts from `centres`. A zero centre, such as an empty cluster's, restarts at a code.
     """
     count, size = centres.shape
-    for _ in range(8):
+    for remaining in reversed(range(8)):
         centres = np.where(centres.any(1, keepdims=True), centres, codes[:count])
         nearest = np.argmax(codes @ centres.T, 1)
+        if not remaining:
+            kept = np.flatnonzero(np.bincount(nearest) >= _SMALLEST)
+            nearest = kept[np.argmax(codes @ centres[kept].T, 1)]
         centres = _unit(np.asarray(tf.math.unsorted_segment_sum(codes, nearest, count)))
     spreads = np.zeros([count, size, size], np.float32)
     for cluster in np.unique(nearest):

@@ -27,8 +27,8 @@ class Projected2(Projected1):
 
     def defaults(self, shape: Sequence[int], count: int) -> dict[str, Any]:
         return super().defaults(shape, count) | {
-            "clusters": min(count, _MOST_IMAGES) // 50,
-            "mismatch": 5 * min(count, 1000) / 1000,  # On few images, strong codes invite copies.
+            "clusters": max(min(count, _MOST_IMAGES) // 50, min(count // 10, 10)),
+            "mismatch": min(count**0.5 / 5, 5.0),  # On few images, strong codes invite copies.
         }
 
     def generator(self, shape: Sequence[int], classes: int) -> Any:

@@ -94,6 +94,16 @@ def test_more_clusters_than_kinds_of_image_give_finite_values(images):
     assert np.isfinite(layer.mismatch(noise(len(images)), np.float32(images)))
 
 
+@pytest.mark.parametrize("outliers", [1, 4, 5])
+def test_a_cluster_needs_five_images_so_that_an_export_holds_no_images_code(outliers):
+    random = np.random.RandomState(0)
+    images = random.uniform(-0.8, 0.8, [3, *SHAPE])[[0, 1] * 20 + [2] * outliers]
+    images = np.roll(images, 1, 0) + 0.02 * random.randn(*images.shape)  # k-means starts at each.
+    layer = fitted(np.float32(images), 3)
+    assert layer.centres.numpy().any(1).sum() == (3 if outliers == 5 else 2)
+    assert np.linalg.norm(layer(noise(1000))[:, 4:], axis=1).min() > 0.1  # None from the empty one.
+
+
 def test_it_saves_with_its_fit(tmp_path):
     model = keras.Sequential([keras.Input([8]), networks.Mixture(SHAPE, 3)])
     model.layers[0].adapt(kinds_of_image(100)[0])

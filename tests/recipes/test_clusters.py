@@ -151,7 +151,8 @@ def two_colours():
 
 
 @pytest.mark.parametrize(
-    ("count", "clusters", "mismatch"), [(49, 0, 0.245), (1000, 20, 5), (10**6, 100, 5)]
+    ("count", "clusters", "mismatch"),
+    [(9, 0, 0.6), (49, 4, 1.4), (100, 10, 2), (400, 10, 4), (1000, 20, 5), (10**6, 100, 5)],
 )
 def test_few_photographs_get_few_clusters_and_weak_codes(count, clusters, mismatch):
     recipe = recipes.Projected2().fitted((64, 64, 3), count)
