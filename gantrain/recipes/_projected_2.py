@@ -1,5 +1,6 @@
 """`projected-2`. Stored runs need its networks and their variables to stay as they are."""
 
+import logging
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -76,6 +77,7 @@ class Projected2(Projected1):
         # A warm start with too few images to refit the clusters keeps the earlier run's clusters.
         if self.warm_start and count < 10 * mixture.clusters:
             return
+        logging.getLogger("gantrain").warning("clustering %d images before the first step", count)
         describer, descriptions = self._describer(images.shape[1:]), []
         at_once = max(2, _PIXELS_AT_ONCE // math.prod(images.shape[1:3]))
         for rows in np.array_split(np.arange(count), max(1, count // at_once)):
