@@ -25,7 +25,7 @@ _METAVARS = {
     int: "N",
     float: "X",
     list: "N|HxW",
-    tuple: "X,Y",
+    tuple: "X,...",
     str: "NAME",
     LossPair: "NAME|FILE.py:NAME",
     object: "NAME|PATH",
@@ -223,8 +223,13 @@ def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
     add("--value-range", **value_range)
     add("--count", **_number(1, 1_000_000), default=100, help="how many samples (default: 100)")
     add("--seed", **_number(0, 2**31 - 1), default=0, help="the latents' seed (default: 0)")
-    add("--label", metavar="L", help="the class, by name or index (default: each in turn)")
-    arrange("--interpolate", **_number(2), help="interpolate along a path through N random latents")
+    add(
+        "--label",
+        metavar="L",
+        help="the class, by name or index"
+        " (default: each in turn, or the first with --interpolate or --mix)",
+    )
+    arrange("--interpolate", **_number(2), help="spread the samples along a path through N latents")
     arrange(
         "--mix",
         **_number(1),

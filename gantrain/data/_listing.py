@@ -42,7 +42,8 @@ _MARKS = {
 _ENDINGS = "(data)?sets?|data|images?|imgs?|split|dir|folder|a|b"  # As in `testset` or `trainA`.
 HELD_OUT = {"valid", "test"}
 
-# Names of columns and arrays that may assign each image to a split, such as `is_valid`.
+# Names of columns and arrays that may assign each image to a split. A match of `part`, such as
+# `is_valid` or `test_mask`, counts only if `mark` finds a split's word in it.
 _SPLIT_NAME = re.compile(r"(.*_)?(split|partition)|(?P<part>is_.*|[^_]*(_mask)?)")
 
 Opener = Callable[[], AbstractContextManager[IO[bytes]]]

@@ -87,8 +87,8 @@ class Watchdog(RoundHook):
         if step != self.previous_step:
             return
         self._curves.add(step, measurement)
-        # Only faults seen at this step count. A curve that ended in an earlier session gets no new
-        # values, so its fault would never clear.
+        # Ignore findings from earlier steps. Otherwise a metric that was logged before a resume,
+        # and is no longer, would keep its fault for ever.
         findings = {(f.rule, f.player): f for f in self.diagnosis.findings if f.last_step == step}
         for key, finding in findings.items():
             if fatal := finding.rule in self._fatal:

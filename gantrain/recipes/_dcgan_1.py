@@ -24,9 +24,11 @@ class DCGAN1(Recipe):
     )
     loss = "modified"
     width: int = option(16, int, "the networks' base number of channels", 1, 512)
-    learning_rate: Any = option(None, float, "the initial learning rate (default: by recipe)")
+    learning_rate: Any = option(
+        None, float, "the initial learning rate, which some recipes scale for one player"
+    )
     penalty: Any = option(
-        None, float, "the gradient penalty's initial weight (default: by recipe and image size)"
+        None, float, "the initial gamma of R1 and R2, or WGAN-GP's lambda (default: by image size)"
     )
     penalty_kind: Any = option(
         None, str, "the gradient penalty, by default R1 plus R2", choices=("r1_r2", "wgan_gp")

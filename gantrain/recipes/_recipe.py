@@ -52,14 +52,17 @@ class BaseRecipe:
     seed: int = option(0, int, "the random seed for weights, batches and noise", high=2**31 - 1)
     batch_size: int = option(64, int, "examples in a batch, per device", 2, 4096)
     split_batch: bool | None = option(
-        None, bool, "divide the batch among the devices (default: only for a paper's batch size)"
+        None,
+        bool,
+        "take the batch size as the total over all devices"
+        " (default: only when a paper's preset sets the batch size)",
     )
     precision: str = option(
         "float32", str, "the hidden layers' precision", choices=("float32", "bfloat16", "float16")
     )
     xla: bool = option(False, bool, "compile the networks with XLA, for speed on GPUs")
     deterministic: bool = option(
-        False, bool, "use slower, deterministic GPU kernels, which an exact resume needs"
+        False, bool, "on a GPU, use slower, deterministic kernels, so that a resume is exact"
     )
     checkpoint_steps: int | None = option(
         None, int, "save a checkpoint every N steps, as well as once a minute", low=1
