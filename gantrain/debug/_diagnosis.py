@@ -74,7 +74,7 @@ RULES = {
         "held-out ones.",
         "Augment what the discriminator sees with `features.augmented`, add "
         "`losses.lecam_regularizer`, make the discriminator smaller, or train on more data.",
-        "held-out data, given as `Watchdog(held_out=...)`",
+        "a `Watchdog(held_out=...)` among the run's hooks",
     ),
     "not_changing": Rule(
         "weight_change",

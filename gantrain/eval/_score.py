@@ -200,8 +200,8 @@ def score(
     feature_arrays(k + 1 if "precision_recall" in metrics else 2, **features)
     if saved:
         _published.write(saved, reference, extractor, sizes["real"])
-    if "frechet" in metrics:
-        warn_if_few(**features)
+    if "frechet" in metrics:  # Held-out data is a baseline, so its bias is meant to show.
+        warn_if_few(**{name: x for name, x in features.items() if name != "held_out"})
     rest: Iterable[Array] = ()
     if streamed:
         rest = features_in_parts(streamed["more_real"], extractor, batch_size, progress, folder)

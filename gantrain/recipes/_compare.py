@@ -76,7 +76,8 @@ def compare(
     results: dict[str, list[dict[str, Any]]] = {run.name: [] for run in runs}
     curves: dict[str, dict[str, list[_charts.Curve]]] = {}
     pictures: dict[str, Image.Image] = {}
-    for run in runs:
+    for number, run in enumerate(runs, 1):
+        log.warning("run %d of %d: %s with %s", number, len(runs), run.logdir, run.recipe.name)
         data, planned = run.recipe._prepare(run.logdir)
         result, generator = _trained(run._replace(recipe=planned), data, scoring)
         results[run.name].append({"seed": planned.seed, **result})
@@ -218,7 +219,6 @@ def _trained(run: _Run, data: Any, scoring: dict[str, Any]) -> tuple[dict[str, A
 
     from gantrain.recipes._training import fit
 
-    log.warning("training %s with %s", run.logdir, run.recipe.name)
     try:
         step, generator = fit(run.recipe, data, run.logdir)
     except (tf.errors.InvalidArgumentError, FloatingPointError) as error:

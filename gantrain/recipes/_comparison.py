@@ -53,7 +53,9 @@ class Comparison:
     ) -> None:
         self.runs, self.settings = runs, settings
         scored = [run for group in runs.values() for run in group if "metrics" in run]
-        self._metrics = list(dict.fromkeys(name for run in scored for name in run["metrics"]))
+        names = dict.fromkeys(name for run in scored for name in run["metrics"])
+        # The spread over seeds replaces the kernel distance's own spread over subsets.
+        self._metrics = [name for name in names if not name.endswith("kernel_distance_std")]
         self._protocol = scored[0]["protocol"] if scored else {}
         self.rows = self._rows("metrics", "")
         # Most metrics depend on the sample count, so add rows scored at the held-out row's count.

@@ -178,6 +178,13 @@ def test_a_few_samples_against_much_real_data():
     assert np.isfinite(list(scores.values())).all()
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_small_held_out_set_is_a_baseline_and_no_cause_for_a_warning():
+    real = two_sets(5000)[0]
+    scores = score_rows(FAKE, real=real[4:], held_out=real[:4], metrics=["frechet"])
+    assert scores.held_out["raw/frechet_distance"] > 1
+
+
 def test_global_random_state_is_left_alone():
     generator = keras.Sequential([keras.Input((3,)), keras.layers.Dense(6)])
 

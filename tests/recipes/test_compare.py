@@ -105,6 +105,13 @@ def test_the_p_value_is_welchs():
     assert cell == pytest.approx((4, math.sqrt(2), 1 - t / math.sqrt(2 + t**2)))
 
 
+def test_the_kernel_distances_spread_over_subsets_is_no_column():
+    metrics = {"raw/kernel_distance": 2.0, "raw/kernel_distance_std": 0.1}
+    run = {"step": 1, "metrics": metrics, "protocol": {}, "at_held_out_count": {}}
+    table = recipes.Comparison({"a": [run]}, {"a": {"loss": "a"}})
+    assert list(table.rows[0].cells) == ["raw/kernel_distance"]
+
+
 def test_names_stay_text_in_every_format():
     table = table_of({"=1+1": [1, 2], r"a_b & 5% \input{x}|": [1, 2]})
     _, first, second = csv.reader(io.StringIO(table.to_csv()))
