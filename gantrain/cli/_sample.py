@@ -3,6 +3,7 @@
 import itertools
 import math
 import re
+import sys
 import zipfile
 from argparse import Namespace
 from contextlib import suppress
@@ -248,7 +249,7 @@ def _read(path: Path, shape: Any, options: dict[str, Any]) -> NDArray[np.uint8]:
 def apply(args: Namespace) -> None:
     require_run(args.logdir)
     start_tensorflow()
-    options = {"step": args.step, "value_range": args.value_range, "progress": True}
+    options = {"step": args.step, "value_range": args.value_range, "progress": sys.stderr.isatty()}
     count = len(gantrain.recipes.apply(args.logdir, args.input, args.out, **options))
     _show_written(count, "picture", args.out)
 
