@@ -1,6 +1,6 @@
 """Describes the installed package's public names, arguments and flags.
 
-At a release: python -m tests.interface > tests/stored/interface/<commit>.json
+At a release: python -m tests.interface > tests/stored/interface/<version>.json
 """
 
 import importlib

@@ -96,7 +96,7 @@ def test_a_folder_with_only_the_defaults_says_what_was_not_checked(sound):
     assert diagnosis.findings == ()
     assert set(diagnosis.passed) == RULES.keys() - {"overfitting"}
     assert list(diagnosis.unchecked) == ["overfitting"]
-    assert "Not checked, overfitting: It needs held-out data" in str(diagnosis)
+    assert "Not checked, overfitting: It needs a `Watchdog(held_out=...)`" in str(diagnosis)
 
 
 def test_patience_and_limits(sound):
