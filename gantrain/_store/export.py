@@ -119,8 +119,11 @@ def export(
         scope: Which generator, where the run has two, as in `"ModelX2Y/Generator"`.
         step: The global step of any checkpoint that the run has kept, in place of the newest.
     """
-    path = Path(path).expanduser()
     model, inputs, _ = load(logdir, generator, scope, step=step)
+    write(model, inputs, Path(path).expanduser())
+
+
+def write(model: Any, inputs: Any, path: Path) -> None:
     if path.suffix.lower() == ".keras":
         if not isinstance(model, keras.Model):
             raise ValueError(

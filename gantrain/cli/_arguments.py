@@ -204,7 +204,7 @@ def parser(own: type[BaseRecipe] | None = None) -> argparse.ArgumentParser:
             )
             which = added.add_mutually_exclusive_group().add_argument
             which("--step", **_number(0), help="use this step's checkpoint (default: the newest)")
-            if name in ("sample", "project", "evaluate"):
+            if name in ("sample", "project", "evaluate", "export"):
                 which("--best", action="store_true", help="use the run's best-scoring generator")
         return added
 

@@ -21,6 +21,7 @@ from gantrain.cli._runs import (
     TRANSLATES,
     class_number,
     image_generator,
+    load_generator,
     npy_header,
     own_task,
     require_run,
@@ -266,7 +267,10 @@ def export(args: Namespace) -> None:
         data = read(args.logdir).get("data")
     check_outside(args.out, data)
     start_tensorflow()
-    gantrain.export(args.logdir, args.out, step=args.step)
+    from gantrain._store.export import load, write
+
+    model, inputs, _ = load(args.logdir, step=args.step)
+    write(load_generator(args)[0] if args.best else model, inputs, args.out)
     show(plain(f"Wrote {args.out}{', a SavedModel folder' if args.out.is_dir() else ''}"))
     if not args.out.is_dir():
         with zipfile.ZipFile(args.out) as archive:

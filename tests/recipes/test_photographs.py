@@ -15,7 +15,7 @@ import pytest
 import tensorflow as tf
 from huggingface_hub import constants
 
-from gantrain import recipes
+from gantrain import hooks, recipes
 from gantrain.cli import _runs, main
 from gantrain.cli._arguments import parser
 from gantrain.recipes import _judging
@@ -204,3 +204,17 @@ def test_a_run_scores_itself_keeps_its_best_and_trains_as_it_would_without(monke
     expected = keras.saving.load_model("Judged/best.keras")(np.random.RandomState(0).randn(1, 16))
     np.testing.assert_allclose(np.load("best.npy"), 127.5 * (expected + 1), atol=0.51)
     assert main(["sample", "Tiny", "--best", "--out", "none.npy"]) == 1
+
+
+def test_the_best_generator_is_exported_in_place_of_the_last():
+    class Worsening(Tiny):
+        def hooks(self, averaged, data):
+            return [hooks.every(1, lambda step: {"age": step}), hooks.KeepBest(averaged, "age")]
+
+    last, noise = recipes.train(Worsening(steps=4), "run"), np.ones([2, 16], "float32")
+    expected = keras.saving.load_model("run/best.keras")(noise)
+    assert not np.allclose(expected, last(noise), atol=1e-4)
+    assert [main(["export", "run", "--best", "--out", x]) for x in ("a.keras", "b")] == [0, 0]
+    saved = tf.saved_model.load("b")
+    for exported in keras.saving.load_model("a.keras"), saved.serve:
+        np.testing.assert_allclose(exported(noise), expected, atol=1e-5)
