@@ -144,7 +144,7 @@ def test_an_error_is_one_line_unless_debugging(error, line, monkeypatch, capsys)
     def fail(*_, **__):
         raise error
 
-    monkeypatch.setattr(gantrain, "export", fail)
+    monkeypatch.setattr("gantrain._store.export.write", fail)
     assert command("export run --out a") == 1
     assert capsys.readouterr().err == f"gantrain: error: {line}\n"
     for text in ("--debug export run --out a", "export run --out a --debug"):
