@@ -49,8 +49,8 @@ def scores(
     untouched = _like(given, made)
     result.untouched = distances(untouched) | in_pixels(untouched, given, truth)
     result.held_out = dict(distances(unseen)) if len(unseen) > 1 else {}
-    result.protocol |= {"num_held_out": len(data.test_targets.names)}
-    result.protocol |= {"num_held_out_scored": len(unseen)}
+    result.protocol["num_held_out"] = len(data.test_targets.names)
+    result.protocol["num_held_out_scored"] = len(unseen)
     return result
 
 
